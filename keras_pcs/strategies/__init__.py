@@ -1,0 +1,5 @@
+"""Strategies, which choose the combinations that a search tries."""
+
+from keras_pcs.strategies.random import RandomSearch
+
+__all__ = ["RandomSearch"]
