@@ -1,0 +1,1 @@
+"""Measuring how well a classifier is calibrated, and rescaling its logits."""

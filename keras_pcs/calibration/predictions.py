@@ -1,0 +1,159 @@
+"""A classifier's predictions with their labels, in the one form that every score reads."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from keras_pcs.calibration import inputs
+
+
+def class_labels(y_true: Any, num_classes: int) -> np.ndarray:
+    """Returns the class index of each sample.
+
+    Args:
+        y_true: Indices of shape `(n,)` or `(n, 1)`, or one-hot rows. A smoothed or soft row
+            stands for its most likely class.
+        num_classes: The number of classes. One sigmoid output has two; 1 is read as 2.
+
+    Returns:
+        An int64 array of shape `(n,)`.
+
+    Raises:
+        ValueError: If `y_true` does not name exactly one of the classes for each sample.
+    """
+    num_classes = max(num_classes, 2)
+    values, _ = inputs.read_numbers(y_true, "y_true")
+    if values.shape[1:] == (num_classes,):
+        return _labels_from_rows(values)
+    if values.ndim == 1 or values.shape[1:] == (1,):
+        return _labels_from_indices(values.reshape(-1), num_classes)
+    raise ValueError(
+        f"`y_true` has shape {values.shape}, but the predictions have {num_classes} classes. "
+        f"Pass class indices of shape (samples,) or (samples, 1), or one-hot rows of shape "
+        f"(samples, {num_classes})."
+    )
+
+
+def _labels_from_rows(rows: np.ndarray) -> np.ndarray:
+    is_distribution = (np.abs(rows.sum(axis=1) - 1) <= inputs.SUM_TOLERANCE) & (rows >= 0).all(1)
+    if not is_distribution.all():
+        first = is_distribution.argmin()
+        cause = "multi-label" if ((rows >= 0) & (rows <= 1)).all() else "regression"
+        raise ValueError(
+            f"`y_true` looks like {cause} targets, which are not supported: row {first} is "
+            f"{np.array2string(rows[first], precision=3, threshold=10)}. Expected shares that sum "
+            "to 1. Give each sample exactly one class."
+        )
+    return rows.argmax(axis=1).astype(np.int64)
+
+
+def _labels_from_indices(indices: np.ndarray, num_classes: int) -> np.ndarray:
+    fractional = indices != np.floor(indices)
+    if fractional.any():
+        raise ValueError(
+            f"`y_true` holds fractional values such as {indices[fractional][0]}, which look like "
+            "regression targets. Expected whole class indices. Pass the class of each sample, "
+            "and check that labels and predictions are not swapped."
+        )
+    if ((indices < 0) | (indices >= num_classes)).any():
+        low, high = indices.min(), indices.max()
+        if low >= 1 and high == num_classes:
+            advice = "They look 1-based: subtract 1."
+        elif num_classes == 2 and (np.abs(indices) == 1).all():
+            advice = "Replace -1 with 0."
+        else:
+            advice = "Number the classes in the order of the model's outputs."
+        raise ValueError(
+            f"`y_true` has labels out of range, from {low:.0f} to {high:.0f}. Expected 0 to "
+            f"{num_classes - 1}, as the predictions have {num_classes} classes. {advice}"
+        )
+    return indices.astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Logits, labels and weights of `n` samples. The constructor checks nothing; `read` does.
+
+    Attributes:
+        logits: float64 `(n, k)` with `k >= 2`. One sigmoid logit `z` is the columns `[0, z]`.
+        labels: int64 `(n,)`.
+        weights: float64 `(n,)`; none is negative and their sum is positive.
+    """
+
+    logits: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def read(
+        cls, y_true: Any, y_pred: Any, *, from_logits: bool, sample_weight: Any = None
+    ) -> Self:
+        """Checks and converts labels and a model's outputs.
+
+        Probabilities are kept as given. Only their logarithms are floored, at the point where
+        their type underflows, so that a probability of 0 has a finite loss: 87.3, or 17.3 in
+        float16. A sigmoid output of exactly 1 is floored likewise, where its type rounds to 1.
+
+        Args:
+            y_true: Labels, in any form that `class_labels` takes.
+            y_pred: Outputs of shape `(n, k)`, or `(n,)` or `(n, 1)` for one sigmoid.
+            from_logits: Whether `y_pred` holds logits and not probabilities.
+            sample_weight: One weight for each sample, or `None` for equal weights.
+
+        Raises:
+            ValueError: If an argument is not what is described above.
+        """
+        outputs, dtype = inputs.read_outputs(y_pred)
+        labels = class_labels(y_true, outputs.shape[1])
+        if len(labels) != len(outputs):
+            raise ValueError(
+                f"`y_true` and `y_pred` have unequal lengths: {len(labels)} labels and "
+                f"{len(outputs)} predictions. Pass one label for each prediction."
+            )
+        weights = inputs.read_weights(sample_weight, len(outputs))
+        is_sigmoid = outputs.shape[1] == 1
+        if from_logits:
+            logits = np.hstack([np.zeros_like(outputs), outputs]) if is_sigmoid else outputs
+            return cls(logits, labels, weights)
+
+        probabilities, logs = inputs.read_probabilities(outputs, dtype)
+        predictions = cls(logs - logs[:, :1] if is_sigmoid else logs, labels, weights)
+        # Filling the caches keeps the given values: a softmax of the logits would renormalise
+        # rounded rows and could move them to another bin.
+        vars(predictions).update(probabilities=probabilities, log_probabilities=logs)
+        return predictions
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, indices: Any) -> Self:
+        """Returns the samples that indices, a boolean mask or a slice select."""
+        taken = type(self)(self.logits[indices], self.labels[indices], self.weights[indices])
+        # Every cached array has one row for each sample. Carrying them over keeps given
+        # probabilities as given, and spares a bootstrap its softmaxes.
+        for name in vars(self).keys() - vars(taken).keys():
+            vars(taken)[name] = vars(self)[name][indices]
+        return taken
+
+    @cached_property
+    def log_probabilities(self) -> np.ndarray:
+        """The finite logarithm of each class's probability, `(n, k)`."""
+        shifted = self.logits - self.logits.max(axis=1, keepdims=True)
+        return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        """The probability of each class, `(n, k)`."""
+        return np.exp(self.log_probabilities)
+
+    @cached_property
+    def confidences(self) -> np.ndarray:
+        """The probability of the predicted class, `(n,)`."""
+        return self.probabilities.max(axis=1)
+
+    @cached_property
+    def correct(self) -> np.ndarray:
+        """Whether the predicted class is the label, `(n,)`. A tie predicts the first class."""
+        return self.logits.argmax(axis=1) == self.labels
