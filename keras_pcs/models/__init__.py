@@ -1,0 +1,1 @@
+"""Reading a Keras model: its weights, its blocks, its head, a safe copy."""

@@ -1,0 +1,115 @@
+"""An uncompiled copy of a model that shares no state with it."""
+
+import inspect
+import tempfile
+from typing import Any
+
+import keras
+
+from keras_pcs.models.weights import all_layers, read_weights, write_weights
+
+
+def copy_model(model: keras.Model, sample: Any = None) -> keras.Model:
+    """Returns a model of the same kind, with the same weights and the same layers frozen.
+
+    `keras.models.clone_model` alone would recompile the copy, which fails on many losses, and
+    cannot rebuild a `Lambda` layer.
+
+    Args:
+        model: A built model.
+        sample: A batch of inputs, with which a subclassed model is built.
+    """
+    classes = {type(layer).__name__: type(layer) for layer in all_layers(model)}
+    custom = {name: cls for name, cls in classes.items() if not cls.__module__.startswith("keras.")}
+    with keras.saving.custom_object_scope(custom):
+        copy = _rebuild(model, {})
+    if not copy.built or len(copy.weights) < len(model.weights):
+        if sample is None:
+            copy.build_from_config(model.get_build_config())
+        else:
+            copy(as_tensors(sample))
+
+    shared = {id(weight) for weight in model.weights} & {id(weight) for weight in copy.weights}
+    if shared or [w.shape for w in copy.weights] != [w.shape for w in model.weights]:
+        raise ValueError(
+            f"Model {model.name!r} cannot be copied: rebuilt from its `get_config()`, it does not "
+            "have weights of its own with the same shapes. Make `get_config()` return every "
+            "constructor argument, with layers passed through "
+            "`keras.saving.serialize_keras_object`."
+        )
+    for source, target in zip(all_layers(model), all_layers(copy), strict=True):
+        if target is not source:
+            target.trainable = source.trainable
+            _copy_assets(source, target)
+    for source, target in zip(model.weights, copy.weights, strict=True):
+        target.trainable = source.trainable
+    write_weights(copy, read_weights(model))
+    return copy
+
+
+def as_tensors(inputs: Any) -> Any:
+    """Converts a structure of arrays for an eager call."""
+    return keras.tree.map_structure(
+        lambda array: array if array.dtype == object and keras.backend.backend() != "tensorflow"
+        else keras.ops.convert_to_tensor(array),
+        inputs,
+    )
+
+
+def _rebuild(layer: keras.Layer, copies: dict[int, keras.Layer]) -> keras.Layer:
+    """Rebuilds a layer once, however many models use it."""
+    if id(layer) not in copies:
+        copies[id(layer)] = _rebuild_graph(layer, copies) or _rebuild_from_config(layer)
+    return copies[id(layer)]
+
+
+def _rebuild_graph(model: keras.Layer, copies: dict[int, keras.Layer]) -> keras.Model | None:
+    """Rebuilds a Sequential or functional model layer by layer; None for any other layer."""
+    if type(model).__init__ is keras.Sequential.__init__:
+        layers = [_rebuild(layer, copies) for layer in model.layers]
+        inputs = [
+            keras.Input(batch_shape=tensor.shape, dtype=tensor.dtype, name=tensor.name)
+            for tensor in getattr(model, "inputs", [])
+        ]
+        return type(model)([*inputs, *layers], name=model.name)
+    if not isinstance(model, keras.Function):
+        return None
+    plain = keras.Model(model.input, model.output, name=model.name)
+    if type(model).__init__ is not type(plain).__init__:
+        return None
+    clone = keras.models.clone_model(plain, clone_function=lambda layer: _rebuild(layer, copies))
+    return type(model)(clone.input, clone.output, name=model.name)
+
+
+def _rebuild_from_config(layer: keras.Layer) -> keras.Layer:
+    if isinstance(layer, keras.layers.Lambda) or not isinstance(layer, keras.Layer):
+        return layer  # Functions and bare operations have no state.
+    try:
+        config = layer.get_config()
+        accepted = inspect.signature(type(layer).__init__).parameters
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
+            # Keras adds these to every config, even where the constructor does not take them.
+            for key in {"name", "trainable", "dtype"} - set(accepted):
+                config.pop(key, None)
+        copy = type(layer).from_config(config)
+    except (NotImplementedError, TypeError, ValueError) as error:
+        if not layer.variables:
+            return layer
+        raise ValueError(
+            f"{type(layer).__name__} {layer.name!r} cannot be copied, and the search works on a "
+            "copy. Give the class a `get_config()` and a `from_config()`, as `model.save` also "
+            "requires. Stored predecessors stay valid."
+        ) from error
+    # Sublayers made in a constructor follow the global policy, which may have changed since.
+    for source, target in zip(all_layers(layer), all_layers(copy), strict=False):
+        if type(source) is type(target) and source.dtype_policy != target.dtype_policy:
+            target.dtype_policy = source.dtype_policy
+    return copy
+
+
+def _copy_assets(source: keras.Layer, target: keras.Layer) -> None:
+    """Copies state that is neither weight nor config, such as an adapted vocabulary."""
+    if hasattr(source, "save_assets"):
+        with tempfile.TemporaryDirectory() as folder:
+            source.save_assets(folder)
+            target.load_assets(folder)

@@ -1,0 +1,1 @@
+"""The callback, the store, and which epochs to keep."""

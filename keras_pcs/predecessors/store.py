@@ -1,0 +1,155 @@
+"""A folder of predecessors."""
+
+import math
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Self
+
+import keras
+
+from keras_pcs.models.blocks import Blocks
+from keras_pcs.models.copying import copy_model
+from keras_pcs.models.weights import all_layers, require_built, weight_positions, write_weights
+from keras_pcs.predecessors.checkpoints import Checkpoints, number_checkpoints
+from keras_pcs.predecessors.files import PathLike, local_folder
+from keras_pcs.predecessors.manifest import fingerprint, read_manifest, tidy_epoch
+from keras_pcs.predecessors.reader import Combination, StoreReader
+from keras_pcs.predecessors.sampling import thin
+from keras_pcs.predecessors.schedule import best_epochs
+from keras_pcs.predecessors.writer import StoreWriter, new_manifest, state_of
+
+
+class PredecessorStore:
+    """The predecessors in a folder. It always shows what the folder holds now.
+
+    Example:
+
+    ```python
+    store = keras_pcs.PredecessorStore("run")
+    for epoch in range(1, 31):
+        train_one_epoch(model)
+        store.add(model, epoch)
+    ```
+
+    Args:
+        directory: A local folder. It is made by the first `add`.
+    """
+
+    def __init__(self, directory: PathLike) -> None:
+        self._folder = local_folder(directory)
+
+    def __fspath__(self) -> str:
+        return str(self._folder)
+
+    def __repr__(self) -> str:
+        return f"PredecessorStore({str(self._folder)!r})"
+
+    @property
+    def epochs(self) -> list[float]:
+        """Epochs trained at each predecessor, sorted: 7, or 2.25 inside the third."""
+        manifest = read_manifest(self._folder)
+        return [entry.epoch for entry in manifest.entries] if manifest else []
+
+    @property
+    def blocks(self) -> list[str]:
+        """The blocks' names, from input to output."""
+        manifest = read_manifest(self._folder)
+        return list(manifest.blocks) if manifest else []
+
+    def load_into(self, model: keras.Model, combination: Combination) -> None:
+        """Gives parts of `model` their weights from stored epochs.
+
+        Weights that never changed in training are loaded too. Any other part that `combination`
+        omits stays as it is. Batch-norm statistics are loaded as stored, and not re-estimated.
+
+        Args:
+            model: A built model of the stored architecture.
+            combination: `{block: epoch}`, or `{block: {epoch: share}}` for a weighted mean. The
+                name of a layer or the path of a weight may stand for a block.
+        """
+        reader = StoreReader(self._folder, model)
+        parts = _parts(model, reader, combination)
+        write_weights(model, reader.read_constants() | reader.assemble(parts, combination))
+
+    def add(self, model: keras.Model, epoch: float) -> None:
+        """Stores the model's present weights, for custom training loops.
+
+        Args:
+            model: A built model.
+            epoch: How many epochs it has been trained for. May be fractional.
+        """
+        require_built(model)
+        if not isinstance(epoch, numbers.Real) or not 0 <= float(epoch) < math.inf:
+            raise ValueError(f"`epoch` must be a number, zero or more. Received: {epoch!r}.")
+        epoch = tidy_epoch(epoch)
+        with StoreWriter(self._folder, read_manifest(self._folder) or new_manifest(model)) as writer:
+            if mismatch := writer.manifest.mismatch(model):
+                raise ValueError(f"{self!r} is from another network: {mismatch}.")
+            for entry in writer.manifest.entries:
+                if entry.epoch == epoch and fingerprint(entry.checksums) != state_of(model):
+                    raise ValueError(
+                        f"{self!r} already holds other weights for epoch {epoch}, and runs must "
+                        "not mix. Use another folder, or first drop that epoch with `prune`."
+                    )
+                if entry.epoch == epoch:
+                    return
+            writer.add(model, epoch)
+
+    def prune(self, keep: int | Iterable[float]) -> None:
+        """Deletes predecessors for good.
+
+        Args:
+            keep: The epochs to keep, or how many. A count keeps well-spread ones, and always the
+                last and the best by validation loss and accuracy.
+        """
+        with StoreWriter(self._folder, StoreReader(self._folder).manifest) as writer:
+            reader = StoreReader(self._folder)
+            if isinstance(keep, Iterable):
+                kept = [reader.entry(epoch).epoch for epoch in keep]
+            else:
+                best = best_epochs(reader.manifest.entries).values()
+                kept = thin(reader.epochs, keep, set(best)) if keep > 0 else []
+            if not kept:
+                raise ValueError(f"`keep` must keep at least one predecessor. Received: {keep!r}.")
+            writer.retain(kept)
+
+    @classmethod
+    def from_checkpoints(
+        cls, model: keras.Model, checkpoints: Checkpoints, directory: PathLike
+    ) -> Self:
+        """Makes a store from the checkpoints of a run that is over.
+
+        Args:
+            model: A built model of the checkpoints' architecture. It is not changed.
+            checkpoints: `.keras` or `.weights.h5` files: a mapping from epoch to path, or a list
+                or a folder of files whose names hold their epochs.
+            directory: A local folder for the store.
+        """
+        store = cls(directory)
+        require_built(model)
+        numbered = number_checkpoints(checkpoints)
+        copy = copy_model(model)
+        for epoch, path in numbered.items():
+            try:
+                copy.load_weights(path)
+            except (OSError, ValueError) as error:
+                raise ValueError(f"Cannot load {str(path)!r} into the model: {error}") from error
+            store.add(copy, epoch)
+        return store
+
+
+def _parts(model: keras.Model, reader: StoreReader, names: Mapping[str, object]) -> Blocks:
+    """Finds the weights that each name stands for: a block, a weight or a layer."""
+    known = {spec.label: [index] for index, spec in enumerate(reader.manifest.weights)}
+    known |= reader.manifest.blocks
+    positions = weight_positions(model)
+    for name in names.keys() - known.keys():
+        layers = [layer for layer in all_layers(model) if layer.name == name]
+        if len(layers) == 1:
+            known[name] = [positions[id(weight)] for weight in layers[0].weights]
+        else:
+            raise ValueError(
+                f"{name!r} names no block, no weight and no single layer. The blocks are "
+                f"{list(reader.manifest.blocks)}."
+            )
+    return {name: known[name] for name in names}
