@@ -53,8 +53,9 @@ class Estimator(keras.Model):
             kernel_initializer=keras.initializers.GlorotUniform(next(seeds)),
             recurrent_initializer=keras.initializers.Orthogonal(seed=next(seeds)),
             seed=next(seeds),
-            # A network has a handful of blocks, so a loop would cost more than its body.
-            unroll=True,
+            # A network has a handful of blocks, so a loop would cost more than its body. JAX is
+            # the exception: it compiles a loop sooner, and runs it as fast.
+            unroll=keras.backend.backend() != "jax",
             use_cudnn=False,
             name="lstm",
             dtype="float32",
