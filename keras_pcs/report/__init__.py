@@ -1,0 +1,1 @@
+"""Setting a search's result beside its baselines, as text, plots and a page."""

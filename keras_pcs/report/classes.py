@@ -1,0 +1,92 @@
+"""Figures that error and ECE hide when there are two classes, or rare ones."""
+
+import numpy as np
+
+from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.report.rows import Row
+
+# A class is rare below this fraction of an even share.
+_RARE = 0.25
+# Beyond this log-odds a float32 probability has lost the digits that a fit needs.
+_SATURATED = 10.0
+
+
+def class_counts(p: Predictions) -> np.ndarray:
+    """Returns each class's number of samples that have weight."""
+    return np.bincount(p.labels[p.weights > 0], minlength=p.logits.shape[1])
+
+
+def needs_class_figures(p: Predictions) -> bool:
+    """Returns whether there are two classes, or one that is rare by count or by weight."""
+    num_classes = p.logits.shape[1]
+    sizes = class_counts(p), np.bincount(p.labels, p.weights, num_classes)
+    return num_classes == 2 or any(size.min() < _RARE * size.mean() for size in sizes)
+
+
+def recalls(p: Predictions) -> np.ndarray:
+    """Returns the share of each class that is classified correctly; NaN for an absent class."""
+    num_classes = p.logits.shape[1]
+    totals = np.bincount(p.labels, p.weights, num_classes)
+    found = np.bincount(p.labels, p.weights * p.correct, num_classes)
+    return found / np.where(totals > 0, totals, np.nan)
+
+
+def ranking_scores(p: Predictions) -> tuple[float, float]:
+    """Returns AUROC and average precision, or NaN twice if only one class is present.
+
+    With two classes they are those of class 1. With more they are plain means, over the classes
+    that are present, of each class against the rest.
+    """
+    present = np.flatnonzero(class_counts(p))
+    if len(present) < 2:
+        return np.nan, np.nan
+    if p.logits.shape[1] == 2:
+        return _rank(_log_odds(p), p.labels == 1, p.weights)
+    by_class = [_rank(p.log_probabilities[:, k].copy(), p.labels == k, p.weights) for k in present]
+    auroc, average_precision = np.mean(by_class, axis=0)
+    return float(auroc), float(average_precision)
+
+
+def _rank(values: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    # Both curves turn only at a positive's value. Placing the negatives among those spares a
+    # sort of all samples for each class.
+    is_hit = is_positive & (weights > 0)
+    levels, inverse = np.unique(-values[is_hit], return_inverse=True)
+    hits = np.bincount(inverse, weights[is_hit])
+    negatives = np.where(is_positive, 0.0, weights)
+    places = np.searchsorted(levels, -values)
+    is_tied = levels.take(places, mode="clip") == -values
+    false_alarms = np.bincount(places, negatives, len(levels))[: len(levels)].cumsum()
+    ties = np.bincount(places[is_tied], negatives[is_tied], len(levels))
+
+    outranked = (false_alarms - ties / 2) / negatives.sum()
+    precisions = hits.cumsum() / (hits.cumsum() + false_alarms)
+    auroc = 1 - np.average(outranked, weights=hits)
+    return float(auroc), float(np.average(precisions, weights=hits))
+
+
+def changed_decisions(row: Row) -> int:
+    """Returns the number of samples with weight whose class calibration changed."""
+    changed = row.raw.logits.argmax(axis=1) != row.calibrated.logits.argmax(axis=1)
+    return int(np.count_nonzero(changed & (row.raw.weights > 0)))
+
+
+def moved_thresholds(row: Row) -> tuple[float, float] | None:
+    """Reads a two-class calibration, a straight line in log-odds, from its predictions.
+
+    Returns:
+        The log-odds before calibration that become 0, and those that 0 becomes. `None` if the
+        predictions are too alike to show the line.
+    """
+    raw, calibrated = _log_odds(row.raw), _log_odds(row.calibrated)
+    usable = np.maximum(np.abs(raw), np.abs(calibrated)) < _SATURATED
+    if len(np.unique(raw[usable])) > 1:
+        raw, calibrated = raw[usable], calibrated[usable]
+    if min(np.ptp(raw), np.ptp(calibrated)) < 1e-4:
+        return None
+    slope, shift = np.polyfit(raw, calibrated, 1)
+    return float(-shift / slope), float(shift)
+
+
+def _log_odds(p: Predictions) -> np.ndarray:
+    return p.logits[:, 1] - p.logits[:, 0]

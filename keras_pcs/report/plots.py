@@ -1,0 +1,104 @@
+"""Plots, public as `keras_pcs.plots`.
+
+Each function draws on `ax`, or on a new pyplot figure if there is none, and returns the Axes.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.report import drawing
+from keras_pcs.report.reliability import reliability_curve
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["combination", "reliability_diagram", "search_progress"]
+
+
+def reliability_diagram(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    from_logits: bool = False,
+    sample_weight: Any = None,
+    num_bins: int = 15,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Plots accuracy against confidence, with a 95% band. A calibrated model is on the diagonal.
+
+    With two classes it plots the share of class 1 against the probability of class 1. A point's
+    size shows its bin's share of the samples.
+
+    Args:
+        y_true: Class indices of shape `(n,)` or `(n, 1)`, or one-hot rows.
+        y_pred: Outputs of shape `(n, classes)`, or `(n,)` or `(n, 1)` for one sigmoid.
+        from_logits: Whether `y_pred` holds logits and not probabilities.
+        sample_weight: One weight for each sample. Only their ratios matter.
+        num_bins: The number of equal-width bins.
+        ax: Where to draw.
+
+    Raises:
+        ValueError: If the labels, predictions or weights are not those of a classifier.
+
+    Example:
+        >>> reliability_diagram([0, 1, 1], [0.2, 0.7, 0.9]).get_ylabel()
+        'share of class 1'
+    """
+    p = Predictions.read(y_true, y_pred, from_logits=from_logits, sample_weight=sample_weight)
+    curve = reliability_curve(p, num_bins)
+    ax = _axes(ax, height=4.8)
+    drawing.draw_curve(ax, curve)
+    return ax
+
+
+def combination(combination: Mapping[str, Any], *, ax: "Axes | None" = None) -> "Axes":
+    """Plots which epochs each part of a model took, with the first part at the top.
+
+    In a blend, an epoch is darker the larger its share, and a dot marks each part's mean epoch.
+
+    Args:
+        combination: `{name: epoch}`, or `{name: {epoch: share}}` for a blend.
+        ax: Where to draw.
+
+    Raises:
+        ValueError: If `combination` is `None` or empty, or a part has no epoch with a share.
+    """
+    if not combination:
+        raise ValueError(
+            f"`combination` is {combination!r}. Expected {{name: epoch}} or "
+            "{name: {epoch: share}}. A search has no combination if the model's own weights won, "
+            "and then there is nothing to plot."
+        )
+    parts = {}
+    for name, taken in combination.items():
+        shares = taken if isinstance(taken, Mapping) else {taken: 1.0}
+        parts[name] = {float(epoch): float(share) for epoch, share in shares.items() if share > 0}
+        if not parts[name]:
+            raise ValueError(f"{name!r} takes {taken!r}. Give at least one epoch a positive share.")
+    ax = _axes(ax, height=drawing.combination_height(len(parts)))
+    drawing.draw_combination(ax, parts)
+    return ax
+
+
+def search_progress(trials: Sequence[Any], *, ax: "Axes | None" = None) -> "Axes":
+    """Plots each trial's score in order, and the best so far.
+
+    Screened trials are scored on fewer samples, so they have their own marks and their own best.
+    Failed trials, and scores far above the rest, are marked along the top.
+
+    Args:
+        trials: Records with `score`, `failed` and `screened`, such as a search's `trials`.
+        ax: Where to draw.
+    """
+    ax = _axes(ax, height=3.6)
+    drawing.draw_progress(ax, trials)
+    return ax
+
+
+def _axes(ax: "Axes | None", height: float) -> "Axes":
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(figsize=(8.0, height), layout="constrained")[1]

@@ -1,0 +1,115 @@
+"""The tables of a comparison: which figures they hold, and in what units."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from keras_pcs.report import classes
+from keras_pcs.report.intervals import Interval
+from keras_pcs.report.layout import ARROW, Table
+from keras_pcs.report.rows import Row
+
+Figures = Mapping[str, Mapping[str, float]]
+
+_HEADINGS = {
+    "error": "error %",
+    "nll": "NLL",
+    "brier": "Brier",
+    "ece": "ECE %",
+    "classwise_ece": "classwise ECE %",
+}
+_PERCENTAGES = ("error", "ece", "classwise_ece")
+_MAX_CLASSES = 12
+
+
+def figures_table(figures: Figures, result: int, objective_name: str | None) -> Table:
+    """Returns the main scores before and after calibration, and the objective if it is named."""
+    columns = [_before_and_after(figures, key) for key in ("error", "nll", "brier", "ece")]
+    if objective_name is not None:
+        columns.append((objective_name, [_number(row["objective"]) for row in figures.values()]))
+    caption = f"Uncalibrated{ARROW}calibrated. Lower is better, and * marks the result."
+    return Table(caption, list(figures), columns, result)
+
+
+def differences_table(
+    names: Sequence[str],
+    differences: Sequence[Mapping[str, Interval]],
+    result: int,
+    objective_name: str | None,
+) -> Table:
+    """Returns the differences from the first row. `differences` starts at the second."""
+    headings = {key: _HEADINGS[key] for key in ("nll", "error", "ece")}
+    if objective_name is not None:
+        headings = {"objective": objective_name, **headings}
+    columns = [
+        (heading, [_interval(row[key], key) for row in differences])
+        for key, heading in headings.items()
+    ]
+    caption = f'Difference from "{names[0]}", both calibrated, with paired 95% intervals.'
+    return Table(caption, names[1:], columns, result - 1 if result else None)
+
+
+def ranking_table(figures: Figures, result: int, is_binary: bool) -> Table:
+    """Returns AUROC, average precision and, for two classes, classwise ECE."""
+    columns = [
+        (heading, [_number(row[key]) for row in figures.values()])
+        for key, heading in (("auroc", "AUROC"), ("average_precision", "average precision"))
+    ]
+    if is_binary:
+        columns.append(_before_and_after(figures, "classwise_ece"))
+        caption = "Class 1 against class 0. Classwise ECE is what other tools call binary ECE."
+    else:
+        caption = "Each class against the rest after calibration, as a mean over classes present."
+    return Table(caption, list(figures), columns, result)
+
+
+def recall_table(rows: Sequence[Row], result: int) -> Table:
+    """Returns the recall of each class, or of the rarest if there are very many."""
+    counts = classes.class_counts(rows[0].raw)
+    recalls = np.array([[classes.recalls(p) for p in (r.raw, r.calibrated)] for r in rows])
+    caption = f"Recall % by class (number of samples), uncalibrated{ARROW}calibrated."
+    if np.array_equal(recalls[:, 0], recalls[:, 1], equal_nan=True):
+        recalls = recalls[:, :1]
+        caption = "Recall % by class (number of samples), which calibration did not change."
+
+    shown = np.arange(len(counts))
+    if len(counts) > _MAX_CLASSES:
+        present = np.flatnonzero(counts)
+        shown = present[np.argsort(counts[present], kind="stable")[:_MAX_CLASSES]]
+        caption += (
+            f" The {len(shown)} rarest are shown; {len(present):,} of the {len(counts):,} classes"
+            " are present."
+        )
+    columns = [(f"{k} ({counts[k]:,})", _recall_cells(recalls[..., k])) for k in shown]
+    columns.append(("mean", _recall_cells(np.nanmean(recalls, axis=-1))))
+    return Table(caption, [row.name for row in rows], columns, result)
+
+
+def _recall_cells(recalls: np.ndarray) -> list[str]:
+    if np.isnan(recalls).all():
+        return ["n/a"] * len(recalls)
+    return _join([f"{100 * recall:.1f}" for recall in row] for row in recalls)
+
+
+def _before_and_after(figures: Figures, key: str) -> tuple[str, list[str]]:
+    return _HEADINGS[key], _join(
+        [_number(row[key], key), _number(row[f"calibrated_{key}"], key)] for row in figures.values()
+    )
+
+
+def _join(cells: Iterable[list[str]]) -> list[str]:
+    """Joins each cell's numbers, padded so that the arrows of a column line up."""
+    cells = list(cells)
+    width = max(len(cell[-1]) for cell in cells)
+    return [ARROW.join([*cell[:-1], cell[-1].rjust(width)]) for cell in cells]
+
+
+def _interval(interval: Interval, key: str) -> str:
+    estimate, low, high = (_number(value, key, sign="+") for value in interval)
+    return f"{estimate} [{low}, {high}]"
+
+
+def _number(value: float, key: str = "", sign: str = "") -> str:
+    if np.isnan(value):
+        return "n/a"
+    return f"{100 * value:{sign}.2f}" if key in _PERCENTAGES else f"{value:{sign}.4f}"

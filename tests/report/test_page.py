@@ -1,0 +1,71 @@
+import base64
+import pkgutil
+import re
+import runpy
+import sys
+from html.parser import HTMLParser
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import matplotlib
+
+from keras_pcs import report
+from keras_pcs.report.page import render_fragment, render_page
+
+SCRIPT, MATH = "<script>alert(1)</script>", r"$\bad$"
+
+
+class Document(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.links += [value for name, value in attrs if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_page_is_self_contained_and_keeps_names_as_text(make_rows, compare):
+    comparison = compare(
+        make_rows({SCRIPT: 2, MATH: 0}, k=2), notes=[f"Note {SCRIPT}"], data_name=SCRIPT
+    )
+    combination = {SCRIPT: {1: 0.5, 2.5: 0.5}, MATH: 3, "卷积\x00": 1}
+    trials = [SimpleNamespace(score=1.0, failed=False, screened=True)]
+    with matplotlib.rc_context({"text.usetex": True}):
+        page = Document(render_page(comparison, combination=combination, trials=trials))
+
+    assert not page.tags & {"script", "link", "style", "iframe"}
+    for text in (comparison.verdict, f"Note {SCRIPT}", MATH, "AUROC"):
+        assert text in page.text
+    images = [base64.b64decode(x.removeprefix("data:image/svg+xml;base64,")) for x in page.links]
+    assert not any(re.search(rb'<script|href="(?!#|data:)', image) for image in images)
+    reliability, epochs, progress = (set(ElementTree.fromstring(x).itertext()) for x in images)
+    assert {"Before", "Before, calibrated", "Result"} <= reliability
+    assert {SCRIPT, MATH, "卷积 "} <= epochs
+    assert "trial" in progress
+
+
+def test_notebook_html_has_no_style_sheet_and_no_text_colour(make_rows, compare):
+    comparison = compare(make_rows({SCRIPT: 0}))
+    fragment = render_fragment(comparison, combination=None, trials=[])
+    for html in (fragment, comparison._repr_html_()):
+        assert not Document(html).tags & {"html", "body", "style", "script"}
+        assert set(re.findall(r"color:(\w+|#)", html)) == {"inherit"}
+        assert comparison.verdict in Document(html).text
+    assert "your own model's weights" in Document(fragment).text
+    assert "no trials" in fragment
+    assert fragment in render_page(comparison, combination=None, trials=[])
+
+
+def test_modules_import_without_matplotlib(monkeypatch):
+    for name in [name for name in sys.modules if name.partition(".")[0] == "matplotlib"]:
+        monkeypatch.setitem(sys.modules, name, None)
+    modules = [
+        runpy.run_path(f"{report.__path__[0]}/{module.name}.py")
+        for module in pkgutil.iter_modules(report.__path__)
+    ]
+    assert any("render_page" in module for module in modules)
