@@ -37,7 +37,9 @@ def find_blocks(model: keras.Model, spec: BlockSpec = None) -> Blocks:
     if isinstance(spec, Sequence):
         return _blocks_of(model, _split_at(model, spec))
     segments = find_segments(model) or [Segment([model], None)]
-    groups = [[layer for part in stage for layer in part.layers] for stage in _stages(segments, spec)]
+    groups = [
+        [layer for part in stage for layer in part.layers] for stage in _stages(segments, spec)
+    ]
     return _blocks_of(model, groups)
 
 

@@ -50,8 +50,11 @@ def copy_model(model: keras.Model, sample: Any = None) -> keras.Model:
 def as_tensors(inputs: Any) -> Any:
     """Converts a structure of arrays for an eager call."""
     return keras.tree.map_structure(
-        lambda array: array if array.dtype == object and keras.backend.backend() != "tensorflow"
-        else keras.ops.convert_to_tensor(array),
+        lambda array: (
+            array
+            if array.dtype == object and keras.backend.backend() != "tensorflow"
+            else keras.ops.convert_to_tensor(array)
+        ),
         inputs,
     )
 

@@ -251,7 +251,9 @@ def _read_loss(loss: Any) -> tuple[str, bool | None]:
         config = loss.get_config()
         return config["name"], config.get("from_logits")
     name = (loss if isinstance(loss, str) else getattr(loss, "__name__", "")).lower()
-    stock = name in {f"{kind}_crossentropy" for kind in ("binary", "categorical", "sparse_categorical")}
+    stock = name in {
+        f"{kind}_crossentropy" for kind in ("binary", "categorical", "sparse_categorical")
+    }
     return name, False if stock else None
 
 

@@ -207,7 +207,9 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
         sizes = [math.prod(w.shape) * np.dtype(w.dtype).itemsize for w in manifest.weights]
         frozen = sum(sizes[index] for index in frozen_weights(self.model))
         schedule = self._schedule
-        count = len(schedule.planned) if schedule.steps else max(len(schedule.planned), schedule.budget)
+        count = (
+            len(schedule.planned) if schedule.steps else max(len(schedule.planned), schedule.budget)
+        )
         needed = frozen + count * (sum(sizes) - frozen)
         if self.params.get("verbose") != 0:
             lines = [

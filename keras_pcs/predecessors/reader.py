@@ -7,7 +7,7 @@ from pathlib import Path
 import keras
 
 from keras_pcs.models.blocks import Blocks
-from keras_pcs.models.weights import Weights, require_built
+from keras_pcs.models.weights import Weights, all_layers, require_built, weight_positions
 from keras_pcs.predecessors.manifest import Entry, read_manifest, tidy_epoch
 from keras_pcs.predecessors.tensors import read_tensors
 
@@ -67,6 +67,23 @@ class StoreReader:
     def read_constants(self) -> Weights:
         """Reads the weights that are the same in every predecessor."""
         return self.read(self.epochs[-1], self.constants)
+
+    def parts(
+        self, model: keras.Model, names: Collection[str], blocks: Blocks | None = None
+    ) -> Blocks:
+        """Finds the weights that each name stands for: a block, a weight or a layer."""
+        blocks = blocks or self.manifest.blocks
+        known = {spec.label: [index] for index, spec in enumerate(self.manifest.weights)} | blocks
+        for name in set(names) - known.keys():
+            layers = [layer for layer in all_layers(model) if layer.name == name]
+            if len(layers) != 1:
+                raise ValueError(
+                    f"{name!r} names no block, no weight and no single layer. The blocks are "
+                    f"{list(blocks)}."
+                )
+            positions = weight_positions(model)
+            known[name] = [positions[id(weight)] for weight in layers[0].weights]
+        return {name: known[name] for name in names}
 
     def assemble(self, parts: Blocks, combination: Combination) -> Weights:
         """Returns the weights of the parts in `combination`, holding one predecessor at a time.

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import numbers
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -30,7 +29,7 @@ class PiecewiseLaplace:
 
     def __post_init__(self) -> None:
         drops = np.atleast_1d(self.drops).tolist()
-        if not drops or not all(isinstance(drop, numbers.Real) and drop > 0 for drop in drops):
+        if not drops or not all(isinstance(drop, int | float) and drop > 0 for drop in drops):
             raise ValueError(
                 "`drops` must list the epochs after which the learning rate drops, such as "
                 f"[150, 250]. Received: drops={self.drops!r}."

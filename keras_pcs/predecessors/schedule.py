@@ -76,7 +76,10 @@ def best_epochs(entries: list[Entry]) -> dict[str, float]:
     names = dict.fromkeys(name for entry in entries for name in entry.logs)
     accuracy = [n for n in names if n.endswith(("accuracy", "_acc")) and "top" not in n]
     best = {}
-    for criterion, name, sign in [("loss", "val_loss", 1), *(("error", n, -1) for n in accuracy[:1])]:
+    for criterion, name, sign in [
+        ("loss", "val_loss", 1),
+        *(("error", n, -1) for n in accuracy[:1]),
+    ]:
         scores = {entry.epoch: sign * entry.logs[name] for entry in entries if name in entry.logs}
         if scores:
             best[criterion] = min(scores, key=scores.__getitem__)

@@ -2,14 +2,13 @@
 
 import math
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Self
 
 import keras
 
-from keras_pcs.models.blocks import Blocks
 from keras_pcs.models.copying import copy_model
-from keras_pcs.models.weights import all_layers, require_built, weight_positions, write_weights
+from keras_pcs.models.weights import require_built, write_weights
 from keras_pcs.predecessors.checkpoints import Checkpoints, number_checkpoints
 from keras_pcs.predecessors.files import PathLike, local_folder
 from keras_pcs.predecessors.manifest import fingerprint, read_manifest, tidy_epoch
@@ -68,7 +67,7 @@ class PredecessorStore:
                 name of a layer or the path of a weight may stand for a block.
         """
         reader = StoreReader(self._folder, model)
-        parts = _parts(model, reader, combination)
+        parts = reader.parts(model, combination)
         write_weights(model, reader.read_constants() | reader.assemble(parts, combination))
 
     def add(self, model: keras.Model, epoch: float) -> None:
@@ -82,7 +81,9 @@ class PredecessorStore:
         if not isinstance(epoch, numbers.Real) or not 0 <= float(epoch) < math.inf:
             raise ValueError(f"`epoch` must be a number, zero or more. Received: {epoch!r}.")
         epoch = tidy_epoch(epoch)
-        with StoreWriter(self._folder, read_manifest(self._folder) or new_manifest(model)) as writer:
+        with StoreWriter(
+            self._folder, read_manifest(self._folder) or new_manifest(model)
+        ) as writer:
             if mismatch := writer.manifest.mismatch(model):
                 raise ValueError(f"{self!r} is from another network: {mismatch}.")
             for entry in writer.manifest.entries:
@@ -136,20 +137,3 @@ class PredecessorStore:
                 raise ValueError(f"Cannot load {str(path)!r} into the model: {error}") from error
             store.add(copy, epoch)
         return store
-
-
-def _parts(model: keras.Model, reader: StoreReader, names: Mapping[str, object]) -> Blocks:
-    """Finds the weights that each name stands for: a block, a weight or a layer."""
-    known = {spec.label: [index] for index, spec in enumerate(reader.manifest.weights)}
-    known |= reader.manifest.blocks
-    positions = weight_positions(model)
-    for name in names.keys() - known.keys():
-        layers = [layer for layer in all_layers(model) if layer.name == name]
-        if len(layers) == 1:
-            known[name] = [positions[id(weight)] for weight in layers[0].weights]
-        else:
-            raise ValueError(
-                f"{name!r} names no block, no weight and no single layer. The blocks are "
-                f"{list(reader.manifest.blocks)}."
-            )
-    return {name: known[name] for name in names}

@@ -26,7 +26,9 @@ def tensor_names(manifest: Manifest) -> dict[int, str]:
     return {i: f"{block}/{i}" for block, indices in manifest.blocks.items() for i in indices}
 
 
-def read_tensors(folder: Path, manifest: Manifest, entry: Entry, wanted: Collection[int]) -> Weights:
+def read_tensors(
+    folder: Path, manifest: Manifest, entry: Entry, wanted: Collection[int]
+) -> Weights:
     """Reads some weights of one predecessor, and no others, and verifies them."""
     names = tensor_names(manifest)
     weights: Weights = {}

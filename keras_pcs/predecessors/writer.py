@@ -101,7 +101,10 @@ class StoreWriter:
         self.manifest = manifest
         listed = {name for entry in manifest.entries for name in entry.files}
         for path in self.folder.iterdir():
-            if TENSOR_FILE.fullmatch(path.name.removesuffix(".partial")) and path.name not in listed:
+            if (
+                TENSOR_FILE.fullmatch(path.name.removesuffix(".partial"))
+                and path.name not in listed
+            ):
                 path.unlink()
 
     def set_aside(self) -> Path:

@@ -1,0 +1,1 @@
+"""Whatever `fit` takes, as batches of NumPy arrays."""

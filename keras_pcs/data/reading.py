@@ -1,0 +1,103 @@
+"""Opening the user's data arguments."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from keras_pcs.data.batches import Batch, Source, count_rows, unpack
+from keras_pcs.data.identity import digest, hash_samples
+from keras_pcs.data.streams import Stream, is_stream
+from keras_pcs.data.tables import Table
+
+_KERAS_BATCH_SIZE = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingData:
+    """Data to fine-tune on.
+
+    Attributes:
+        source: The batches.
+        first: One of them.
+    """
+
+    source: Source
+    first: Batch
+
+    @property
+    def batch_size(self) -> int:
+        """The number of samples in a batch."""
+        return count_rows(self.first)
+
+    def identify(self) -> tuple[np.ndarray, str]:
+        """Reads the data, and returns the hashes of their inputs and a name for their contents."""
+        inputs, samples = hash_samples(self.source.epoch(0))
+        name = digest(samples)
+        if isinstance(self.source, Stream) and name != digest(
+            hash_samples(self.source.epoch(1))[1]
+        ):
+            # Augmented samples never repeat, and such data can be known by their size alone.
+            name = f"{len(inputs)} varying samples"
+        return inputs, name
+
+
+@dataclasses.dataclass(frozen=True)
+class HeldOutData:
+    """Data to score on, in an order that depends on their contents alone.
+
+    Attributes:
+        table: The samples.
+        inputs: The hash of each one's inputs.
+        name: A name for their contents.
+    """
+
+    table: Table
+    inputs: np.ndarray
+    name: str
+
+
+def open_training(
+    data: Any, batch_size: int | None, steps: int | None, steps_in_training: int | None
+) -> TrainingData:
+    """Opens `train_data`. Arrays are batched as they were in `fit`, unless `batch_size` says."""
+    source: Source
+    if is_stream(data):
+        source = Stream(data, "train_data", steps, "`fine_tune=FineTuning(steps_per_epoch=...)`")
+    else:
+        arrays = _arrays(data, "train_data")
+        size = batch_size or _infer_batch_size(count_rows(arrays), steps_in_training)
+        source = Table.from_arrays(arrays, size)
+    return TrainingData(source, next(source.epoch(0)))
+
+
+def open_held_out(
+    data: Any, name: str, batch_size: int | None = None, steps: int | None = None
+) -> HeldOutData:
+    """Opens data to score on. A stream is read once, so labels stay with their predictions."""
+    if is_stream(data):
+        advice = "`validation_steps`, or with `dataset.take`"
+        table = Table.from_batches(Stream(data, name, steps, advice).epoch(0))
+    else:
+        table = Table.from_arrays(_arrays(data, name), batch_size or _KERAS_BATCH_SIZE)
+        table = table.take(slice(steps and steps * table.batch_size))
+    batches = list(table.batch_positions())
+    inputs, samples = hash_samples(map(table.read, batches))
+    # Sorting by hash also shuffles, so any leading part is a fair sample.
+    order = np.argsort(samples)
+    return HeldOutData(table.take(np.concatenate(batches)[order]), inputs[order], digest(samples))
+
+
+def _arrays(data: Any, name: str) -> Batch:
+    arrays = unpack(data, name)
+    if not count_rows(arrays):
+        raise ValueError(f"`{name}` has no samples.")
+    return arrays
+
+
+def _infer_batch_size(samples: int, steps: int | None) -> int:
+    """Returns a usual batch size that gives as many steps as training had, or else Keras's."""
+    usual = [2**power for power in range(1, 15)] + [10, 20, 48, 50, 96, 100, 200, 250, 500, 1000]
+    fitting = (size for size in usual if math.ceil(samples / size) == steps)
+    return next(fitting, _KERAS_BATCH_SIZE)

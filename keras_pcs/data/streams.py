@@ -1,0 +1,93 @@
+"""Data that come in batches: `tf.data`, `PyDataset` and torch's `DataLoader`."""
+
+import contextlib
+import itertools
+import random
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_pcs.data.batches import Batch, count_rows, map_arrays, standardize, unpack
+
+
+def is_stream(data: Any) -> bool:
+    """Tells batched data from arrays, without importing any framework."""
+    kinds = {cls.__name__ for cls in type(data).__mro__}
+    return isinstance(data, keras.utils.PyDataset | Iterator) or bool(
+        kinds & {"DatasetV2", "DataLoader"}
+    )
+
+
+class Stream:
+    """Batches that are read afresh on each pass.
+
+    Args:
+        data: What the user passed.
+        name: The argument that it was passed as.
+        steps: How many batches make a pass, or None for all.
+        steps_argument: The argument that sets `steps`.
+    """
+
+    def __init__(self, data: Any, name: str, steps: int | None, steps_argument: str) -> None:
+        if isinstance(data, Iterator):
+            raise ValueError(
+                f"`{name}` is a generator or iterator, which can be read only once. Wrap it with "
+                "`tf.data.Dataset.from_generator`, or use a `keras.utils.PyDataset`."
+            )
+        if steps is None and _is_endless(data):
+            raise ValueError(f"`{name}` is endless. Say how much to read with {steps_argument}.")
+        self._data, self._name, self._steps = data, name, steps
+        if isinstance(data, keras.utils.PyDataset):
+            # These hooks shuffle. They run once, so that a trial does not depend on earlier ones.
+            with _seeded(0):
+                data.on_epoch_end()
+                data.on_epoch_begin()
+
+    def epoch(self, seed: int) -> Iterator[Batch]:
+        """Yields one pass. A `tf.data` pipeline keeps its own random state."""
+        empty = True
+        with _seeded(seed):
+            for item in itertools.islice(self._items(seed), self._steps):
+                batch = unpack(item, self._name)
+                if count_rows(batch):
+                    empty = False
+                    yield map_arrays(standardize, batch)
+        if empty:
+            raise ValueError(f"`{self._name}` has no samples.")
+
+    def _items(self, seed: int) -> Iterable[Any]:
+        if not isinstance(self._data, keras.utils.PyDataset):
+            return self._data
+        count = self._data.num_batches
+        order: Iterable[int] = itertools.count()
+        if count is not None:  # The last batch may be short, and stays last.
+            order = [*np.random.default_rng(seed).permutation(max(count - 1, 0)), count - 1][:count]
+        return (self._data[int(index)] for index in order)
+
+
+def _is_endless(data: Any) -> bool:
+    if isinstance(data, keras.utils.PyDataset):
+        return data.num_batches is None
+    return hasattr(data, "cardinality") and int(data.cardinality()) == -1
+
+
+@contextlib.contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seeds the global generators that users' loaders draw from, and then restores them."""
+    generators: list[tuple[Any, Any, Any]] = [
+        (random.getstate(), random.seed, random.setstate),
+        (np.random.get_state(), np.random.seed, np.random.set_state),  # noqa: NPY002
+    ]
+    if torch := sys.modules.get("torch"):
+        cpu = torch.default_generator
+        generators.append((cpu.get_state(), cpu.manual_seed, cpu.set_state))
+    for _, reseed, _ in generators:
+        reseed(seed % 2**32)
+    try:
+        yield
+    finally:
+        for state, _, restore in generators:
+            restore(state)

@@ -1,0 +1,1 @@
+"""The working model: swap its blocks, fine-tune or screen it, predict."""

@@ -1,0 +1,96 @@
+"""Gradient descent on the calibrated NLL of held-out samples."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_pcs.calibration.scaling import fit_scaling
+from keras_pcs.evaluation.samples import Samples
+from keras_pcs.evaluation.working import WorkingModel, run_bypassed
+
+_CALIBRATION_SAMPLES = 512
+_CALIBRATION_PACE = 0.2  # How fast the temperature and bias learn, against everything else.
+
+
+class Descent(keras.Model):
+    """The working network's calibrated logits, as a model that Adam can train.
+
+    Batch norm uses each batch's statistics, and dropout is off. Without the calibration, most of
+    the gradient would go into making the network less confident, which a temperature does free.
+
+    Subclasses say what is trained. The network is held in a closure, where Keras does not see it.
+    """
+
+    def __init__(self, working: WorkingModel, name: str) -> None:
+        super().__init__(name=name, dtype="float32", autocast=False)
+        self._working = lambda: working
+        # The logarithm of the logits' scale, then a bias for each class.
+        shape = (1 + working.head.num_classes,)
+        self._start = self.add_weight(shape=shape, initializer="zeros", trainable=False)
+        self._pace = self.add_weight(shape=shape, initializer="zeros", trainable=False)
+        self._change = self.add_weight(shape=shape, initializer="zeros")
+
+    def _substituted(self) -> contextlib.AbstractContextManager:
+        """Returns the scope in which the network has the weights that are being trained."""
+        return contextlib.nullcontext()
+
+    def _prepare(self) -> None:
+        """Compiles the model, once a subclass has added its variables."""
+        self.built = True
+        self.compile(
+            keras.optimizers.Adam(),
+            keras.losses.SparseCategoricalCrossentropy(from_logits=True, dtype="float32"),
+            jit_compile=self._working().jit_compile,
+        )
+        self.optimizer.build(self.trainable_variables)
+
+    def call(self, inputs: Any) -> Any:
+        working = self._working()
+        with self._substituted():
+            outputs = run_bypassed(working.head, working.norms, working.network, inputs)
+        calibration = self._start + self._pace * self._change
+        return working.head.tensor_logits(outputs) * ops.exp(calibration[0]) + calibration[1:]
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> Any:
+        return self.loss(y, y_pred, sample_weight)  # Without the network's own penalties.
+
+    def _descend(
+        self, samples: Samples, rates: Iterable[float], method: str | None, seed: int
+    ) -> None:
+        """Takes a step at each rate, from the calibration that suits the loaded weights."""
+        start, pace = np.zeros((2, *self._start.shape))
+        first = self._working().predict(samples.take(np.s_[:_CALIBRATION_SAMPLES]), batchwise=True)
+        if method is not None and np.isfinite(first.logits).all():
+            calibration = fit_scaling(first, method)
+            start[0], pace[0] = -np.log(calibration.temperature), _CALIBRATION_PACE
+            if calibration.bias is not None:
+                start[1:], pace[1:] = calibration.bias, _CALIBRATION_PACE
+        self._start.assign(start)
+        self._pace.assign(pace)
+        for variable in [self._change, *self.optimizer.variables]:
+            variable.assign(np.zeros(variable.shape, variable.dtype))
+
+        rng, table = np.random.default_rng(seed), samples.table
+        passes = (table.full_batches(rng.permutation(len(table))) for _ in itertools.count())
+        weights = samples.weights / samples.weights.mean()
+        for rate, (positions, batch) in zip(
+            rates, itertools.chain.from_iterable(passes), strict=False
+        ):
+            self.optimizer.learning_rate = rate
+            filler = (0, table.batch_size - len(positions))
+            labels = np.pad(samples.labels[positions], filler).astype("int32")
+            self.train_on_batch(
+                batch.x, labels, np.pad(weights[positions], filler).astype("float32")
+            )

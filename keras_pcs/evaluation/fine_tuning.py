@@ -1,0 +1,201 @@
+"""The short training that lets blocks from different epochs settle together."""
+
+import dataclasses
+import functools
+import itertools
+import math
+import numbers
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_pcs.calibration.predictions import class_labels
+from keras_pcs.data.batches import Batch
+from keras_pcs.data.reading import TrainingData
+from keras_pcs.evaluation.batch_norm import Reestimator
+from keras_pcs.evaluation.working import WorkingModel
+from keras_pcs.models.head import Head
+
+_RATE_SHARE = 0.1  # Of the rate at which training ended.
+_RATE_FLOOR = 0.01  # Of a schedule's peak, for schedules that end at zero.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FineTuning:
+    """How a combination is fine-tuned before it is scored.
+
+    Example:
+
+    ```python
+    FineTuning(optimizer=keras.optimizers.SGD(1e-4, momentum=0.9), steps_per_epoch=100)
+    ```
+
+    Args:
+        optimizer: An optimizer or its name. It is copied, and starts afresh in each trial. By
+            default it is the model's own, or Adam if the model has none.
+        learning_rate: A number or a schedule. By default an `optimizer` object keeps its rate.
+            Otherwise the rate is a tenth of the one at which the model's training ended.
+        epochs: Passes over the training data.
+        steps_per_epoch: The most batches in a pass. Endless data need it.
+        loss: By default the model's own, or cross-entropy if it has none.
+        class_weight: A weight for each class, as in `fit`. It never affects scores.
+    """
+
+    optimizer: keras.Optimizer | str | None = None
+    learning_rate: float | keras.optimizers.schedules.LearningRateSchedule | None = None
+    epochs: int = 1
+    steps_per_epoch: int | None = None
+    loss: Any = None
+    class_weight: Mapping[int, float] | None = None
+
+    def __post_init__(self) -> None:
+        steps = 1 if self.steps_per_epoch is None else self.steps_per_epoch
+        for name, count in [("epochs", self.epochs), ("steps_per_epoch", steps)]:
+            if not isinstance(count, numbers.Integral) or count < 1:
+                raise ValueError(f"`{name}` must be a positive integer. Received: {count!r}.")
+        rate = self.learning_rate
+        if isinstance(rate, numbers.Real) and not 0 <= rate < math.inf:
+            raise ValueError(f"`learning_rate` must be zero or more. Received: {rate!r}.")
+
+
+class FineTuner:
+    """Fine-tunes the working model, from the same optimizer state and seeds each time.
+
+    Args:
+        working: The working model, which is compiled here.
+        settings: The user's settings.
+        training: The data.
+        seed: Decides the order of the data, and dropout.
+    """
+
+    def __init__(
+        self,
+        working: WorkingModel,
+        settings: FineTuning,
+        training: TrainingData,
+        seed: int,
+    ) -> None:
+        self._working, self._settings, self._training, self._seed = (
+            working,
+            settings,
+            training,
+            seed,
+        )
+        original = working.original
+        self.loss = _loss(settings, original, working.head, training.first)
+        self.optimizer = _optimizer(settings, getattr(original, "optimizer", None))
+        self._class_weights = _class_weights(settings.class_weight, working.head)
+        several = len(keras.tree.flatten(training.first.y)) > 1
+        if several and self._class_weights is not None:
+            raise ValueError("`class_weight` needs a model with one output, as it does in `fit`.")
+        own_weights = several and original.compiled and settings.loss is None
+        working.network.compile(
+            self.optimizer,
+            self.loss,
+            loss_weights=original.get_compile_config()["loss_weights"] if own_weights else None,
+            jit_compile=working.jit_compile,
+        )
+
+    def run(self) -> None:
+        """Fine-tunes whatever weights the working model holds."""
+        reestimator = self._reestimator
+        self._reset()
+        reestimator.run(self._batches())
+
+    @functools.cached_property
+    def _reestimator(self) -> Reestimator:
+        weights = self._working.weights()
+
+        def restore() -> None:
+            self._working.load(weights)
+            self._reset()
+
+        return Reestimator(self._working.norms, self._step, self._training.first, restore)
+
+    @functools.cached_property
+    def _fresh_state(self) -> list[tuple[keras.Variable, Any]]:
+        network = self._working.network
+        network.optimizer.build(network.trainable_variables)
+        # Zeroing everything would lose the rate and the loss scale. Most slots are one number.
+        state = [(variable, _compact(variable.numpy())) for variable in network.optimizer.variables]
+        weights = {id(weight) for weight in network.weights}
+        seeds = [variable for variable in network.variables if id(variable) not in weights]
+        rng = np.random.default_rng(self._seed)
+        return state + [(seed, np.array([rng.integers(2**31), 0])) for seed in seeds]
+
+    def _reset(self) -> None:
+        for variable, value in self._fresh_state:
+            variable.assign(np.full(variable.shape, value, variable.dtype))
+
+    def _batches(self) -> Iterator[Batch]:
+        for epoch in range(self._settings.epochs):
+            batches = self._training.source.epoch(self._seed + epoch)
+            yield from itertools.islice(batches, self._settings.steps_per_epoch)
+
+    def _step(self, batch: Batch) -> None:
+        weights, head = batch.weights, self._working.head
+        if self._class_weights is not None:
+            by_class = self._class_weights[
+                class_labels(head.output.pick(batch.y), head.num_classes)
+            ]
+            weights = by_class * (1 if weights is None else head.output.pick(weights).reshape(-1))
+        self._working.network.train_on_batch(batch.x, batch.y, weights)
+
+
+def _compact(value: np.ndarray) -> Any:
+    value = np.asarray(value)
+    return value.flat[0] if (value == value.flat[0]).all() else value.copy()
+
+
+def _loss(settings: FineTuning, original: keras.Model, head: Head, batch: Batch) -> Any:
+    if settings.loss is not None:
+        return settings.loss
+    if getattr(original, "loss", None) is not None:
+        return original.loss
+    if head.units == 1:
+        return keras.losses.BinaryCrossentropy(from_logits=head.from_logits)
+    if head.output.pick(batch.y).shape[1:] == (head.units,):
+        return keras.losses.CategoricalCrossentropy(from_logits=head.from_logits)
+    return keras.losses.SparseCategoricalCrossentropy(from_logits=head.from_logits)
+
+
+def _optimizer(settings: FineTuning, own: keras.Optimizer | None) -> keras.Optimizer:
+    """Returns a new optimizer. A rate has a meaning only for the kind that it was chosen for."""
+    own = _unwrapped(own)
+    template = _unwrapped(keras.optimizers.get(settings.optimizer or own or "adam"))
+    config = template.get_config()
+    if not isinstance(settings.optimizer, keras.Optimizer):
+        rate = _final_rate(own if own and type(own) is type(template) else template)
+        config["learning_rate"] = _RATE_SHARE * rate
+    if settings.learning_rate is not None:
+        config["learning_rate"] = settings.learning_rate
+    # A trial scores the weights themselves, and never their moving average.
+    return type(template).from_config({**config, "use_ema": False})
+
+
+def _unwrapped(optimizer: Any) -> Any:
+    """Removes loss scaling, which `compile` adds again where the model needs it."""
+    return getattr(optimizer, "inner_optimizer", optimizer)
+
+
+def _final_rate(optimizer: keras.Optimizer) -> float:
+    rate = float(keras.ops.convert_to_numpy(optimizer.learning_rate))
+    schedule = getattr(optimizer, "_learning_rate", None)  # Keras shows only its present value.
+    if isinstance(schedule, keras.optimizers.schedules.LearningRateSchedule):
+        steps = np.linspace(0, int(keras.ops.convert_to_numpy(optimizer.iterations)), 20, dtype=int)
+        peak = max(float(schedule(keras.ops.convert_to_tensor(step))) for step in steps)
+        rate = max(rate, _RATE_FLOOR * peak)
+    return rate
+
+
+def _class_weights(class_weight: Mapping[int, float] | None, head: Head) -> np.ndarray | None:
+    if class_weight is None:
+        return None
+    if not set(class_weight) <= set(range(head.num_classes)):
+        raise ValueError(
+            f"`class_weight` must map classes from 0 to {head.num_classes - 1} to weights. "
+            f"Received the keys {list(class_weight)}."
+        )
+    return np.array([class_weight.get(c, 1) for c in range(head.num_classes)], "float32")

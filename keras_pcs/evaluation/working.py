@@ -1,0 +1,138 @@
+"""The one copy of the user's model on which every candidate is run."""
+
+import functools
+import itertools
+import math
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_pcs.calibration.folding import fold
+from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.calibration.scaling import Calibration
+from keras_pcs.data.batches import map_arrays
+from keras_pcs.data.reading import TrainingData
+from keras_pcs.evaluation.batch_norm import Reestimator, adaptable_layers, batch_statistics
+from keras_pcs.evaluation.samples import Samples
+from keras_pcs.models.copying import copy_model
+from keras_pcs.models.head import Head, read_head
+from keras_pcs.models.weights import Weights, all_layers, read_weights, write_weights
+
+_PROBE_SIZE = 4
+_REFRESH_SAMPLES = 2048
+
+
+class WorkingModel:
+    """A copy whose weights are swapped, so that each of its steps is compiled only once.
+
+    Args:
+        model: The user's model, which is never changed.
+        inputs: A batch of inputs.
+        output: The output to calibrate, where there are several.
+        from_logits: The user's word on whether it holds logits.
+        constants: The weights that training never changed. They stay frozen.
+    """
+
+    def __init__(
+        self,
+        model: keras.Model,
+        inputs: Any,
+        *,
+        output: str | int | None = None,
+        from_logits: bool | None = None,
+        constants: set[int] | None = None,
+    ) -> None:
+        self.original = model
+        self._sample = map_arrays(lambda array: array[:_PROBE_SIZE], inputs)
+        self.network = copy_model(model, self._sample)
+        self.head = read_head(
+            self.network,
+            self._sample,
+            loss=getattr(model, "loss", None),
+            output=output,
+            from_logits=from_logits,
+        )
+        self.norms = adaptable_layers(self.network, constants or set())
+        _freeze(self.network, constants or set())
+        self.jit_compile = model.jit_compile if model.compiled else "auto"
+        self._plain = self._view([])
+        self._batchwise = self._view(self.norms) if self.norms else self._plain
+        self._refresher: Reestimator | None = None
+
+    def load(self, weights: Weights) -> None:
+        """Assigns some or all of the weights."""
+        write_weights(self.network, weights)
+
+    def weights(self) -> Weights:
+        """Returns a copy of all the weights."""
+        return read_weights(self.network)
+
+    def predict(self, samples: Samples, *, batchwise: bool = False) -> Predictions:
+        """Runs the network on the samples.
+
+        Args:
+            samples: What to predict.
+            batchwise: Whether batch norm uses each batch's own statistics, which spares
+                re-estimating them. It spoils the stored ones.
+        """
+        view = self._batchwise if batchwise else self._plain
+        logits = np.empty((len(samples), self.head.num_classes))
+        for positions, batch in samples.table.full_batches():
+            logits[positions] = self.head.logits(view.predict_on_batch(batch.x))[: len(positions)]
+        return samples.predictions(logits)
+
+    def refresh(self, training: TrainingData, seed: int) -> None:
+        """Re-estimates batch-norm statistics on training samples, and changes nothing else."""
+        if not self.norms:
+            return
+        if self._refresher is None:
+            self._refresher = Reestimator(
+                self.norms,
+                lambda batch: self._batchwise.predict_on_batch(batch.x),
+                training.first,
+                functools.partial(self.load, self.weights()),
+            )
+        steps = math.ceil(_REFRESH_SAMPLES / training.batch_size)
+        self._refresher.run(itertools.islice(training.source.epoch(seed), steps))
+
+    def export(self, weights: Weights, calibration: Calibration) -> keras.Model:
+        """Returns a new, stock model with these weights and the calibration inside it."""
+        model = copy_model(self.original, self._sample)
+        write_weights(model, weights)
+        return fold(model, self.head, calibration, self._sample)
+
+    def _view(self, batchwise: list[keras.Layer]) -> keras.Model:
+        view = _View(self.network, functools.partial(run_bypassed, self.head, batchwise))
+        view.compile(optimizer=None, jit_compile=self.jit_compile)
+        return view
+
+
+def run_bypassed(
+    head: Head, batchwise: list[keras.Layer], network: keras.Model, inputs: Any
+) -> Any:
+    """Runs `network` for inference, up to its logits, with `batchwise` on batch statistics."""
+    with head.bypassed(network), batch_statistics(batchwise):
+        return network(inputs, training=False)
+
+
+class _View(keras.Model):
+    """Another way to run a network, with a compiled step of its own."""
+
+    def __init__(self, network: keras.Model, run: Any) -> None:
+        super().__init__(name="view", dtype="float32", autocast=False)
+        self.network = network
+        self._run = run
+        self.built = True
+
+    def call(self, inputs: Any) -> Any:
+        return self._run(self.network, inputs)
+
+
+def _freeze(network: keras.Model, constants: set[int]) -> None:
+    """Freezes what training never changed, even if the user has since unfrozen it."""
+    weights = network.weights
+    changed = {id(weight) for index, weight in enumerate(weights) if index not in constants}
+    for layer in all_layers(network):
+        if layer.weights and not any(id(weight) in changed for weight in layer.weights):
+            layer.trainable = False

@@ -1,0 +1,1 @@
+"""The stages of a search, its objectives, its journal and its result."""

@@ -1,0 +1,41 @@
+"""Keeping the samples that judge the winner apart from those that choose it."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from keras_pcs.data.identity import check_overlap
+from keras_pcs.data.reading import HeldOutData, open_held_out
+from keras_pcs.evaluation.samples import Samples
+from keras_pcs.models.head import Head
+
+_USUAL_FRACTION = 0.2
+_FEWEST_TO_SPLIT = 100
+
+
+def split_holdout(
+    validation: HeldOutData,
+    holdout: Any,
+    head: Head,
+    training_inputs: np.ndarray,
+    seed: int,
+) -> tuple[Samples, Samples | None, float | None]:
+    """Returns the samples that rank candidates, the holdout, and the fraction split off for it."""
+    samples = Samples.read(validation.table, head, "validation_data")
+    if isinstance(holdout, str) and holdout == "auto":
+        holdout = _USUAL_FRACTION if len(samples) >= _FEWEST_TO_SPLIT else None
+    if holdout is None:
+        return samples, None, None
+    if not isinstance(holdout, numbers.Real | str):
+        named = open_held_out(holdout, "holdout", validation.table.batch_size)
+        check_overlap(named.inputs, training_inputs, "holdout", "train_data")
+        check_overlap(named.inputs, validation.inputs, "holdout", "validation_data")
+        return samples, Samples.read(named.table, head, "holdout"), None
+    if isinstance(holdout, str) or not 1 <= float(holdout) * len(samples) <= len(samples) - 1:
+        raise ValueError(
+            '`holdout` must be "auto", None, data, or a fraction that leaves some of the '
+            f"{len(samples)} validation samples on each side. Received: {holdout!r}."
+        )
+    mask = samples.stratified(float(holdout), seed)
+    return samples.take(~mask), samples.take(mask), float(holdout)

@@ -1,0 +1,86 @@
+"""What makes two calls the same search, so that one may resume the other's journal."""
+
+import dataclasses
+import json
+from typing import Any
+
+import keras
+import numpy as np
+import scipy.special
+
+from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.data.reading import TrainingData
+from keras_pcs.evaluation.evaluator import Evaluator
+from keras_pcs.evaluation.fine_tuning import FineTuner, FineTuning
+from keras_pcs.models.head import Head
+from keras_pcs.models.weights import all_layers
+from keras_pcs.predecessors.manifest import fingerprint
+from keras_pcs.search.objectives import Objective
+
+_PROBE_SIZE = 32
+
+
+def describe_network(evaluator: Evaluator) -> dict[str, Any]:
+    """Describes the store and the model, without the names that change when it is rebuilt."""
+    network, entries = evaluator.working.network, evaluator.reader.manifest.entries
+    layers = [
+        [type(layer).__name__, layer.compute_dtype, getattr(layer, "rate", None), layer.trainable]
+        for layer in all_layers(network)
+    ]
+    head = evaluator.working.head
+    return {
+        "store": fingerprint([entry.epoch, entry.checksums, entry.logs] for entry in entries),
+        "blocks": fingerprint(evaluator.blocks.items()),
+        "layers": fingerprint([_plain(layers), [weight.trainable for weight in network.weights]]),
+        "head": [head.output.position, head.from_logits],
+    }
+
+
+def describe_fine_tuning(settings: FineTuning, tuner: FineTuner) -> dict[str, Any]:
+    """Describes the fine-tuning, all but its loss."""
+    optimizer = {**tuner.optimizer.get_config(), "name": type(tuner.optimizer).__name__}
+    weights = sorted((settings.class_weight or {}).items())
+    return _plain(
+        {
+            "optimizer": optimizer,
+            "epochs": settings.epochs,
+            "steps_per_epoch": settings.steps_per_epoch,
+            "class_weight": [[int(label), float(weight)] for label, weight in weights],
+        }
+    )
+
+
+def describe_strategy(strategy: Any) -> list[Any]:
+    """Describes a strategy's settings."""
+    return _plain([type(strategy).__name__, dataclasses.asdict(strategy)])
+
+
+def probe_objective(objective: Objective, evaluator: Evaluator) -> list[float]:
+    """Returns the objective's value on fixed predictions, which tells it from any other."""
+    samples, rng = evaluator.samples, np.random.default_rng(0)
+    shape = (len(samples), evaluator.working.head.num_classes)
+    logits = rng.normal(size=shape)
+    logits[np.arange(len(samples)), samples.labels] += 1
+    raw: Predictions = samples.predictions(logits)
+    return [objective(raw, samples.predictions(logits / 2))]
+
+
+def probe_loss(loss: Any, head: Head, training: TrainingData) -> list[float]:
+    """Returns the loss's value on fixed predictions."""
+    like = head.output.pick(training.first.y)
+    labels = np.arange(_PROBE_SIZE) % head.num_classes
+    one_hot = head.units > 1 and like.shape[1:] == (head.units,)
+    y_true = np.eye(head.units)[labels] if one_hot else labels[:, None]
+    y_pred = np.random.default_rng(0).normal(size=(_PROBE_SIZE, head.units))
+    if not head.from_logits:
+        y_pred = (
+            scipy.special.expit(y_pred) if head.units == 1 else scipy.special.softmax(y_pred, 1)
+        )
+    tensors = [keras.ops.convert_to_tensor(array, "float32") for array in (y_true, y_pred)]
+    value = keras.losses.get(head.output.pick(loss))(*tensors)
+    return [float(np.mean(keras.ops.convert_to_numpy(value)))]
+
+
+def _plain(value: Any) -> Any:
+    """Returns `value` as it comes back from JSON."""
+    return json.loads(json.dumps(value, default=str, sort_keys=True))

@@ -1,0 +1,132 @@
+"""Every candidate's record, written as it ends, and the weights of the best."""
+
+import itertools
+import json
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import safetensors.numpy
+
+from keras_pcs.models.weights import Weights
+from keras_pcs.predecessors.files import FolderLock, replacing
+from keras_pcs.predecessors.manifest import fingerprint
+from keras_pcs.predecessors.tensors import write_tensors
+from keras_pcs.search.trial import Kind, Record
+
+FORMAT_VERSION = 1
+
+
+class Journal:
+    """The folder of one search, locked while it is open. `docs/formats.md` describes it.
+
+    Args:
+        root: The folder that holds each search's own.
+        settings: Everything that decides a candidate's record, as JSON.
+        probes: What the user's functions return for fixed arguments, since code cannot be
+            compared. They need only be close, as they may come from other hardware.
+    """
+
+    def __init__(self, root: Path, settings: dict[str, Any], probes: Sequence[float]) -> None:
+        key = fingerprint(sorted(settings.items()))
+        for number in itertools.count(1):
+            self.folder = root / f"{key}-{number}"
+            header = self.folder / "settings.json"
+            if not header.exists() or _agrees(header, probes):
+                break
+        try:
+            self._lock = FolderLock(self.folder)
+        except OSError as error:
+            raise OSError(
+                f"Cannot write the search's journal in {str(root)!r}: {error}. Pass a writable "
+                "`journal_directory`."
+            ) from error
+        try:
+            if not header.exists():
+                fields = {"format_version": FORMAT_VERSION, "settings": settings, "probes": probes}
+                with replacing(header) as path:
+                    path.write_text(json.dumps(fields, indent=1), encoding="utf-8")
+            self._lines = self.folder / "records.jsonl"
+            self.records = self._read()
+        except BaseException:
+            self._lock.release()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._lock.release()
+
+    @property
+    def best(self) -> Record | None:
+        """The best candidate that was scored in full. The first of equals wins."""
+        full = [r for r in self.records if not r.trial.screened and not r.trial.failed]
+        return min(full, key=lambda record: record.trial.score, default=None)
+
+    def of_kind(self, *kinds: Kind) -> list[Record]:
+        """Returns the records of some kinds of candidate."""
+        return [record for record in self.records if record.kind in kinds]
+
+    def append(self, record: Record, weights: Callable[[], Weights]) -> None:
+        """Adds a record. Its weights are fetched and kept only if it is the best so far."""
+        best = self.best
+        lowest = np.inf if best is None else best.trial.score
+        improves = not record.trial.screened and record.trial.score < lowest
+        path = self._weights_path(len(self.records))
+        if improves:
+            write_tensors(path, {str(index): value for index, value in weights().items()})
+        with self._lines.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(record.to_json()) + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        self.records.append(record)
+        if improves:
+            for other in set(self.folder.glob("best-*")) - {path}:
+                other.unlink()
+
+    def best_weights(self) -> Weights:
+        """Reads the weights of `best`."""
+        best = self.best
+        path = self._weights_path(
+            next(i for i, record in enumerate(self.records) if record is best)
+        )
+        try:
+            return {int(name): value for name, value in safetensors.numpy.load_file(path).items()}
+        except (OSError, safetensors.SafetensorError) as error:
+            raise _damaged(path, error) from None
+
+    def _weights_path(self, line: int) -> Path:
+        return self.folder / f"best-{line}.safetensors"
+
+    def _read(self) -> list[Record]:
+        self._lines.touch()
+        complete, newline, _ = self._lines.read_bytes().rpartition(b"\n")
+        os.truncate(self._lines, len(complete + newline))  # A crash may have left half a line.
+        try:
+            return [Record.from_json(json.loads(line)) for line in complete.splitlines()]
+        except (KeyError, TypeError, ValueError) as error:
+            raise _damaged(self._lines, error) from None
+
+
+def _agrees(header: Path, probes: Sequence[float]) -> bool:
+    try:
+        fields = json.loads(header.read_bytes())
+        version, stored = fields["format_version"], fields["probes"]
+    except (KeyError, TypeError, ValueError) as error:
+        raise _damaged(header, error) from None
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{str(header)!r} has format version {version}, and this keras-pcs reads up to "
+            f"version {FORMAT_VERSION}. Upgrade keras-pcs."
+        )
+    return np.allclose(stored, probes, rtol=1e-4, atol=1e-6, equal_nan=True)
+
+
+def _damaged(path: Path, error: Exception) -> ValueError:
+    return ValueError(
+        f"{str(path)!r} is missing or damaged ({error}). Delete the folder that it is in, and the "
+        "search starts again. The predecessors are not affected."
+    )

@@ -1,0 +1,92 @@
+"""What a search minimises.
+
+Besides these, any function `(y_true, probabilities, sample_weight) -> float` will do. It is given
+class indices, calibrated probabilities with a column for each class, and a weight for each sample.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from keras_pcs.calibration import scores
+from keras_pcs.calibration.predictions import Predictions
+
+__all__ = ["NLL", "ErrorPlusECE"]
+
+
+@dataclasses.dataclass(frozen=True)
+class NLL:
+    """Negative log-likelihood, the default. It is a proper score: only the truth minimises it.
+
+    Args:
+        calibrated: Whether to score predictions after calibration, as they will be used.
+    """
+
+    calibrated: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class ErrorPlusECE:
+    """The paper's objective, `error + weight * ECE`, before calibration.
+
+    It is no proper score. With 1% positives, always saying 1% beats the best possible model.
+
+    Args:
+        weight: The paper's λ.
+    """
+
+    weight: float = 25.0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.weight < math.inf:
+            raise ValueError(f"`weight` must be zero or more. Received: {self.weight!r}.")
+
+
+ObjectiveSpec = NLL | ErrorPlusECE | Callable[[np.ndarray, np.ndarray, np.ndarray], float] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Objective:
+    """Any objective, as a weighted sum of terms that a strategy can learn apart.
+
+    Attributes:
+        name: For the report.
+        terms: Computes them from the predictions before and after calibration.
+        term_weights: One for each term.
+        calibrated: Whether it looks at the predictions after calibration.
+    """
+
+    name: str
+    terms: Callable[[Predictions, Predictions], tuple[float, ...]]
+    term_weights: tuple[float, ...] = (1.0,)
+    calibrated: bool = True
+
+    def __call__(self, raw: Predictions, calibrated: Predictions) -> float:
+        return float(np.dot(self.terms(raw, calibrated), self.term_weights))
+
+
+def read_objective(spec: ObjectiveSpec) -> Objective:
+    """Reads the user's `objective` argument."""
+    if spec is None or spec == NLL():
+        return Objective("NLL", lambda raw, calibrated: (scores.nll(calibrated),))
+    if isinstance(spec, NLL):
+        return Objective(
+            "uncalibrated NLL", lambda raw, calibrated: (scores.nll(raw),), calibrated=False
+        )
+    if isinstance(spec, ErrorPlusECE):
+        return Objective(
+            f"error + {spec.weight:g} ECE",
+            lambda raw, calibrated: (scores.error(raw), scores.ece(raw)),
+            (1.0, float(spec.weight)),
+            calibrated=False,
+        )
+    if isinstance(spec, type) or not callable(spec):
+        raise TypeError(
+            "`objective` must be `objectives.NLL()`, `objectives.ErrorPlusECE()` or a function "
+            f"`(y_true, probabilities, sample_weight) -> float`. Received: {spec!r}."
+        )
+    return Objective(
+        "objective", lambda raw, p: (float(spec(p.labels, p.probabilities, p.weights)),)
+    )

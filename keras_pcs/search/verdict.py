@@ -1,0 +1,105 @@
+"""The last stage: the winner against the user's own model, on samples that did not choose it."""
+
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+
+from keras_pcs.calibration.scaling import rescale
+from keras_pcs.evaluation.evaluator import Evaluator
+from keras_pcs.evaluation.samples import Samples
+from keras_pcs.models.weights import Weights
+from keras_pcs.report.comparison import Comparison, Row, compare_rows
+from keras_pcs.search.baselines import BASELINES, load_baseline
+from keras_pcs.search.journal import Journal
+from keras_pcs.search.objectives import Objective
+from keras_pcs.search.trial import Kind, Record
+
+
+class Verdict:
+    """Decides what the user gets, and compares it with the baselines on any samples.
+
+    Attributes:
+        chosen: The candidate that the user gets.
+        comparison: On the holdout, or without one on the samples that ranked the candidates.
+    """
+
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        objective: Objective,
+        journal: Journal,
+        before: Weights,
+        holdout: Samples | None,
+        notes: Sequence[str],
+    ) -> None:
+        self._evaluator, self._objective, self._before = evaluator, objective, before
+        own, winner = journal.of_kind(Kind.BEFORE)[0], journal.best
+        if winner is None or own.trial.failed:
+            raise ValueError(
+                "The model as passed in has no finite score on `validation_data`. Check the inputs "
+                "for NaN, and the objective if it is your own."
+            )
+        self._winner, self._winner_weights = winner, journal.best_weights()
+        best = [min(journal.of_kind(kind), key=lambda r: r.trial.score) for kind in BASELINES]
+        self._contenders = [record for record in best if not record.trial.failed]
+        if winner.kind not in BASELINES:
+            self._contenders.append(winner)
+
+        rows = self._predict(evaluator.samples if holdout is None else holdout)
+        scores = [objective(row.raw, row.calibrated) for row in rows]
+        self.chosen = winner
+        if holdout is not None and winner is not own and not scores[self._row(winner)] < scores[0]:
+            self.chosen = own
+            name = rows[self._row(winner)].name
+            notes = [*notes, f"The winner ({name}) lost on the holdout, so you get your own model."]
+        data_name = "the validation data" if holdout is None else "the holdout"
+        self.comparison = self._tabulate(rows, data_name, holdout is not None, notes)
+
+    def export(self) -> keras.Model:
+        """Returns the chosen candidate as a calibrated, stock model."""
+        weights = self._winner_weights if self.chosen is self._winner else self._before
+        return self._evaluator.working.export(weights, self.chosen.calibration)
+
+    def compare(self, samples: Samples, *, independent: bool) -> Comparison:
+        """Sets the result beside the baselines on other samples. The choice stands."""
+        return self._tabulate(self._predict(samples), "these data", independent, [])
+
+    def _row(self, record: Record) -> int:
+        return next(index for index, other in enumerate(self._contenders) if other is record)
+
+    def _predict(self, samples: Samples) -> list[Row]:
+        rows = []
+        for record in self._contenders:
+            if record is self._winner:
+                self._evaluator.load_weights(self._winner_weights)
+            else:
+                load_baseline(self._evaluator, record.kind, record.trial.combination, self._before)
+            raw = self._evaluator.working.predict(samples)
+            name = "best trial" if record.kind in (Kind.TRIAL, Kind.FINALIST) else str(record.kind)
+            if not np.isfinite(raw.logits).all():
+                raise ValueError(f"NaN or infinity in the predictions ({name}). Check the inputs.")
+            rows.append(Row(name, raw, rescale(raw, record.calibration)))
+        return rows
+
+    def _tabulate(
+        self, rows: list[Row], data_name: str, independent: bool, notes: Sequence[str]
+    ) -> Comparison:
+        free = self._contenders[0].calibration
+        if free.bias is not None:
+            calibration_name = "temperature and bias scaling"
+        else:
+            calibration_name = (
+                "the model as it was" if free.temperature == 1 else "temperature scaling"
+            )
+        return compare_rows(
+            rows,
+            result=self._row(self.chosen),
+            objective_name=self._objective.name,
+            objective=self._objective,
+            data_name=data_name,
+            independent=independent,
+            calibration_name=calibration_name,
+            notes=notes,
+            seed=self._evaluator.seed,
+        )
