@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -91,6 +92,8 @@ class Descent(keras.Model):
             self.optimizer.learning_rate = rate
             filler = (0, table.batch_size - len(positions))
             labels = np.pad(samples.labels[positions], filler).astype("int32")
-            self.train_on_batch(
-                batch.x, labels, np.pad(weights[positions], filler).astype("float32")
-            )
+            counted = np.pad(weights[positions], filler).astype("float32")
+            with warnings.catch_warnings():
+                # Weights that serve only another output have no gradient, and rightly stay.
+                warnings.filterwarnings("ignore", "Gradients do not exist")
+                self.train_on_batch(batch.x, labels, counted)

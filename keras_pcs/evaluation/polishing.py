@@ -9,7 +9,7 @@ from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
 
 _PASSES = 2
-_FEWEST_STEPS, _MOST_STEPS = 8, 200
+_MOST_STEPS = 200
 _WARMUP_STEPS = 4  # Adam's first steps move every weight by the whole rate.
 
 
@@ -24,6 +24,7 @@ class Polisher(Descent):
     def polish(self, samples: Samples, rate: float, method: str | None, seed: int) -> None:
         """Trains whatever is loaded on `samples`, at a rate that falls from `rate` to zero."""
         batches = math.ceil(len(samples) / samples.table.batch_size)
-        steps = np.arange(np.clip(_PASSES * batches, _FEWEST_STEPS, _MOST_STEPS))
+        steps = np.arange(min(_PASSES * batches, _MOST_STEPS))
+        rate *= math.sqrt(samples.table.batch_size / 128)  # Smaller batches are noisier.
         rates = rate * np.minimum((steps + 1) / _WARMUP_STEPS, 1) * (1 - steps / len(steps))
         self._descend(samples, rates, method, seed)

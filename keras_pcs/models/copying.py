@@ -1,12 +1,19 @@
 """An uncompiled copy of a model that shares no state with it."""
 
 import inspect
+import re
 import tempfile
 from typing import Any
 
 import keras
 
 from keras_pcs.models.weights import all_layers, read_weights, write_weights
+
+# The attributes that `compile` and `fit` give a model.
+_TRAINING_STATE = re.compile(
+    r"optimizer|history|loss|(train|test|predict)_function|_torch_params"
+    r"|_(compile_|jax_|eval_|loss_tracker|initial_|self_|checkpoint).*"
+)
 
 
 def copy_model(model: keras.Model, sample: Any = None) -> keras.Model:
@@ -62,8 +69,63 @@ def as_tensors(inputs: Any) -> Any:
 def _rebuild(layer: keras.Layer, copies: dict[int, keras.Layer]) -> keras.Layer:
     """Rebuilds a layer once, however many models use it."""
     if id(layer) not in copies:
-        copies[id(layer)] = _rebuild_graph(layer, copies) or _rebuild_from_config(layer)
+        copy = _rebuild_graph(layer, copies)
+        if copy is None and _has_no_config(layer):
+            copy = _rebuild_attributes(layer, copies)
+        copies[id(layer)] = _rebuild_from_config(layer) if copy is None else copy
     return copies[id(layer)]
+
+
+def _has_no_config(layer: keras.Layer) -> bool:
+    """Keras's automatic config of a model holds its constructor's defaults, not its arguments."""
+    return (
+        isinstance(layer, keras.Model)
+        and not isinstance(layer, keras.Function)
+        and type(layer).get_config is keras.Model.get_config
+    )
+
+
+def _rebuild_attributes(model: keras.Model, copies: dict[int, Any]) -> keras.Model:
+    """Rebuilds a subclassed model without its constructor, one attribute at a time."""
+    copy = type(model).__new__(type(model))
+    keras.Model.__init__(copy, name=model.name, dtype=model.dtype_policy)
+    inner = {id(weight) for layer in model.layers for weight in layer.weights}
+    for weight in model.weights:
+        if id(weight) not in inner:
+            copies[id(weight)] = copy.add_weight(
+                shape=weight.shape,
+                dtype=weight.dtype,
+                initializer="zeros",
+                trainable=weight.trainable,
+                regularizer=weight.regularizer,
+                constraint=weight.constraint,
+                name=weight.name,
+            )
+
+    def rebuilt(value: Any) -> Any:
+        if isinstance(value, keras.Layer):
+            return _rebuild(value, copies)
+        if isinstance(value, keras.Metric | keras.random.SeedGenerator):
+            return copies.setdefault(id(value), type(value).from_config(value.get_config()))
+        if inspect.ismethod(value) and value.__self__ is model:
+            return getattr(copy, value.__name__)
+        if isinstance(value, dict):
+            return {key: rebuilt(item) for key, item in value.items()}
+        if isinstance(value, list | tuple) and not hasattr(value, "_fields"):
+            return (list if isinstance(value, list) else tuple)(map(rebuilt, value))
+        return copies.get(id(value), value)
+
+    # Under PyTorch, sublayers are kept apart from the other attributes.
+    attributes = {**vars(model), **getattr(model, "_modules", {})}
+    for name, value in attributes.items():
+        if name not in vars(copy) and not _TRAINING_STATE.fullmatch(name):
+            setattr(copy, name, rebuilt(value))
+    for source, target in zip(model.layers, copy.layers, strict=True):
+        if source.built and not target.built:
+            target.build_from_config(source.get_build_config())
+    # Its own `build` must not run again, but `model.save` records the shapes that it ran with.
+    copy.built, copy._build_shapes_dict = model.built, model._build_shapes_dict
+    return copy
 
 
 def _rebuild_graph(model: keras.Layer, copies: dict[int, keras.Layer]) -> keras.Model | None:

@@ -6,11 +6,16 @@ weights are the mean of the two blends. Every sample thus serves both purposes, 
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+import scipy.stats
 
+from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.calibration.scaling import rescale
 from keras_pcs.evaluation.evaluator import Evaluator
 from keras_pcs.evaluation.mixing import Mixer
 from keras_pcs.evaluation.polishing import Polisher
@@ -25,7 +30,15 @@ _FEWEST_SAMPLES = 64
 _ELITE = 0.2  # The share of the trials that decide where the blend starts.
 # Polishing rates, as shares of how far the weights spread in training. That makes them fit a
 # network that was fine-tuned gently as well as one that was trained from nothing.
-_POLISH_RATES = (0.01, 0.03, 0.1)
+_POLISH_RATES = (0.03, 0.1, 0.3)
+_STANDARD_ERRORS = 2
+_PARTS = 10  # Into which the samples are cut to estimate a standard error.
+
+
+class _Outcome(NamedTuple):
+    record: Record
+    raw: Predictions
+    weights: Weights
 
 
 @dataclasses.dataclass
@@ -76,21 +89,16 @@ class Blend:
             shares.append(mixer.learn(samples, start, self._method, evaluator.seed))
 
         evaluator.load({})
-        record, weights = self._cross_fit(mix)
-        polisher = Polisher(evaluator.working) if self.polish else None
-        for rate in _POLISH_RATES if polisher else ():
+        outcome = self._cross_fit(mix)
+        if self.polish:
+            outcome = self._polished(outcome, mixer, shares, spread)
+        record, raw, weights = outcome
 
-            def polish(half: int, samples: Samples, rate: float = rate) -> None:
-                assert polisher is not None
-                evaluator.load({})
-                mixer.load(shares[half])
-                polisher.polish(samples, rate * spread, self._method, evaluator.seed)
-
-            polished = self._cross_fit(polish)
-            if not polished[0].trial.score < record.trial.score:
-                break
-            record, weights = polished
-
+        if rival := journal.best:
+            evaluator.load_weights(journal.best_weights())
+            allowance = self._allowance(record, raw, rival, evaluator.predict())
+            record = dataclasses.replace(record, allowance=allowance)
+        evaluator.load({})
         evaluator.working.load(weights)
         evaluator.refresh()
         combination: Combination = {
@@ -104,7 +112,30 @@ class Blend:
         trial = dataclasses.replace(record.trial, combination=combination)
         journal.append(dataclasses.replace(record, trial=trial), evaluator.working.weights)
 
-    def _cross_fit(self, fit: Callable[[int, Samples], None]) -> tuple[Record, Weights]:
+    def _polished(
+        self, best: _Outcome, mixer: Mixer, shares: list[np.ndarray], spread: float
+    ) -> _Outcome:
+        """Polishes each half's blend at rising rates, for as long as that helps."""
+        polisher = Polisher(self.evaluator.working)
+
+        def polish(rate: float, half: int, samples: Samples) -> None:
+            self.evaluator.load({})
+            mixer.load(shares[half])
+            polisher.polish(samples, rate * spread, self._method, self.evaluator.seed)
+
+        for rate in _POLISH_RATES:
+            new = self._cross_fit(functools.partial(polish, rate))
+            # Much of what one half's polish loses is noise that the mean of the two cancels.
+            gentlest = rate == _POLISH_RATES[0]
+            allowance = (
+                self._allowance(new.record, new.raw, best.record, best.raw) if gentlest else 0
+            )
+            if not new.record.trial.score - allowance < best.record.trial.score:
+                break
+            best = new
+        return best
+
+    def _cross_fit(self, fit: Callable[[int, Samples], None]) -> _Outcome:
         """Calls `fit` on each half. Returns the score on the other halves, and the mean weights."""
         working, samples = self.evaluator.working, self.evaluator.samples
         first = samples.stratified(0.5, self.evaluator.seed)
@@ -116,7 +147,32 @@ class Blend:
             logits[~mask] = working.predict(samples.take(~mask)).logits
             weights = working.weights()
             mean = {index: mean.get(index, 0) + weights[index] / 2 for index in self._block_of}
-        return self.scorer(Kind.BLEND, {}, samples.predictions(logits)), mean
+        raw = samples.predictions(logits)
+        return _Outcome(self.scorer(Kind.BLEND, {}, raw), raw, mean)
+
+    def _allowance(
+        self, own: Record, own_raw: Predictions, rival: Record, rival_raw: Predictions
+    ) -> float:
+        """Returns by how much a rival must score better before it is clearly better.
+
+        A cross-fitted score is too high, as it is that of blends which each saw half the samples.
+        The best of many other scores is too low. So a near tie goes to the blend.
+        """
+        if own.trial.failed or rival.trial.failed:
+            return 0.0
+
+        def scores(record: Record, raw: Predictions) -> np.ndarray:
+            counted = np.flatnonzero(raw.weights)
+            parts = [raw.take(counted[start::_PARTS]) for start in range(min(_PARTS, len(counted)))]
+            return np.array(
+                [self.scorer.objective(p, rescale(p, record.calibration)) for p in parts]
+            )
+
+        try:
+            error = scipy.stats.sem(scores(own, own_raw) - scores(rival, rival_raw))
+        except ValueError:  # The user's objective may need classes that a part lacks.
+            return 0.0
+        return _STANDARD_ERRORS * float(np.nan_to_num(error))
 
     def _read_groups(self) -> tuple[list[list[float]], Weights, float]:
         """Averages neighbouring epochs into as many groups as fit the cache.

@@ -63,8 +63,8 @@ class Journal:
     @property
     def best(self) -> Record | None:
         """The best candidate that was scored in full. The first of equals wins."""
-        full = [r for r in self.records if not r.trial.screened and not r.trial.failed]
-        return min(full, key=lambda record: record.trial.score, default=None)
+        ranked = [record for record in self.records if np.isfinite(record.standing)]
+        return min(ranked, key=lambda record: record.standing, default=None)
 
     def of_kind(self, *kinds: Kind) -> list[Record]:
         """Returns the records of some kinds of candidate."""
@@ -73,8 +73,7 @@ class Journal:
     def append(self, record: Record, weights: Callable[[], Weights]) -> None:
         """Adds a record. Its weights are fetched and kept only if it is the best so far."""
         best = self.best
-        lowest = np.inf if best is None else best.trial.score
-        improves = not record.trial.screened and record.trial.score < lowest
+        improves = record.standing < (np.inf if best is None else best.standing)
         path = self._weights_path(len(self.records))
         if improves:
             write_tensors(path, {str(index): value for index, value in weights().items()})

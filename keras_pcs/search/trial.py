@@ -70,12 +70,19 @@ class Record:
         trial: Its figures.
         terms: The objective's terms, or None if it failed.
         calibration: What was fitted to its predictions.
+        allowance: What is taken off its score when it is ranked.
     """
 
     kind: Kind
     trial: Trial
     terms: tuple[float, ...] | None
     calibration: Calibration
+    allowance: float = 0.0
+
+    @property
+    def standing(self) -> float:
+        """What it is ranked by. A screened trial is not ranked."""
+        return math.inf if self.trial.screened else self.trial.score - self.allowance
 
     def to_json(self) -> dict[str, Any]:
         """Returns the journal's form. JSON keys are text, so shares become pairs."""
@@ -90,6 +97,7 @@ class Record:
             "terms": self.terms,
             "temperature": self.calibration.temperature,
             "bias": None if bias is None else bias.tolist(),
+            "allowance": self.allowance,
         }
 
     @classmethod
@@ -107,6 +115,7 @@ class Record:
             ),
             fields["terms"] and tuple(fields["terms"]),
             Calibration(fields["temperature"], fields["bias"]),
+            fields["allowance"],
         )
 
 

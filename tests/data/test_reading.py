@@ -1,0 +1,138 @@
+import tracemalloc
+
+import h5py
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+
+from keras_pcs.data.identity import check_overlap, hash_rows
+from keras_pcs.data.reading import open_held_out, open_training
+from tests import toys
+
+X, Y = toys.problem(50, 0)
+
+
+class Slices(keras.utils.PyDataset):
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        return X[16 * index :][:16], Y[16 * index :][:16]
+
+
+def loader(tmp_path):
+    torch = pytest.importorskip("torch")
+    samples = torch.utils.data.TensorDataset(torch.tensor(X), torch.tensor(Y))
+    return torch.utils.data.DataLoader(samples, 16, shuffle=True)
+
+
+def hdf5(tmp_path):
+    return h5py.File(tmp_path / "x.h5", "w").create_dataset("x", data=X), Y
+
+
+FORMS = {
+    "float64": lambda _: (X.astype("float64"), Y),
+    "lists": lambda _: [X.tolist(), Y.tolist()],
+    "pandas": lambda _: (pd.DataFrame(X, index=range(50, 0, -1)), pd.Series(Y)),
+    "tensors": lambda _: (tf.constant(X), tf.constant(Y)),
+    "hdf5": hdf5,
+    "tf.data": lambda _: tf.data.Dataset.from_tensor_slices((X, Y)).shuffle(50).batch(16),
+    "PyDataset": lambda _: Slices(),
+    "DataLoader": loader,
+}
+
+
+def contents(held_out):
+    return held_out.table.read(np.arange(len(held_out.table)))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_samples(form, tmp_path):
+    data = FORMS[form](tmp_path)
+    clean, other = open_held_out((X, Y), "data"), open_held_out(data, "data")
+    assert other.name == clean.name
+    np.testing.assert_array_equal(contents(other).x, contents(clean).x)
+    np.testing.assert_array_equal(contents(other).y, contents(clean).y)
+    assert open_training(data, None, None, None).identify()[1] == clean.name
+
+
+def test_several_inputs_and_weights_stay_with_their_samples():
+    columns = ({"row": np.arange(50), "text": np.arange(50).astype(str)}, Y, np.arange(50) / 2)
+    x, y, weights = contents(
+        open_held_out(tf.data.Dataset.from_tensor_slices(columns).batch(7), "data")
+    )
+    assert list(map(int, x["text"])) == x["row"].tolist() == (2 * weights).tolist()
+    np.testing.assert_array_equal(y, Y[x["row"]])
+
+
+def test_batches_of_different_lengths_are_never_mixed():
+    data = tf.data.Dataset.range(1, 4).map(lambda n: (tf.fill((5, n), n), tf.fill((5,), n)))
+    batches = [batch for _, batch in open_held_out(data, "data").table.full_batches()]
+    assert [(batch.x.shape[1], set(batch.y)) for batch in batches] == [(n, {n}) for n in (1, 2, 3)]
+
+
+def test_data_are_streamed(tmp_path):
+    class Large(keras.utils.PyDataset):
+        def __len__(self):
+            return 100
+
+        def __getitem__(self, index):
+            return np.full((10, 10_000), index, "float32"), np.zeros(10)
+
+    on_disk = np.memmap(tmp_path / "x", "float32", "w+", shape=(1000, 10_000)), np.zeros(1000)
+    tracemalloc.start()
+    for data in (Large(), on_disk):
+        open_training(data, 10, None, None).identify()
+        assert sum(len(b.y) for b in open_held_out(data, "data", 10).table.epoch(0)) == 1000
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < on_disk[0].nbytes / 5
+
+
+def test_augmented_data_keep_one_name():
+    data = tf.data.Dataset.from_tensor_slices((X, Y)).batch(16)
+    data = data.map(lambda x, y: (x + tf.random.normal(tf.shape(x)), y))
+    assert len({open_training(data, None, None, None).identify()[1] for _ in range(2)}) == 1
+
+
+@pytest.mark.parametrize(("steps", "size"), [(4, 16), (5, 10), (None, 32), (1000, 32)])
+def test_arrays_are_batched_as_in_training(steps, size):
+    assert open_training((X, Y), None, None, steps).batch_size == size
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (lambda: X, "needs labels"),
+        (lambda: (X, Y[:-1]), "unequal lengths"),
+        (lambda: (X[:0], Y[:0]), "no samples"),
+        (lambda: iter([(X, Y)]), "only once"),
+        (lambda: tf.data.Dataset.from_tensor_slices((X, Y)), "Batch it"),
+        (lambda: tf.data.Dataset.from_tensors((X, Y)).repeat(), "endless"),
+        (lambda: (tf.ragged.constant([[1], [1, 2]]), [0, 1]), "ragged"),
+    ],
+)
+def test_bad_data_are_refused(data, message):
+    with pytest.raises(ValueError, match=message):
+        open_held_out(data(), "validation_data")
+
+
+def test_steps_bound_an_endless_dataset():
+    data = tf.data.Dataset.from_tensor_slices((X, Y)).repeat().batch(8)
+    assert len(open_held_out(data, "data", steps=3).table) == 24
+
+
+@pytest.mark.parametrize("categories", [3, 8, 30])
+def test_natural_duplicates_are_no_overlap_but_a_leak_among_them_is(categories):
+    rows = hash_rows(np.random.default_rng(0).integers(categories, size=(2500, 4)))
+    check_overlap(rows[2000:], rows[:2000], "a", "b")
+    if categories > 3:  # With fewer, every possible row is in the training data anyway.
+        with pytest.raises(ValueError, match="500 of the 500"):
+            check_overlap(rows[2000:], rows, "a", "b")
+
+
+def test_a_small_leak_warns():
+    with pytest.warns(UserWarning, match="20 of the 1000"):
+        check_overlap(np.arange(1000), np.arange(980, 3000), "a", "b")

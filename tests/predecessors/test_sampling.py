@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from keras_pcs import PiecewiseLaplace
+from keras_pcs.predecessors.manifest import Entry
+from keras_pcs.predecessors.sampling import plan
+from keras_pcs.predecessors.schedule import Schedule
+
+EPOCHS = list(range(1, 351))
+WAYS = ["uniform", "random", "laplace", PiecewiseLaplace([3, 150, 250])]
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.integers(1, 350), st.integers(1, 60), st.sampled_from(WAYS), st.integers(0, 9))
+def test_a_plan_has_its_count_of_distinct_epochs_and_the_last(total, count, sampling, seed):
+    chosen = plan(EPOCHS[:total], count, sampling, seed)
+    assert chosen == sorted(set(chosen) & set(EPOCHS[:total]))
+    assert (len(chosen), chosen[-1]) == (min(total, count), total)
+
+
+def test_each_way_has_its_shape():
+    assert plan(EPOCHS, 50, "uniform", 0) == list(range(7, 351, 7))
+    assert plan(EPOCHS, 50, "full", 0) == EPOCHS
+    assert plan(EPOCHS, 50, "random", 0) != plan(EPOCHS, 50, "random", 1)
+    assert np.median(plan(EPOCHS, 50, "laplace", 0)) < 140
+    chosen = plan(EPOCHS, 50, PiecewiseLaplace([150, 250]), 0)
+    assert np.histogram(chosen, [0, 150.5, 250.5, 350])[0].tolist() == [21, 14, 15]
+    assert {drop + i for drop in (0, 150, 250) for i in range(1, 6)} <= set(chosen)
+
+
+def kept_after(schedule, last, loss=None):
+    entries = []
+    for epoch in range(1, last + 1):
+        logs = {"val_loss": loss(epoch)} if loss else {}
+        entries = schedule.keep([*entries, Entry(epoch, [], [], logs)])
+        assert len(entries) <= schedule.num_predecessors + 2
+    return [entry.epoch for entry in entries]
+
+
+@pytest.mark.parametrize("sampling", WAYS)
+def test_a_whole_run_ends_with_its_plan_and_its_best_epoch(sampling):
+    schedule = Schedule(0, 350, 10, 20, sampling, "auto", 0)
+    assert set(kept_after(schedule, 350, lambda e: abs(e - 33))) == {*schedule.planned, 33}
+
+
+@pytest.mark.parametrize("last", [12, 60, 300])
+def test_a_run_that_stops_early_leaves_well_spread_predecessors(last):
+    kept = kept_after(Schedule(0, 1000, 10, 20, "uniform", "auto", 0), last)
+    assert (len(kept), kept[-1]) == (min(last, 20), last)
+    assert np.diff([0, *kept]).max() <= max(1, 2 * last / 20)
+
+
+def test_a_number_of_batches_runs_on_across_epochs():
+    assert Schedule(0, 2, 10, 50, "uniform", 4, 0).planned == [0.4, 0.8, 1, 1.2, 1.6, 2]

@@ -1,0 +1,250 @@
+import json
+import subprocess
+import sys
+
+import keras
+import numpy as np
+import pytest
+
+import keras_pcs
+from keras_pcs import FineTuning, metrics, objectives, strategies
+from tests import toys
+
+PLAIN = {"blend": False, "holdout": None, "strategy": strategies.RandomSearch()}
+
+
+def test_the_result_loads_alone_and_is_what_its_trial_recorded(run, tmp_path):
+    state = [v.numpy().copy() for v in run.model.variables + run.model.optimizer.variables]
+    tuning = FineTuning(learning_rate=0.003)
+    result = run.search(tmp_path, fine_tune=tuning, **PLAIN).search(25, verbose=0)
+    best = min(result.trials, key=lambda trial: trial.score)
+    assert (result.combination, result.model.compiled) == (best.combination, False)
+    assert toys.same_weights(
+        state, [v.numpy() for v in run.model.variables + run.model.optimizer.variables]
+    )
+
+    x, y = run.validation
+    result.model.save(tmp_path / "model.keras")
+    np.save(tmp_path / "x.npy", x)
+    script = (
+        "import sys; sys.modules['keras_pcs'] = None; import keras, numpy as np;"
+        "np.save('p.npy', keras.saving.load_model('model.keras').predict_on_batch(np.load('x.npy')))"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    p = np.load(tmp_path / "p.npy")
+    assert np.mean(p.argmax(1) != y) == pytest.approx(best.calibrated.error)
+    assert metrics.expected_calibration_error(y, p) == pytest.approx(best.calibrated.ece, abs=1e-5)
+    assert metrics.negative_log_likelihood(y, p) == pytest.approx(best.score, abs=1e-5)
+
+
+def test_a_trial_does_not_depend_on_what_ran_before(run, tmp_path):
+    search, (a, b) = run.search(tmp_path), ({"second": 3, "head": 9}, {"second": 20})
+    first, other, again = map(search.evaluate, (a, b, a))
+    assert first == again != other
+    assert run.search(tmp_path).evaluate(a) == first
+    assert run.search(tmp_path, seed=1, holdout=None).evaluate(a) != run.search(
+        tmp_path, holdout=None
+    ).evaluate(a)
+
+
+@pytest.mark.skipif(keras.backend.backend() == "torch", reason="PyTorch does not trace")
+@pytest.mark.parametrize("fine_tune", [FineTuning(), None])
+def test_nothing_is_traced_after_the_first_trial(run, tmp_path, monkeypatch, fine_tune):
+    calls, at_each_score = [], []
+    call = keras.Layer.__call__  # Python runs it only while a step is traced.
+    monkeypatch.setattr(keras.Layer, "__call__", lambda *a, **k: calls.append(1) or call(*a, **k))
+
+    def objective(y, p, weights):
+        at_each_score.append(len(calls))
+        return metrics.brier_score(y, p)
+
+    strategy = strategies.GumbelSearch(warmup_trials=3)
+    options = {"objective": objective, "strategy": strategy, "fine_tune": fine_tune, "blend": False}
+    run.search(tmp_path, **options).search(8, verbose=0)
+    first_trial = 1 + len(records(tmp_path)) - 8  # After the journal's probe and the baselines.
+    assert at_each_score[first_trial] > 0
+    assert set(at_each_score[first_trial + 1 : first_trial + 9]) == {at_each_score[first_trial + 1]}
+
+
+def records(journals):
+    (path,) = journals.glob("*/records.jsonl")
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def test_ctrl_c_keeps_everything_and_the_same_call_resumes(run, tmp_path, monkeypatch):
+    options = {"strategy": strategies.GumbelSearch(warmup_trials=4)}
+    whole = run.search(tmp_path / "whole", **options).search(12, verbose=0)
+
+    search, screened = run.search(tmp_path / "broken", **options), []
+    screen = type(search._evaluator).screen
+
+    def interrupting(evaluator, combination):
+        screened.append(combination)
+        if len(screened) == 8:
+            raise KeyboardInterrupt
+        return screen(evaluator, combination)
+
+    monkeypatch.setattr(type(search._evaluator), "screen", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        search.search(12, verbose=0)
+    with next(tmp_path.glob("broken/*/records.jsonl")).open("a") as file:
+        file.write('{"kind": "tri')
+    resumed = run.search(tmp_path / "broken", **options).search(12, verbose=0)
+    assert len(screened) == 13
+    assert resumed.trials == whole.trials
+    assert toys.same_weights(resumed.model.get_weights(), whole.model.get_weights())
+    assert len(list(tmp_path.glob("broken/*/best-*"))) == 1
+
+    finished = records(tmp_path / "broken")
+    assert search.search(12, verbose=0).combination == whole.combination
+    assert records(tmp_path / "broken") == finished
+
+
+def test_other_settings_or_data_get_their_own_journal(run, tmp_path):
+    def brier(power):
+        return lambda y, p, weights: metrics.brier_score(y, p) ** power
+
+    variants = [
+        {},
+        {"seed": 1},
+        {"validation_data": toys.problem(600, 3)},
+        {"train_data": toys.problem(150, 4)},
+        {"objective": brier(1)},
+        {"objective": brier(2)},
+        {"fine_tune": FineTuning()},
+        {"fine_tune": FineTuning(learning_rate=0.5)},
+        {"fine_tune": FineTuning(loss=lambda y, p: -keras.ops.max(p, axis=1))},
+    ]
+    for options in [*variants, {"objective": brier(2)}]:
+        run.search(tmp_path, **PLAIN, **options).search(0, verbose=0)
+    assert len(list(tmp_path.iterdir())) == len(variants)
+
+
+def test_a_small_space_ends_early_without_repeats(tmp_path):
+    model = toys.network()
+    store = toys.drifted_store(model, tmp_path, epochs=1)
+    model.get_layer("second").kernel.assign(model.get_layer("second").kernel * 0.9)
+    store.add(model, 2)
+    model.get_layer("head").kernel.assign(model.get_layer("head").kernel * 0.9)
+    store.add(model, 3)
+    run = toys.Run(model, store, toys.problem(40, 0), toys.problem(99, 1))
+    trials = run.search(None, fine_tune=None, calibration=None).search(50, verbose=0).trials
+    # The first block never changed, and each of the others has two distinct states.
+    assert sorted((t.combination["second"], t.combination["head"]) for t in trials) == [
+        (1, 2),
+        (1, 3),
+        (3, 2),
+        (3, 3),
+    ]
+    assert all("first" not in trial.combination for trial in trials)
+
+
+def test_a_budget_of_seconds_and_the_progress_bar(run, tmp_path, capsys, monkeypatch):
+    search = run.search(tmp_path, fine_tune=None, **PLAIN)
+    assert search.search(max_seconds=0).trials == []
+
+    class Clock:  # One second for each record.
+        monotonic = staticmethod(lambda: len(records(tmp_path)))
+
+    monkeypatch.setattr("keras_pcs.search.search.time", Clock)
+    monkeypatch.setattr("keras_pcs.search.trials.time", Clock)
+    trials = search.search(max_seconds=70).trials
+    assert len(trials) == 70
+    assert f"00:00 left, best NLL {min(t.score for t in trials):.4f}" in capsys.readouterr().err
+
+
+def test_diverged_predecessors_fail_their_trials_and_the_search_goes_on(tmp_path):
+    model = toys.network(norm=True)
+    run = toys.train(model, tmp_path, toys.problem(100, 0), toys.problem(300, 1), epochs=4)
+    broken = toys.network(norm=True)
+    broken.set_weights([np.full(w.shape, np.nan) for w in broken.weights])
+    keras_pcs.PredecessorStore(tmp_path).add(broken, 0.5)
+    search = run.search(None, fine_tune=FineTuning(), strategy=strategies.RandomSearch())
+    assert search.evaluate(dict.fromkeys(keras_pcs.PredecessorStore(tmp_path).blocks, 0.5)).failed
+    result = search.search(12, verbose=0)
+    assert all(t.failed for t in result.trials if t.combination["head"] == 0.5)
+    assert not any(t.failed for t in result.trials if 0.5 not in t.combination.values())
+    assert {t.failed for t in result.trials} == {True, False}
+    assert np.isfinite(result.model.predict_on_batch(run.validation[0])).all()
+
+
+@pytest.mark.parametrize(
+    ("objective", "expected"),
+    [
+        (objectives.NLL(), lambda trial: trial.calibrated.nll),
+        (objectives.NLL(calibrated=False), lambda trial: trial.nll),
+        (objectives.ErrorPlusECE(10), lambda trial: trial.error + 10 * trial.ece),
+        (lambda y, p, w: np.average(p.argmax(1) != y, weights=w), lambda t: t.calibrated.error),
+    ],
+)
+def test_objectives(run, tmp_path, objective, expected):
+    trial = run.search(tmp_path, objective=objective, fine_tune=None).evaluate({})
+    assert trial.score == pytest.approx(expected(trial))
+
+
+def test_validation_weights_count_as_repeats(run, tmp_path):
+    (x, y), counts = run.validation, np.arange(600) % 3
+    scores = [
+        run.search(tmp_path, validation_data=data, fine_tune=None, **PLAIN).evaluate({})
+        for data in [(x, y, counts), (x.repeat(counts, 0), y.repeat(counts)), (x, y)]
+    ]
+    assert scores[0].calibrated == pytest.approx(scores[1].calibrated, abs=1e-5)
+    assert scores[0].nll != pytest.approx(scores[2].nll)
+
+
+def test_the_published_settings_run(run, tmp_path):
+    result = run.search(tmp_path, **keras_pcs.paper.search_settings("cifar10")).search(3, verbose=0)
+    assert [t.score for t in result.trials] == [
+        pytest.approx(t.error + 25 * t.ece) for t in result.trials
+    ]
+    assert [t.screened for t in result.trials] == [False] * 3
+
+
+def test_what_cannot_work_is_refused_by_the_constructor(run, tmp_path):
+    x, y = run.train
+    with pytest.raises(ValueError, match="overlap: 30 of the 30"):
+        run.search(tmp_path, validation_data=(x[-30:], y[-30:]))
+    with pytest.raises(ValueError, match="`holdout` and `validation_data` overlap"):
+        run.search(tmp_path, holdout=run.validation)
+    with pytest.raises(FileNotFoundError, match="holds no predecessors"):
+        toys.Run(run.model, tmp_path, run.train, run.validation).search(None)
+    with pytest.raises(ValueError, match="gs://"):
+        toys.Run(run.model, "gs://bucket/run", run.train, run.validation).search(None)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("head", "loss", "message"),
+    [((1, None), "mse", "regression"), ((3, "sigmoid"), "binary_crossentropy", "multi-label")],
+)
+def test_other_kinds_of_model_are_refused_by_the_constructor(tmp_path, head, loss, message):
+    model = toys.network(*head)
+    model.compile("adam", loss)
+    store = toys.drifted_store(model, tmp_path)
+    with pytest.raises(ValueError, match=message):
+        toys.Run(model, store, toys.problem(9, 0), toys.problem(9, 1)).search(None)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"objective": "nll"},
+        {"strategy": strategies.RandomSearch},
+        {"fine_tune": 3},
+        {"calibration": "platt"},
+        {"holdout": 1.0},
+        {"batch_size": 0},
+        {"output": "other"},
+    ],
+)
+def test_bad_arguments_are_named(run, tmp_path, options):
+    with pytest.raises((TypeError, ValueError), match=next(iter(options))):
+        run.search(tmp_path, **options)
+
+
+def test_a_model_trained_past_its_store_warns(tmp_path):
+    model = toys.network()
+    store = toys.drifted_store(model, tmp_path)
+    model.set_weights([w + 1 for w in model.get_weights()])
+    with pytest.warns(UserWarning, match="trained on without the callback"):
+        toys.Run(model, store, toys.problem(9, 0), toys.problem(9, 1)).search(None)

@@ -1,0 +1,64 @@
+"""Small problems and networks that train in a moment."""
+
+import dataclasses
+from pathlib import Path
+
+import keras
+import numpy as np
+from keras import layers
+
+import keras_pcs
+
+FEATURES = 6
+LOSS = "sparse_categorical_crossentropy"
+
+
+def problem(size, seed, classes=3):
+    """Noisy labels, so that a network can overfit and no calibration runs into its bound."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(size, FEATURES)).astype("float32")
+    return x, (2 * x[:, :classes] + rng.gumbel(size=(size, classes))).argmax(axis=1)
+
+
+def network(units=3, activation="softmax", *, norm=False, dropout=0.0, seed=0):
+    keras.utils.set_random_seed(seed)
+    inputs = keras.Input((FEATURES,))
+    x = layers.Dense(32, name="first")(inputs)
+    x = layers.BatchNormalization(name="norm")(x) if norm else x
+    x = layers.Dense(32, "relu", name="second")(layers.ReLU()(x))
+    x = layers.Dropout(dropout)(x) if dropout else x
+    return keras.Model(inputs, layers.Dense(units, activation, name="head")(x))
+
+
+def drifted_store(model, folder, epochs=4):
+    """Fills a store without training: each epoch nudges every weight."""
+    rng, store = np.random.default_rng(0), keras_pcs.PredecessorStore(folder)
+    for epoch in range(1, epochs + 1):
+        model.set_weights([w + rng.uniform(0, 0.02, w.shape) for w in model.get_weights()])
+        store.add(model, epoch)
+    return store
+
+
+def same_weights(first, second):
+    return all(np.array_equal(a, b) for a, b in zip(first, second, strict=True))
+
+
+@dataclasses.dataclass
+class Run:
+    model: keras.Model
+    folder: Path
+    train: tuple
+    validation: tuple
+
+    def search(self, journal, **options):
+        arguments = {"train_data": self.train, "validation_data": self.validation, **options}
+        return keras_pcs.PredecessorCombinationSearch(
+            self.model, self.folder, journal_directory=journal, **arguments
+        )
+
+
+def train(model, folder, train_data, validation, *, loss=LOSS, epochs=6, **fit):
+    model.compile(keras.optimizers.Adam(0.01), loss)
+    callback = keras_pcs.PredecessorCheckpoint(folder, save_freq="epoch")
+    model.fit(*train_data, epochs=epochs, callbacks=[callback], verbose=0, **fit)
+    return Run(model, folder, train_data, validation)
