@@ -56,7 +56,7 @@ class FineTuning:
             if not isinstance(count, numbers.Integral) or count < 1:
                 raise ValueError(f"`{name}` must be a positive integer. Received: {count!r}.")
         rate = self.learning_rate
-        if isinstance(rate, numbers.Real) and not 0 <= rate < math.inf:
+        if isinstance(rate, numbers.Real) and not 0 <= float(rate) < math.inf:
             raise ValueError(f"`learning_rate` must be zero or more. Received: {rate!r}.")
 
 

@@ -87,7 +87,7 @@ def _has_no_config(layer: keras.Layer) -> bool:
 
 def _rebuild_attributes(model: keras.Model, copies: dict[int, Any]) -> keras.Model:
     """Rebuilds a subclassed model without its constructor, one attribute at a time."""
-    copy = type(model).__new__(type(model))
+    copy = keras.Model.__new__(type(model))
     keras.Model.__init__(copy, name=model.name, dtype=model.dtype_policy)
     inner = {id(weight) for layer in model.layers for weight in layer.weights}
     for weight in model.weights:

@@ -207,7 +207,9 @@ class Blend:
         start = np.full((len(names), len(groups)), 1 / len(groups))
         ends = [group[-1] for group in groups]
         for trial in elite:
-            centres = np.searchsorted(ends[:-1], [trial.combination[name] for name in names])
+            centres = np.searchsorted(
+                ends[:-1], np.array([trial.combination[name] for name in names])
+            )
             bumps = np.exp(-0.5 * (np.arange(len(groups)) - centres[:, None]) ** 2)
             start += bumps / bumps.sum(axis=1, keepdims=True) / len(elite)
         return start / start.sum(axis=1, keepdims=True)

@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+from typing import cast
 
 from tqdm.auto import tqdm
 
@@ -36,7 +37,7 @@ def run_trials(
     for record in done:
         # Asking again puts the strategy in the state that an unbroken search would be in.
         proposer.ask()
-        chosen = record.trial.combination
+        chosen = cast(dict[str, float], record.trial.combination)
         proposer.tell(
             [epochs.index(chosen[name]) for name, epochs in choices.items()], record.terms
         )

@@ -42,11 +42,17 @@ HEADS = {
     "convolution": (convolutional, False, True),
     "operation in call": (OwnSoftmax, False, True),
     "no bias": (lambda: stack(top(3, "softmax", use_bias=False)), False, False),
-    "norm last": (lambda: stack(top(), layers.LayerNormalization(), layers.Softmax()), False, False),
-    "scaled sigmoid": (
-        lambda: stack(top(1), layers.Rescaling(0.5), layers.Activation("sigmoid")), False, False
+    "norm last": (
+        lambda: stack(top(), layers.LayerNormalization(), layers.Softmax()),
+        False,
+        False,
     ),
-}  # fmt: skip
+    "scaled sigmoid": (
+        lambda: stack(top(1), layers.Rescaling(0.5), layers.Activation("sigmoid")),
+        False,
+        False,
+    ),
+}
 
 
 def overconfident(build, x):

@@ -23,12 +23,33 @@ def test_resnet50_gives_the_papers_five():
 @pytest.mark.parametrize(
     ("name", "inside"),
     [
-        ("DenseNet121", ["conv2_block6_1_conv", "conv3_block1_1_conv", "conv4_block24_2_conv", "conv5_block1_1_conv", "predictions"]),
-        ("EfficientNetB0", ["stem_conv", "block3b_dwconv", "block5c_dwconv", "top_conv", "predictions"]),
-        ("MobileNetV2", ["Conv1", "block_4_depthwise", "block_9_depthwise", "Conv_1", "predictions"]),
-        ("ConvNeXtTiny", [*(f"convnext_tiny_stage_{i}_block_1_depthwise_conv" for i in range(4)), "convnext_tiny_head_dense"]),
+        (
+            "DenseNet121",
+            [
+                "conv2_block6_1_conv",
+                "conv3_block1_1_conv",
+                "conv4_block24_2_conv",
+                "conv5_block1_1_conv",
+                "predictions",
+            ],
+        ),
+        (
+            "EfficientNetB0",
+            ["stem_conv", "block3b_dwconv", "block5c_dwconv", "top_conv", "predictions"],
+        ),
+        (
+            "MobileNetV2",
+            ["Conv1", "block_4_depthwise", "block_9_depthwise", "Conv_1", "predictions"],
+        ),
+        (
+            "ConvNeXtTiny",
+            [
+                *(f"convnext_tiny_stage_{i}_block_1_depthwise_conv" for i in range(4)),
+                "convnext_tiny_head_dense",
+            ],
+        ),
     ],
-)  # fmt: skip
+)
 def test_applications_are_cut_by_stage(name, inside):
     model = getattr(keras.applications, name)(weights=None, input_shape=(32, 32, 3), classes=10)
     for layer, block in zip(inside, layers_of(model), strict=True):

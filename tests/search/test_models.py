@@ -55,14 +55,19 @@ def text():
 
 
 CASES = {
-    "one-hot logits": lambda: (toys.network(3, None), keras.losses.CategoricalCrossentropy(from_logits=True), X, np.eye(3)[Y]),
+    "one-hot logits": lambda: (
+        toys.network(3, None),
+        keras.losses.CategoricalCrossentropy(from_logits=True),
+        X,
+        np.eye(3)[Y],
+    ),
     "sigmoid": lambda: (toys.network(1, "sigmoid"), "binary_crossentropy", X, Y == 0),
     "dict of inputs": lambda: two_inputs(True),
     "tuple of inputs": lambda: two_inputs(False),
     "subclassed": lambda: (Subclassed(), toys.LOSS, X, Y),
     "mixed precision": mixed_precision,
     "text": text,
-}  # fmt: skip
+}
 
 
 def rows(structure, part):

@@ -28,7 +28,8 @@ def test_the_result_loads_alone_and_is_what_its_trial_recorded(run, tmp_path):
     np.save(tmp_path / "x.npy", x)
     script = (
         "import sys; sys.modules['keras_pcs'] = None; import keras, numpy as np;"
-        "np.save('p.npy', keras.saving.load_model('model.keras').predict_on_batch(np.load('x.npy')))"
+        "model = keras.saving.load_model('model.keras');"
+        "np.save('p.npy', model.predict_on_batch(np.load('x.npy')))"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     p = np.load(tmp_path / "p.npy")
