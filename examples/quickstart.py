@@ -1,0 +1,43 @@
+"""Trains a small network on handwritten digits, searches its predecessors, and tests the result.
+
+The images are the UCI digits (Alpaydin and Kaynak) that scikit-learn ships.
+"""
+
+import tempfile
+
+import keras
+import numpy as np
+from keras import layers
+from sklearn.datasets import load_digits
+
+import keras_pcs
+
+keras.utils.set_random_seed(0)
+digits = load_digits()
+x, y = digits.images[..., None] / 16, digits.target
+rows = np.split(np.random.default_rng(0).permutation(len(y)), [400, 1000])
+train, validation, test = ((x[part], y[part]) for part in rows)
+
+model = keras.Sequential([keras.Input((8, 8, 1))])
+for width, stride in [(32, 1), (64, 2), (128, 2)]:
+    model.add(layers.Conv2D(width, 3, stride, padding="same", use_bias=False))
+    model.add(layers.BatchNormalization(momentum=0.9))
+    model.add(layers.ReLU())
+model.add(layers.Flatten())
+model.add(layers.Dense(10, activation="softmax"))
+model.compile("adam", "sparse_categorical_crossentropy")
+
+with tempfile.TemporaryDirectory() as folder:
+    model.fit(*train, epochs=60, callbacks=[keras_pcs.PredecessorCheckpoint(folder)], verbose=2)
+    result = keras_pcs.PredecessorCombinationSearch(
+        model, folder, train_data=train, validation_data=validation
+    ).search()
+    print(f"\nOn test data, which chose nothing:\n{result.compare(test)}\n")
+
+print(f"{'':8}{'error':>8}{'ECE':>8}{'NLL':>8}")
+for name, network in [("before", model), ("after", result.model)]:
+    probabilities = network.predict(test[0], verbose=0)
+    error = np.mean(probabilities.argmax(axis=1) != test[1])
+    ece = keras_pcs.metrics.expected_calibration_error(test[1], probabilities)
+    nll = keras_pcs.metrics.negative_log_likelihood(test[1], probabilities)
+    print(f"{name:8}{error:8.2%}{ece:8.2%}{nll:8.4f}")
