@@ -30,6 +30,9 @@ def fold(model: keras.Model, head: Head, calibration: Calibration, sample: Any) 
 
     if isinstance(model, keras.Function):
         inputs, outputs = model.input, model.output
+    elif isinstance(model, keras.Sequential) and hasattr(model, "inputs"):
+        inputs = model.inputs[0]
+        outputs = model(inputs)
     else:
         inputs = keras.tree.map_structure(_input_like, sample)
         outputs = model(inputs)

@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_pcs.data.batches import Batch, Source, count_rows, unpack
 from keras_pcs.data.identity import digest, hash_samples
-from keras_pcs.data.streams import Stream, is_stream
+from keras_pcs.data.streams import Stream, has_no_length, is_stream
 from keras_pcs.data.tables import Table
 
 _KERAS_BATCH_SIZE = 32
@@ -64,6 +64,7 @@ def open_training(
     """Opens `train_data`. Arrays are batched as they were in `fit`, unless `batch_size` says."""
     source: Source
     if is_stream(data):
+        steps = steps or (steps_in_training if has_no_length(data) else None)
         source = Stream(data, "train_data", steps, "`fine_tune=FineTuning(steps_per_epoch=...)`")
     else:
         arrays = _arrays(data, "train_data")
@@ -77,7 +78,7 @@ def open_held_out(
 ) -> HeldOutData:
     """Opens data to score on. A stream is read once, so labels stay with their predictions."""
     if is_stream(data):
-        advice = "`validation_steps`, or with `dataset.take`"
+        advice = "`dataset.take`, or for the search's validation data with `validation_steps`"
         table = Table.from_batches(Stream(data, name, steps, advice).epoch(0))
     else:
         table = Table.from_arrays(_arrays(data, name), batch_size or _KERAS_BATCH_SIZE)

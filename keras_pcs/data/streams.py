@@ -40,14 +40,12 @@ class Stream:
         if steps is None and _is_endless(data):
             raise ValueError(f"`{name}` is endless. Say how much to read with {steps_argument}.")
         self._data, self._name, self._steps = data, name, steps
-        if isinstance(data, keras.utils.PyDataset):
-            # These hooks shuffle. They run once, so that a trial does not depend on earlier ones.
-            with _seeded(0):
-                data.on_epoch_end()
-                data.on_epoch_begin()
 
     def epoch(self, seed: int) -> Iterator[Batch]:
-        """Yields one pass. A `tf.data` pipeline keeps its own random state."""
+        """Yields one pass. A `tf.data` pipeline keeps its own random state.
+
+        A `PyDataset`'s epoch hooks are not called: they would make a trial depend on earlier ones.
+        """
         empty = True
         with _seeded(seed):
             for item in itertools.islice(self._items(seed), self._steps):
@@ -66,6 +64,14 @@ class Stream:
         if count is not None:  # The last batch may be short, and stays last.
             order = [*np.random.default_rng(seed).permutation(max(count - 1, 0)), count - 1][:count]
         return (self._data[int(index)] for index in order)
+
+
+def has_no_length(data: Any) -> bool:
+    """Tells whether a stream is endless or might be."""
+    try:
+        return len(data) < 0
+    except (NotImplementedError, TypeError):
+        return _is_endless(data) or not isinstance(data, keras.utils.PyDataset)
 
 
 def _is_endless(data: Any) -> bool:

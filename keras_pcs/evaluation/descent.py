@@ -46,7 +46,7 @@ class Descent(keras.Model):
         self.compile(
             keras.optimizers.Adam(),
             keras.losses.SparseCategoricalCrossentropy(from_logits=True, dtype="float32"),
-            jit_compile=self._working().jit_compile,
+            **self._working().compile_options,
         )
         self.optimizer.build(self.trainable_variables)
 

@@ -58,6 +58,19 @@ class Evaluator:
             weights |= self.reader.read(self.reader.epochs[-1], rest)
         self.working.load(weights)
 
+    def in_store_terms(self, combination: Combination) -> Combination:
+        """Restates a combination so that `PredecessorStore.load_into` loads what `load` does."""
+        manifest = self.reader.manifest
+        parts = self.reader.parts(self.working.original, combination, self.blocks)
+        kept = {n: c for n, c in combination.items() if manifest.blocks.get(n) == parts[n]}
+        covered = self.reader.constants.union(*(parts[name] for name in kept))
+        choices = {index: combination[name] for name in combination for index in parts[name]}
+        return kept | {
+            spec.label: choices.get(index, self.reader.epochs[-1])
+            for index, spec in enumerate(manifest.weights)
+            if index not in covered
+        }
+
     def refresh(self) -> None:
         """Re-estimates the batch-norm statistics of what is loaded."""
         self.working.refresh(self._training, self.seed)

@@ -91,11 +91,15 @@ class FineTuner:
         if several and self._class_weights is not None:
             raise ValueError("`class_weight` needs a model with one output, as it does in `fit`.")
         own_weights = several and original.compiled and settings.loss is None
+        if training.first.weights is None and self._class_weights is None:
+            # `fit` gives a custom step the pair `(x, y)`, and `train_on_batch` gives it three.
+            step = functools.partial(type(working.network).train_step, working.network)
+            working.network.train_step = lambda *arguments: step(*arguments[:-1], arguments[-1][:2])
         working.network.compile(
             self.optimizer,
             self.loss,
             loss_weights=original.get_compile_config()["loss_weights"] if own_weights else None,
-            jit_compile=working.jit_compile,
+            **working.compile_options,
         )
 
     def run(self) -> None:
@@ -106,13 +110,8 @@ class FineTuner:
 
     @functools.cached_property
     def _reestimator(self) -> Reestimator:
-        weights = self._working.weights()
-
-        def restore() -> None:
-            self._working.load(weights)
-            self._reset()
-
-        return Reestimator(self._working.norms, self._step, self._training.first, restore)
+        self._reset()  # The fresh state is recorded before any step.
+        return self._working.reestimator(self._step, self._training.first)
 
     @functools.cached_property
     def _fresh_state(self) -> list[tuple[keras.Variable, Any]]:
@@ -165,7 +164,7 @@ def _optimizer(settings: FineTuning, own: keras.Optimizer | None) -> keras.Optim
     """Returns a new optimizer. A rate has a meaning only for the kind that it was chosen for."""
     own = _unwrapped(own)
     template = _unwrapped(keras.optimizers.get(settings.optimizer or own or "adam"))
-    config = template.get_config()
+    config = optimizer_config(template)
     if not isinstance(settings.optimizer, keras.Optimizer):
         rate = _final_rate(own if own and type(own) is type(template) else template)
         config["learning_rate"] = _RATE_SHARE * rate
@@ -175,6 +174,21 @@ def _optimizer(settings: FineTuning, own: keras.Optimizer | None) -> keras.Optim
     return type(template).from_config({**config, "use_ema": False})
 
 
+def optimizer_config(optimizer: keras.Optimizer) -> dict[str, Any]:
+    """Returns a config that holds a schedule itself, since users' own often have no config."""
+    schedule = _schedule(optimizer)
+    if schedule is None:
+        return optimizer.get_config()
+    stand_in = object.__new__(type(optimizer))
+    vars(stand_in).update(vars(optimizer), _learning_rate=0.0)
+    return {**stand_in.get_config(), "learning_rate": schedule}
+
+
+def _schedule(optimizer: keras.Optimizer) -> Any:
+    rate = getattr(optimizer, "_learning_rate", None)  # Keras shows only its present value.
+    return rate if isinstance(rate, keras.optimizers.schedules.LearningRateSchedule) else None
+
+
 def _unwrapped(optimizer: Any) -> Any:
     """Removes loss scaling, which `compile` adds again where the model needs it."""
     return getattr(optimizer, "inner_optimizer", optimizer)
@@ -182,8 +196,7 @@ def _unwrapped(optimizer: Any) -> Any:
 
 def _final_rate(optimizer: keras.Optimizer) -> float:
     rate = float(keras.ops.convert_to_numpy(optimizer.learning_rate))
-    schedule = getattr(optimizer, "_learning_rate", None)  # Keras shows only its present value.
-    if isinstance(schedule, keras.optimizers.schedules.LearningRateSchedule):
+    if schedule := _schedule(optimizer):
         steps = np.linspace(0, int(keras.ops.convert_to_numpy(optimizer.iterations)), 20, dtype=int)
         peak = max(float(schedule(keras.ops.convert_to_tensor(step))) for step in steps)
         rate = max(rate, _RATE_FLOOR * peak)

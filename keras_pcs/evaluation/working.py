@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -11,7 +12,7 @@ import numpy as np
 from keras_pcs.calibration.folding import fold
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import Calibration
-from keras_pcs.data.batches import map_arrays
+from keras_pcs.data.batches import Batch, map_arrays
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.evaluation.batch_norm import Reestimator, adaptable_layers, batch_statistics
 from keras_pcs.evaluation.samples import Samples
@@ -55,7 +56,11 @@ class WorkingModel:
         )
         self.norms = adaptable_layers(self.network, constants or set())
         _freeze(self.network, constants or set())
-        self.jit_compile = model.jit_compile if model.compiled else "auto"
+        self.compile_options = (
+            {"jit_compile": model.jit_compile, "run_eagerly": model.run_eagerly}
+            if model.compiled
+            else {}
+        )
         self._plain = self._view([])
         self._batchwise = self._view(self.norms) if self.norms else self._plain
         self._refresher: Reestimator | None = None
@@ -87,14 +92,22 @@ class WorkingModel:
         if not self.norms:
             return
         if self._refresher is None:
-            self._refresher = Reestimator(
-                self.norms,
-                lambda batch: self._batchwise.predict_on_batch(batch.x),
-                training.first,
-                functools.partial(self.load, self.weights()),
+            self._refresher = self.reestimator(
+                lambda batch: self._batchwise.predict_on_batch(batch.x), training.first
             )
         steps = math.ceil(_REFRESH_SAMPLES / training.batch_size)
         self._refresher.run(itertools.islice(training.source.epoch(seed), steps))
+
+    def reestimator(self, step: Callable[[Batch], object], batch: Batch) -> Reestimator:
+        """Measures `step` on the user's weights, which are sound, and keeps what is loaded."""
+        if not self.norms:
+            return Reestimator([], step, batch, lambda: None)
+        loaded = self.weights()
+        reestimator = Reestimator(
+            self.norms, step, batch, lambda: self.load(read_weights(self.original))
+        )
+        self.load(loaded)
+        return reestimator
 
     def export(self, weights: Weights, calibration: Calibration) -> keras.Model:
         """Returns a new, stock model with these weights and the calibration inside it."""
@@ -104,7 +117,7 @@ class WorkingModel:
 
     def _view(self, batchwise: list[keras.Layer]) -> keras.Model:
         view = _View(self.network, functools.partial(run_bypassed, self.head, batchwise))
-        view.compile(optimizer=None, jit_compile=self.jit_compile)
+        view.compile(optimizer=None, **self.compile_options)
         return view
 
 

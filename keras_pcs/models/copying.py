@@ -151,6 +151,13 @@ def _rebuild_from_config(layer: keras.Layer) -> keras.Layer:
         return layer  # Functions and bare operations have no state.
     try:
         config = layer.get_config()
+        for key in config:
+            # These have no state, and the user's own are not registered under their names.
+            if key.endswith(("activation", "initializer", "regularizer", "constraint")):
+                live = getattr(layer, key, None)
+                config[key] = (
+                    live if callable(live) and not isinstance(live, keras.Layer) else config[key]
+                )
         accepted = inspect.signature(type(layer).__init__).parameters
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
             # Keras adds these to every config, even where the constructor does not take them.
@@ -162,8 +169,8 @@ def _rebuild_from_config(layer: keras.Layer) -> keras.Layer:
             return layer
         raise ValueError(
             f"{type(layer).__name__} {layer.name!r} cannot be copied, and the search works on a "
-            "copy. Give the class a `get_config()` and a `from_config()`, as `model.save` also "
-            "requires. Stored predecessors stay valid."
+            "copy. Its class, and any object that it was given, need a `get_config()`, as they do "
+            f"for `model.save`. Stored predecessors stay valid. The cause: {error}"
         ) from error
     # Sublayers made in a constructor follow the global policy, which may have changed since.
     for source, target in zip(all_layers(layer), all_layers(copy), strict=False):

@@ -248,8 +248,7 @@ def _are_probabilities(values: np.ndarray) -> bool:
 def _read_loss(loss: Any) -> tuple[str, bool | None]:
     """Returns a loss's name, and whether it expects logits where it says so."""
     if isinstance(loss, keras.Loss):
-        config = loss.get_config()
-        return config["name"], config.get("from_logits")
+        return loss.name, loss.get_config().get("from_logits")
     name = (loss if isinstance(loss, str) else getattr(loss, "__name__", "")).lower()
     stock = name in {
         f"{kind}_crossentropy" for kind in ("binary", "categorical", "sparse_categorical")

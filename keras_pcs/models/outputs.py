@@ -44,5 +44,6 @@ def find_output(model: keras.Model, outputs: Any, choice: str | int | None) -> O
         return Output(names[choice] if names else None, choice)
     raise ValueError(
         f"The model has {'several outputs' if count > 1 else 'one output'}, and one is calibrated. "
-        f"Pass `output=` with one of {names or list(range(count))}. Received: output={choice!r}."
+        f"The search takes `output=`, with one of {names or list(range(count))}. "
+        f"Received: output={choice!r}."
     )

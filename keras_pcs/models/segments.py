@@ -85,7 +85,7 @@ def _sources(model: keras.Model) -> dict[str, set[str]] | None:
         return None
     try:
         config = keras.Model(model.input, model.output).get_config()
-    except (NotImplementedError, TypeError):
+    except (NotImplementedError, TypeError, ValueError):
         return None  # A layer without a config must not end the user's training.
     return {entry["name"]: set(_producers(entry["inbound_nodes"])) for entry in config["layers"]}
 

@@ -5,6 +5,8 @@ import math
 import numbers
 import shutil
 import warnings
+import weakref
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -13,11 +15,15 @@ from tqdm import tqdm
 
 from keras_pcs.models.blocks import BlockSpec, check_block_spec
 from keras_pcs.models.weights import frozen_weights, require_built
+from keras_pcs.predecessors.continuation import continues
 from keras_pcs.predecessors.files import PathLike, local_folder
-from keras_pcs.predecessors.manifest import Manifest, fingerprint
+from keras_pcs.predecessors.manifest import Manifest
 from keras_pcs.predecessors.sampling import Sampling, check_sampling
 from keras_pcs.predecessors.schedule import SaveFreq, Schedule
 from keras_pcs.predecessors.writer import StoreWriter, new_manifest, state_of
+
+# The model in each store whose `fit` has not ended. After Ctrl-C it is still listed here.
+_TRAINING: weakref.WeakValueDictionary[Path, keras.Model] = weakref.WeakValueDictionary()
 
 
 class PredecessorCheckpoint(keras.callbacks.Callback):
@@ -25,7 +31,7 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
 
     The last epoch is always kept, and so are the best by validation loss and accuracy where `fit`
     reports them. A later `fit` continues the store if it starts from weights that the run has
-    passed through, or has an `initial_epoch`.
+    passed through, or from where it was interrupted.
 
     Example:
 
@@ -85,7 +91,7 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
         self._epoch, self._batches = epoch, 0
         # Only now are the first epoch and the weights of a restored backup known. A model
         # without an input shape may have no weights until its first batch.
-        if self._writer is None and self.model.built:
+        if self._writer is None and self.model.built and self.model.weights:
             self._open()
         elif self._writer is not None:
             self._stops = self._schedule.stops(self._trained)
@@ -112,6 +118,7 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
     def on_train_end(self, logs: dict[str, Any] | None = None) -> None:
         if self._writer is None:
             return
+        _TRAINING.pop(self._folder, None)
         with self._writer as writer:
             # An optimizer with `use_ema` has just replaced the weights by their averages.
             state = state_of(self.model)
@@ -134,7 +141,19 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
         empty = new_manifest(self.model, self._blocks)
         writer = StoreWriter(self._folder, empty)
         try:
-            manifest = self._continued(writer) or empty
+            interrupted = _TRAINING.get(self._folder) is self.model
+            same_run = continues(
+                writer, self.model, self._epoch, interrupted=interrupted, overwrite=self._overwrite
+            )
+            manifest = writer.manifest if same_run else empty
+            if self._blocks is not None and list(manifest.blocks.values()) != list(
+                empty.blocks.values()
+            ):
+                warnings.warn(
+                    "A store keeps the blocks that it began with. To regroup them, pass `blocks` "
+                    "to the search.",
+                    stacklevel=2,
+                )
             progress = manifest.progress
             end = progress.offset + self.params["epochs"]
             if end != progress.end:
@@ -146,47 +165,12 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
             writer.close()
             raise
         self._writer = writer
+        _TRAINING[self._folder] = self.model
         self._schedule = dataclasses.replace(
             self._schedule, start=progress.start, end=end, steps=progress.steps
         )
         self._stops = self._schedule.stops(self._trained)
         self._announce(manifest)
-
-    def _continued(self, writer: StoreWriter) -> Manifest | None:
-        """Returns the stored manifest if this `fit` continues it, or None if it may start anew."""
-        manifest = writer.manifest
-        if not manifest.entries:
-            return None
-        last, state = manifest.entries[-1], state_of(self.model)
-        mismatch = manifest.mismatch(self.model)
-        if self._epoch > 0:
-            if mismatch:
-                raise ValueError(
-                    f"{str(self._folder)!r} holds predecessors of another network: {mismatch}. "
-                    "Use another folder."
-                )
-            if state == fingerprint(last.checksums) and isinstance(last.epoch, int):
-                manifest.progress.offset = max(0, last.epoch - self._epoch)
-            return manifest
-        if not mismatch and state in manifest.progress.states:
-            manifest.progress.offset = math.ceil(last.epoch)
-            return manifest
-        if self._overwrite:
-            return None
-        if last.epoch < 1:
-            # `BackupAndRestore` has nothing to restore yet, so a restarted job lands here.
-            warnings.warn(
-                "An earlier run in this folder did not finish its first epoch. Its predecessors "
-                f"were moved to {str(writer.set_aside())!r}.",
-                stacklevel=2,
-            )
-            return None
-        raise ValueError(
-            f"{str(self._folder)!r} holds predecessors of another run, up to epoch {last.epoch}, "
-            "and runs must not mix. Use another folder; or, to resume that run, load its weights "
-            f"and pass `initial_epoch={int(last.epoch) - manifest.progress.offset}` to `fit`; or "
-            "pass `overwrite=True` to delete its predecessors."
-        )
 
     def _write(self, epoch: float, logs: dict[str, float]) -> None:
         assert self._writer is not None

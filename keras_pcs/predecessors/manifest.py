@@ -38,12 +38,14 @@ class Entry:
         files: The files that together hold every weight.
         checksums: One for each weight.
         logs: The validation scores that `fit` reported.
+        finite: False if training had diverged to NaN or infinity.
     """
 
     epoch: float
     files: list[str]
     checksums: list[int]
     logs: dict[str, float]
+    finite: bool = True
 
 
 @dataclasses.dataclass

@@ -21,6 +21,10 @@ class StoreReader:
     Args:
         folder: The store's folder, which must hold predecessors.
         model: A model that the store must fit.
+
+    Attributes:
+        epochs: Those worth searching, which leaves out any at which training had diverged.
+        constants: The weights that are the same at all of those.
     """
 
     def __init__(self, folder: Path, model: keras.Model | None = None) -> None:
@@ -38,25 +42,27 @@ class StoreReader:
         self.folder = folder
         self.manifest = manifest
         self._entries = {entry.epoch: entry for entry in manifest.entries}
-        self.epochs = list(self._entries)
+        self._sound = [entry for entry in manifest.entries if entry.finite] or manifest.entries
+        self.epochs = [entry.epoch for entry in self._sound]
         self.constants = {
             index
             for index in range(len(manifest.weights))
-            if len({entry.checksums[index] for entry in manifest.entries}) == 1
+            if len({entry.checksums[index] for entry in self._sound}) == 1
         }
 
     def entry(self, epoch: float) -> Entry:
         """Returns one predecessor's entry."""
         entry = self._entries.get(tidy_epoch(epoch))
         if entry is None:
-            raise ValueError(f"Epoch {epoch} is not stored. The stored epochs are {self.epochs}.")
+            raise ValueError(
+                f"Epoch {epoch} is not stored. The stored epochs are {list(self._entries)}."
+            )
         return entry
 
     def distinct_epochs(self, indices: Collection[int]) -> list[float]:
         """Returns the epochs at which these weights differ. Of equal ones, the last stands."""
         states = {
-            tuple(entry.checksums[index] for index in indices): entry.epoch
-            for entry in self.manifest.entries
+            tuple(entry.checksums[index] for index in indices): entry.epoch for entry in self._sound
         }
         return sorted(states.values())
 

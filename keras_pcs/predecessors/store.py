@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Self
 
 import keras
@@ -66,6 +66,11 @@ class PredecessorStore:
             combination: `{block: epoch}`, or `{block: {epoch: share}}` for a weighted mean. The
                 name of a layer or the path of a weight may stand for a block.
         """
+        if not isinstance(combination, Mapping):
+            raise TypeError(
+                f"`combination` must map blocks to epochs. Received: {combination!r}. A result's "
+                "is None where your own weights won, and then there is nothing to load."
+            )
         reader = StoreReader(self._folder, model)
         parts = reader.parts(model, combination)
         write_weights(model, reader.read_constants() | reader.assemble(parts, combination))

@@ -2,17 +2,18 @@
 
 import dataclasses
 import itertools
+import shutil
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Self
 
 import keras
+import numpy as np
 
 from keras_pcs.models.blocks import BlockSpec, find_blocks
 from keras_pcs.models.weights import frozen_weights, read_weights
 from keras_pcs.predecessors.files import FolderLock
 from keras_pcs.predecessors.manifest import (
-    MANIFEST_NAME,
     TENSOR_FILE,
     Entry,
     Manifest,
@@ -84,7 +85,8 @@ class StoreWriter:
             if not (self.folder / files[-1]).exists():
                 write_tensors(self.folder / files[-1], {names[i]: weights[i] for i in indices})
         entries = [entry for entry in self.manifest.entries if entry.epoch != epoch]
-        entries.append(Entry(epoch, files, checksums, dict(logs or {})))
+        finite = all(np.isfinite(value).all() for value in weights.values())
+        entries.append(Entry(epoch, files, checksums, dict(logs or {}), finite))
         entries.sort(key=lambda entry: entry.epoch)
         self.manifest.progress.states.append(fingerprint(checksums))
         self.commit(dataclasses.replace(self.manifest, entries=keep(entries)))
@@ -107,14 +109,15 @@ class StoreWriter:
             ):
                 path.unlink()
 
-    def set_aside(self) -> Path:
-        """Moves the predecessors into a new subfolder, which is a store of its own."""
+    def set_aside(self, entries: list[Entry]) -> Path:
+        """Moves some predecessors into a new subfolder, which is a store of its own."""
         names = (self.folder / f"interrupted-{number}" for number in itertools.count(1))
         aside = next(path for path in names if not path.exists())
         aside.mkdir()
-        files = {name for entry in self.manifest.entries for name in entry.files}
-        for name in [MANIFEST_NAME, *files]:
-            (self.folder / name).rename(aside / name)
+        for name in {name for entry in entries for name in entry.files}:
+            shutil.copyfile(self.folder / name, aside / name)
+        write_manifest(aside, dataclasses.replace(self.manifest, entries=entries))
+        self.retain([entry.epoch for entry in self.manifest.entries if entry not in entries])
         return aside
 
     def _require_lock(self) -> None:

@@ -21,7 +21,7 @@ def describe_data(p: Predictions, data_name: str, independent: bool) -> str:
     weighted = "" if (p.weights == p.weights[0]).all() else "weighted "
     text = f"Measured on {data_name}: {counts.sum():,} {weighted}samples, {len(counts):,} classes."
     if not independent:
-        text += " These samples chose the winner, so the figures are optimistic."
+        text += " These samples made or chose the winner, so the figures are optimistic."
     return text
 
 

@@ -79,8 +79,6 @@ class Blend:
             return
         evaluator, reader = self.evaluator, self.evaluator.reader
         groups, stacks, spread = self._read_groups()
-        if not groups:
-            return
         start = self._start(groups, journal.of_kind(Kind.TRIAL))
         mixer = Mixer(evaluator.working, stacks, list(self._block_of.values()))
         shares: list[np.ndarray] = []
@@ -184,18 +182,12 @@ class Blend:
         count = min(_MOST_GROUPS, len(reader.epochs), self.cache_bytes // self._bytes)
         shapes = {index: reader.manifest.weights[index].shape for index in indices}
         stacks = {index: np.empty((count, *shape), "float32") for index, shape in shapes.items()}
-        groups: list[list[float]] = []
-        for members in np.array_split(np.arange(len(reader.epochs)), count):
-            epochs = [reader.epochs[member] for member in members]
+        members = np.array_split(np.arange(len(reader.epochs)), count)
+        groups = [[reader.epochs[member] for member in group] for group in members]
+        for number, epochs in enumerate(groups):
             mean = reader.assemble({"": indices}, {"": dict.fromkeys(epochs, 1 / len(epochs))})
-            # Even a tiny share of a diverged epoch would spoil the mean.
-            if all(np.isfinite(value).all() for value in mean.values()):
-                for index, value in mean.items():
-                    stacks[index][len(groups)] = value
-                groups.append(epochs)
-        if len(groups) < 2:
-            return [], {}, 0.0
-        stacks = {index: stack[: len(groups)] for index, stack in stacks.items()}
+            for index, value in mean.items():
+                stacks[index][number] = value
         variance = sum(float(stack.var(axis=0).sum()) for stack in stacks.values())
         return groups, stacks, math.sqrt(variance / (self._bytes / 4))
 

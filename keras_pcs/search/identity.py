@@ -11,7 +11,7 @@ import scipy.special
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.evaluation.evaluator import Evaluator
-from keras_pcs.evaluation.fine_tuning import FineTuner, FineTuning
+from keras_pcs.evaluation.fine_tuning import FineTuner, FineTuning, optimizer_config
 from keras_pcs.models.head import Head
 from keras_pcs.models.weights import all_layers
 from keras_pcs.predecessors.manifest import fingerprint
@@ -38,7 +38,7 @@ def describe_network(evaluator: Evaluator) -> dict[str, Any]:
 
 def describe_fine_tuning(settings: FineTuning, tuner: FineTuner) -> dict[str, Any]:
     """Describes the fine-tuning, all but its loss."""
-    optimizer = {**tuner.optimizer.get_config(), "name": type(tuner.optimizer).__name__}
+    optimizer = {**optimizer_config(tuner.optimizer), "name": type(tuner.optimizer).__name__}
     weights = sorted((settings.class_weight or {}).items())
     return _plain(
         {
@@ -83,4 +83,9 @@ def probe_loss(loss: Any, head: Head, training: TrainingData) -> list[float]:
 
 def _plain(value: Any) -> Any:
     """Returns `value` as it comes back from JSON."""
-    return json.loads(json.dumps(value, default=str, sort_keys=True))
+    return json.loads(json.dumps(value, default=_describe, sort_keys=True))
+
+
+def _describe(value: Any) -> Any:
+    is_schedule = isinstance(value, keras.optimizers.schedules.LearningRateSchedule)
+    return [type(value).__name__, vars(value)] if is_schedule else str(value)

@@ -11,7 +11,7 @@ from keras_pcs.predecessors.files import PathLike, local_folder
 from keras_pcs.predecessors.reader import Combination
 from keras_pcs.report.comparison import Comparison
 from keras_pcs.report.page import render_fragment, render_page
-from keras_pcs.search.trial import Kind, Trial
+from keras_pcs.search.trial import Trial
 from keras_pcs.search.verdict import Verdict
 
 
@@ -21,8 +21,9 @@ class SearchResult:
     Attributes:
         model: A stock, uncompiled Keras model with the inputs and outputs of the user's. The
             calibration is already in it, and it loads without `keras_pcs`.
-        combination: Which epochs it was made from, before any fine-tuning: `{block: epoch}`, or
-            `{part: {epoch: share}}`. None where the user's own weights won.
+        combination: Which epochs it was made from, as `PredecessorStore.load_into` takes them.
+            Fine-tuning, new batch-norm statistics and calibration came after that. None where the
+            user's own weights won.
         calibration: The temperature and bias that are in `model`.
         trials: The strategy's trials, in order.
     """
@@ -30,12 +31,9 @@ class SearchResult:
     def __init__(
         self, verdict: Verdict, trials: list[Trial], compare: Callable[[Any], Comparison]
     ) -> None:
-        chosen = verdict.chosen
         self.model: keras.Model = verdict.export()
-        self.combination: Combination | None = (
-            None if chosen.kind is Kind.BEFORE else chosen.trial.combination
-        )
-        self.calibration: Calibration = chosen.calibration
+        self.combination: Combination | None = verdict.combination
+        self.calibration: Calibration = verdict.chosen.calibration
         self.trials = trials
         self._comparison, self._compare = verdict.comparison, compare
 

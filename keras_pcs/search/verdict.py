@@ -21,6 +21,7 @@ class Verdict:
 
     Attributes:
         chosen: The candidate that the user gets.
+        combination: Its combination, or None if it is the user's own model.
         comparison: On the holdout, or without one on the samples that ranked the candidates.
     """
 
@@ -49,10 +50,18 @@ class Verdict:
         rows = self._predict(evaluator.samples if holdout is None else holdout)
         scores = [objective(row.raw, row.calibrated) for row in rows]
         self.chosen = winner
-        if holdout is not None and winner is not own and not scores[self._row(winner)] < scores[0]:
+        if holdout is None:
+            # With nothing to check it, the blend gets no allowance against the user's own model.
+            self.chosen = winner if winner.trial.score < own.trial.score else own
+            if winner.kind is Kind.BLEND:
+                notes = [*notes, "The blend was fitted to these samples."]
+        elif winner is not own and not scores[self._row(winner)] < scores[0]:
             self.chosen = own
             name = rows[self._row(winner)].name
             notes = [*notes, f"The winner ({name}) lost on the holdout, so you get your own model."]
+        self.combination = (
+            None if self.chosen is own else evaluator.in_store_terms(self.chosen.trial.combination)
+        )
         data_name = "the validation data" if holdout is None else "the holdout"
         self.comparison = self._tabulate(rows, data_name, holdout is not None, notes)
 

@@ -136,3 +136,10 @@ def test_natural_duplicates_are_no_overlap_but_a_leak_among_them_is(categories):
 def test_a_small_leak_warns():
     with pytest.warns(UserWarning, match="20 of the 1000"):
         check_overlap(np.arange(1000), np.arange(980, 3000), "a", "b")
+
+
+@pytest.mark.parametrize("known", [True, False], ids=["known to be endless", "of unknown length"])
+def test_endless_training_data_are_read_for_as_long_as_in_training(known):
+    data = tf.data.Dataset.from_tensor_slices((X, Y)).repeat().batch(8)
+    data = data if known else data.filter(lambda x, y: True)
+    assert len(open_training(data, None, None, 3).identify()[0]) == 24

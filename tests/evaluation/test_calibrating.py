@@ -1,5 +1,7 @@
 """Every kind of head is read, and takes a calibration, through `calibrate`."""
 
+import warnings
+
 import keras
 import numpy as np
 import pytest
@@ -133,3 +135,13 @@ def test_regression_targets_are_refused_whatever_the_head():
     x, _ = toys.problem(20, 0)
     with pytest.raises(ValueError, match=r"validation_data.*regression"):
         keras_pcs.calibrate(stack(top(1, "sigmoid")), (x, np.linspace(0, 1, 20)))
+
+
+def test_added_layers_keep_the_inputs_open_length():
+    pooled = [layers.Embedding(9, 4), layers.GlobalAveragePooling1D()]
+    model = keras.Sequential([keras.Input((None,), dtype="int32"), *pooled, top(3, use_bias=False)])
+    tokens = np.random.default_rng(0).integers(9, size=(60, 7))
+    labels = model.predict_on_batch(tokens).argmax(1) * (np.arange(60) % 2)
+    with warnings.catch_warnings(action="ignore"):  # An untrained model's fit may reach its bound.
+        calibrated = keras_pcs.calibrate(model, (tokens, labels), method="temperature_and_bias")
+    assert calibrated.predict_on_batch(tokens[:, :4]).shape == (60, 3)

@@ -17,6 +17,11 @@ def tuner_for(model, data=(X, Y), constants=None, **settings):
     return FineTuner(working, FineTuning(**settings), training, seed=0), working, training
 
 
+class WithoutConfig(keras.optimizers.schedules.LearningRateSchedule):
+    def __call__(self, step):
+        return keras.ops.convert_to_tensor(0.2)
+
+
 def finished_cosine():
     optimizer = keras.optimizers.SGD(keras.optimizers.schedules.CosineDecay(0.5, 100))
     optimizer.iterations.assign(100)
@@ -28,6 +33,7 @@ def finished_cosine():
     [
         (lambda: keras.optimizers.SGD(0.1, momentum=0.9), {}, "SGD", 0.01),
         (lambda: keras.optimizers.Adam(2e-5), {}, "Adam", 2e-6),
+        (lambda: keras.optimizers.SGD(WithoutConfig()), {}, "SGD", 0.02),
         (finished_cosine, {}, "SGD", 5e-4),
         (None, {}, "Adam", 1e-4),
         (lambda: keras.optimizers.SGD(0.1), {"optimizer": "adam"}, "Adam", 1e-4),

@@ -42,11 +42,15 @@ class OwnStep(keras.Model):
         return super().train_step(*arguments)
 
 
+def squared(x):
+    return x * x
+
+
 def odd_layers():
     normalization = layers.Normalization()
     normalization.adapt(3 * X + 1)
     return keras.Sequential(
-        [normalization, layers.Lambda(lambda x: 2 * x), Gate(), layers.Dense(3)]
+        [normalization, layers.Lambda(lambda x: 2 * x), Gate(), layers.Dense(3, squared)]
     )
 
 

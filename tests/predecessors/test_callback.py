@@ -165,3 +165,44 @@ def test_bad_arguments_fail_before_training(tmp_path, options):
 def test_piecewise_laplace_needs_its_drops():
     with pytest.raises(ValueError, match="drops"):
         PiecewiseLaplace([])
+
+
+def test_initial_epoch_does_not_let_another_run_in(tmp_path):
+    fit(compiled(), tmp_path, 3)
+    with pytest.raises(ValueError, match="another run"):
+        fit(compiled(1), tmp_path, 3, initial_epoch=1, store={"overwrite": True})
+
+
+def test_going_back_sets_the_abandoned_epochs_aside(tmp_path):
+    model = compiled()
+    store = fit(model, tmp_path, 5)
+    fifth = model.get_weights()
+    model.set_weights(stored(store, 2))
+    with pytest.warns(UserWarning, match="goes back from epoch 5"):
+        assert fit(model, tmp_path, 3, initial_epoch=2).epochs == [1, 2, 3]
+    aside = PredecessorStore(tmp_path / "interrupted-1")
+    assert aside.epochs == [3, 4, 5]
+    assert toys.same_weights(stored(aside, 5), fifth)
+
+
+@pytest.mark.parametrize(("initial_epoch", "epochs"), [(0, 1), (2, 3)])
+def test_ctrl_c_inside_an_epoch_loses_nothing(tmp_path, initial_epoch, epochs):
+    model, batches = compiled(), []
+
+    def interrupt(batch, logs):
+        batches.append(batch)
+        if len(batches) == 10:
+            raise KeyboardInterrupt
+
+    settings = {"overwrite": True, "save_freq": "epoch"}
+    crash = keras.callbacks.LambdaCallback(on_train_batch_end=interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        fit(model, tmp_path, 5, extra=[crash], store=settings)
+    store = fit(model, tmp_path, epochs, initial_epoch=initial_epoch, store=settings)
+    assert store.epochs == [1, 2, 3]
+
+
+def test_several_steps_for_each_call(tmp_path):
+    if keras.backend.backend() == "torch":
+        pytest.skip("PyTorch runs one step for each call")
+    assert fit(compiled(steps_per_execution=3), tmp_path, 2, store={}).epochs == [0.75, 1, 1.75, 2]

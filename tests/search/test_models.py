@@ -54,7 +54,19 @@ def text():
     return keras.Sequential(stack), toys.LOSS, words, Y
 
 
+class PairStep(keras.Model):
+    def train_step(self, *arguments):
+        x, y = arguments[-1]
+        return super().train_step(*arguments[:-1], (x, y))
+
+
+def own_step():
+    plain = toys.network()
+    return PairStep(plain.input, plain.output), toys.LOSS, X, Y
+
+
 CASES = {
+    "own train_step": own_step,
     "one-hot logits": lambda: (
         toys.network(3, None),
         keras.losses.CategoricalCrossentropy(from_logits=True),
@@ -88,7 +100,9 @@ def test_train_search_save_and_load(case, tmp_path):
     assert not any(trial.failed for trial in result.trials)
 
     result.model.save(tmp_path / "model.keras")
-    loaded = keras.saving.load_model(tmp_path / "model.keras", {"Subclassed": Subclassed})
+    loaded = keras.saving.load_model(
+        tmp_path / "model.keras", {"Subclassed": Subclassed, "PairStep": PairStep}
+    )
     predicted = loaded.predict(test[0], verbose=0)
     nll = keras_pcs.metrics.negative_log_likelihood(
         test[1], predicted, from_logits="logits" in case

@@ -154,19 +154,39 @@ def test_a_budget_of_seconds_and_the_progress_bar(run, tmp_path, capsys, monkeyp
     assert f"00:00 left, best NLL {min(t.score for t in trials):.4f}" in capsys.readouterr().err
 
 
-def test_diverged_predecessors_fail_their_trials_and_the_search_goes_on(tmp_path):
+def test_diverged_predecessors_are_left_out_and_spoil_nothing(tmp_path):
     model = toys.network(norm=True)
     run = toys.train(model, tmp_path, toys.problem(100, 0), toys.problem(300, 1), epochs=4)
-    broken = toys.network(norm=True)
+    expected = run.search(None).evaluate({"head": 3})
+    broken, store = toys.network(norm=True), keras_pcs.PredecessorStore(tmp_path)
     broken.set_weights([np.full(w.shape, np.nan) for w in broken.weights])
-    keras_pcs.PredecessorStore(tmp_path).add(broken, 0.5)
-    search = run.search(None, fine_tune=FineTuning(), strategy=strategies.RandomSearch())
-    assert search.evaluate(dict.fromkeys(keras_pcs.PredecessorStore(tmp_path).blocks, 0.5)).failed
+    store.add(broken, 5)
+    search = run.search(None, strategy=strategies.RandomSearch())
+    assert search.evaluate(dict.fromkeys(store.blocks, 5)).failed
+    assert search.evaluate({"head": 3}) == expected
     result = search.search(12, verbose=0)
-    assert all(t.failed for t in result.trials if t.combination["head"] == 0.5)
-    assert not any(t.failed for t in result.trials if 0.5 not in t.combination.values())
-    assert {t.failed for t in result.trials} == {True, False}
+    assert not any(5 in trial.combination.values() or trial.failed for trial in result.trials)
+    assert "plain average" in result.summary()
+
+
+def test_trials_that_diverge_are_recorded_and_the_search_goes_on(run, tmp_path):
+    tuning = FineTuning(loss=lambda y, p: keras.ops.sum(p * p, axis=1) * np.nan)
+    result = run.search(tmp_path, fine_tune=tuning, **PLAIN).search(3, verbose=0)
+    assert [trial.failed for trial in result.trials] == [True] * 3
     assert np.isfinite(result.model.predict_on_batch(run.validation[0])).all()
+
+
+@pytest.mark.parametrize("blend", [False, True])
+def test_load_into_takes_the_results_combination_whatever_the_blocks(run, tmp_path, blend):
+    blocks = {"body": ["first", "norm"], "head": ["second", "head"]}
+    options = {**PLAIN, "blocks": blocks, "blend": blend, "fine_tune": None}
+    result = run.search(tmp_path, **options).search(8, verbose=0)
+    first, second = toys.network(norm=True, seed=1), toys.network(norm=True, seed=2)
+    second.get_layer("norm").moving_mean.assign(np.ones(32))
+    for model in (first, second):
+        keras_pcs.PredecessorStore(run.folder).load_into(model, result.combination)
+    assert toys.same_weights(first.get_weights(), second.get_weights())
+    np.testing.assert_allclose(first.get_weights()[6], result.model.get_weights()[6], atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,81 @@
+"""Telling whether a `fit` continues the run in a store, or is another run."""
+
+import math
+import warnings
+
+import keras
+import numpy as np
+
+from keras_pcs.models.weights import read_weights
+from keras_pcs.predecessors.manifest import Entry, fingerprint
+from keras_pcs.predecessors.tensors import read_tensors
+from keras_pcs.predecessors.writer import StoreWriter, state_of
+
+# Kernels from independent starts have a cosine near 0, and those an epoch apart one near 1.
+_RELATED_COSINE = 0.3
+
+
+def continues(
+    writer: StoreWriter, model: keras.Model, first_epoch: int, *, interrupted: bool, overwrite: bool
+) -> bool:
+    """Returns True if the `fit` continues the store, whose epoch offset is then set for it.
+
+    Returns False if it may start the store anew, and raises if it would mix two runs.
+
+    Args:
+        writer: The store.
+        model: The model, with the weights that training starts from.
+        first_epoch: The epoch that `fit` starts at, by its own count.
+        interrupted: Whether this very model's last `fit` on this store did not end.
+        overwrite: Whether another run's predecessors may be deleted.
+    """
+    manifest, progress = writer.manifest, writer.manifest.progress
+    if not manifest.entries:
+        return False
+    last, state, mismatch = manifest.entries[-1], state_of(model), manifest.mismatch(model)
+    same_run = not mismatch and state in progress.states
+    if not mismatch and not same_run and (first_epoch or interrupted):
+        # Weights from the middle of an epoch were never seen here, but lie near some that were.
+        resumed = progress.offset + first_epoch if first_epoch else last.epoch
+        nearest = min(manifest.entries, key=lambda entry: abs(entry.epoch - resumed))
+        same_run = any(_related(writer, entry, model) for entry in (nearest, last))
+
+    if same_run and not first_epoch:
+        progress.offset = math.ceil(last.epoch)
+    elif same_run and state == fingerprint(last.checksums) and isinstance(last.epoch, int):
+        progress.offset = max(0, last.epoch - first_epoch)
+    elif same_run and last.epoch > progress.offset + first_epoch + 1:
+        later = [entry for entry in manifest.entries if entry.epoch > progress.offset + first_epoch]
+        _set_aside(writer, later, f"Training goes back from epoch {last.epoch}.")
+    if same_run or (overwrite and not first_epoch):
+        return same_run
+    if last.epoch < 1 and not first_epoch:
+        # `BackupAndRestore` has nothing to restore yet, so a restarted job lands here.
+        _set_aside(writer, manifest.entries, "An earlier run did not finish its first epoch.")
+        return False
+    raise ValueError(
+        f"{str(writer.folder)!r} holds predecessors of another run, up to epoch {last.epoch} "
+        f"({mismatch or 'the model has other weights'}), and runs must not mix. Use another "
+        "folder; or, to resume that run, load its weights and pass "
+        f"`initial_epoch={int(last.epoch) - progress.offset}` to `fit`; or start from epoch 0 "
+        "with `overwrite=True`, which deletes its predecessors."
+    )
+
+
+def _related(writer: StoreWriter, entry: Entry, model: keras.Model) -> bool:
+    kernels = [i for i, w in enumerate(model.weights) if w.trainable and len(w.shape) > 1]
+    stored, own = read_tensors(writer.folder, writer.manifest, entry, kernels), read_weights(model)
+    pairs = [(stored[i].astype("float64"), own[i].astype("float64")) for i in kernels]
+    cosines = [
+        np.vdot(a, b) / norm
+        for a, b in pairs
+        if (norm := np.linalg.norm(a) * np.linalg.norm(b)) > 0
+    ]
+    return not cosines or bool(np.median(cosines) > _RELATED_COSINE)
+
+
+def _set_aside(writer: StoreWriter, entries: list[Entry], reason: str) -> None:
+    aside = writer.set_aside(entries)
+    warnings.warn(
+        f"{reason} The predecessors in the way were moved to {str(aside)!r}.", stacklevel=2
+    )
