@@ -24,7 +24,7 @@ from keras_pcs.report.reliability import noise_floor
 
 RESULTS = Path(__file__).parent / "results" / "quality.jsonl"
 # Two hundred epochs of fine-tuning are affordable for these tasks and seeds only.
-PUBLISHED_SEEDS = {"resnet": [0], "convnet": [0, 1, 2], "loans": [0, 1, 2]}
+PUBLISHED_RUNS = {("resnet", 0), ("convnet", 0), ("loans", 0)}
 
 
 @contextlib.contextmanager
@@ -84,7 +84,7 @@ def main() -> None:
                 key = {"task": task, "seed": seed, "row": row}
                 if any(key.items() <= result.items() for result in read(options.results)):
                     continue
-                if row == "published PCS" and seed not in PUBLISHED_SEEDS.get(task, []):
+                if row == "published PCS" and (task, seed) not in PUBLISHED_RUNS:
                     continue
                 methods = methods or Methods(trained(task, seed, options.runs))
                 line = json.dumps(key | measure(methods, row))

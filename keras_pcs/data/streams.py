@@ -1,9 +1,6 @@
 """Data that come in batches: `tf.data`, `PyDataset` and torch's `DataLoader`."""
 
-import contextlib
 import itertools
-import random
-import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -11,6 +8,7 @@ import keras
 import numpy as np
 
 from keras_pcs.data.batches import Batch, count_rows, map_arrays, standardize, unpack
+from keras_pcs.data.seeding import seeded
 
 
 def is_stream(data: Any) -> bool:
@@ -47,7 +45,7 @@ class Stream:
         A `PyDataset`'s epoch hooks are not called: they would make a trial depend on earlier ones.
         """
         empty = True
-        with _seeded(seed):
+        with seeded(seed):
             for item in itertools.islice(self._items(seed), self._steps):
                 batch = unpack(item, self._name)
                 if count_rows(batch):
@@ -78,22 +76,3 @@ def _is_endless(data: Any) -> bool:
     if isinstance(data, keras.utils.PyDataset):
         return data.num_batches is None
     return hasattr(data, "cardinality") and int(data.cardinality()) == -1
-
-
-@contextlib.contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Seeds the global generators that users' loaders draw from, and then restores them."""
-    generators: list[tuple[Any, Any, Any]] = [
-        (random.getstate(), random.seed, random.setstate),
-        (np.random.get_state(), np.random.seed, np.random.set_state),  # noqa: NPY002
-    ]
-    if torch := sys.modules.get("torch"):
-        cpu = torch.default_generator
-        generators.append((cpu.get_state(), cpu.manual_seed, cpu.set_state))
-    for _, reseed, _ in generators:
-        reseed(seed % 2**32)
-    try:
-        yield
-    finally:
-        for state, _, restore in generators:
-            restore(state)

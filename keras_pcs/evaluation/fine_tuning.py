@@ -14,6 +14,7 @@ import numpy as np
 from keras_pcs.calibration.predictions import class_labels
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.reading import TrainingData
+from keras_pcs.data.seeding import seeded
 from keras_pcs.evaluation.batch_norm import Reestimator
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.head import Head
@@ -106,7 +107,8 @@ class FineTuner:
         """Fine-tunes whatever weights the working model holds."""
         reestimator = self._reestimator
         self._reset()
-        reestimator.run(self._batches())
+        with seeded(self._seed):
+            reestimator.run(self._batches())
 
     @functools.cached_property
     def _reestimator(self) -> Reestimator:

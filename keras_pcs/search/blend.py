@@ -30,7 +30,7 @@ _FEWEST_SAMPLES = 64
 _ELITE = 0.2  # The share of the trials that decide where the blend starts.
 # Polishing rates, as shares of how far the weights spread in training. That makes them fit a
 # network that was fine-tuned gently as well as one that was trained from nothing.
-_POLISH_RATES = (0.03, 0.1, 0.3)
+_POLISH_RATES = (0.03, 0.1, 0.3, 1.0)
 _STANDARD_ERRORS = 2
 _PARTS = 10  # Into which the samples are cut to estimate a standard error.
 
@@ -121,17 +121,24 @@ class Blend:
             mixer.load(shares[half])
             polisher.polish(samples, rate * spread, self._method, self.evaluator.seed)
 
+        proven = None
         for rate in _POLISH_RATES:
             new = self._cross_fit(functools.partial(polish, rate))
+            if new.record.trial.score < best.record.trial.score:
+                best, proven = new, rate
+                continue
             # Much of what one half's polish loses is noise that the mean of the two cancels.
-            gentlest = rate == _POLISH_RATES[0]
-            allowance = (
-                self._allowance(new.record, new.raw, best.record, best.raw) if gentlest else 0
-            )
-            if not new.record.trial.score - allowance < best.record.trial.score:
-                break
-            best = new
-        return best
+            allowance = self._allowance(new.record, new.raw, best.record, best.raw)
+            if proven is None and new.record.trial.score - allowance < best.record.trial.score:
+                best = new
+            break
+        if proven is None:
+            return best
+        # The mean of two halves moves only as far as one. A rate that helped gets all the samples.
+        shares = [np.mean(shares, axis=0)]
+        polish(proven, 0, self.evaluator.samples)
+        weights = self.evaluator.working.weights()
+        return best._replace(weights={index: weights[index] for index in self._block_of})
 
     def _cross_fit(self, fit: Callable[[int, Samples], None]) -> _Outcome:
         """Calls `fit` on each half. Returns the score on the other halves, and the mean weights."""

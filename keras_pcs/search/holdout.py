@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from keras_pcs.data.identity import check_overlap
-from keras_pcs.data.reading import HeldOutData, open_held_out
+from keras_pcs.data.reading import open_held_out
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.models.head import Head
 
@@ -15,22 +15,31 @@ _FEWEST_TO_SPLIT = 100
 
 
 def split_holdout(
-    validation: HeldOutData,
+    samples: Samples,
+    inputs: np.ndarray,
     holdout: Any,
     head: Head,
     training_inputs: np.ndarray,
     seed: int,
 ) -> tuple[Samples, Samples | None, float | None]:
-    """Returns the samples that rank candidates, the holdout, and the fraction split off for it."""
-    samples = Samples.read(validation.table, head, "validation_data")
+    """Returns the samples that rank candidates, the holdout, and the fraction split off for it.
+
+    Args:
+        samples: The validation data.
+        inputs: The hashes of their inputs.
+        holdout: The user's argument.
+        head: The model's head.
+        training_inputs: The hashes of the training inputs.
+        seed: Decides the split.
+    """
     if isinstance(holdout, str) and holdout == "auto":
         holdout = _USUAL_FRACTION if len(samples) >= _FEWEST_TO_SPLIT else None
     if holdout is None:
         return samples, None, None
     if not isinstance(holdout, numbers.Real | str):
-        named = open_held_out(holdout, "holdout", validation.table.batch_size)
+        named = open_held_out(holdout, "holdout", samples.table.batch_size)
         check_overlap(named.inputs, training_inputs, "holdout", "train_data")
-        check_overlap(named.inputs, validation.inputs, "holdout", "validation_data")
+        check_overlap(named.inputs, inputs, "holdout", "validation_data")
         return samples, Samples.read(named.table, head, "holdout"), None
     if isinstance(holdout, str) or not 1 <= float(holdout) * len(samples) <= len(samples) - 1:
         raise ValueError(

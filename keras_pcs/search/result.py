@@ -33,7 +33,7 @@ class SearchResult:
     ) -> None:
         self.model: keras.Model = verdict.export()
         self.combination: Combination | None = verdict.combination
-        self.calibration: Calibration = verdict.chosen.calibration
+        self.calibration: Calibration = verdict.calibration
         self.trials = trials
         self._comparison, self._compare = verdict.comparison, compare
 

@@ -127,8 +127,9 @@ class PredecessorCombinationSearch:
         validation = open_held_out(validation_data, "validation_data", batch_size, validation_steps)
         self._training_inputs, training_name = training.identify()
         self._validation_inputs = validation.inputs
+        self._validation = Samples.read(validation.table, working.head, "validation_data")
         samples, self._holdout, fraction = split_holdout(
-            validation, holdout, working.head, self._training_inputs, seed
+            self._validation, validation.inputs, holdout, working.head, self._training_inputs, seed
         )
         check_overlap(validation.inputs, self._training_inputs, "validation_data", "train_data")
         self._before, state = read_weights(model), state_of(model)
@@ -213,9 +214,9 @@ class PredecessorCombinationSearch:
                 )
                 raise
             verdict = Verdict(
-                evaluator, scorer.objective, journal, self._before, self._holdout, notes
+                evaluator, scorer, journal, self._before, self._holdout, self._validation, notes
             )
-        warn_if_at_bound(verdict.chosen.calibration)
+        warn_if_at_bound(verdict.calibration)
 
         def compare(data: Any) -> Comparison:
             other = open_held_out(data, "data", evaluator.samples.table.batch_size)

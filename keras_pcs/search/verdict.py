@@ -12,28 +12,29 @@ from keras_pcs.models.weights import Weights
 from keras_pcs.report.comparison import Comparison, Row, compare_rows
 from keras_pcs.search.baselines import BASELINES, load_baseline
 from keras_pcs.search.journal import Journal
-from keras_pcs.search.objectives import Objective
-from keras_pcs.search.trial import Kind, Record
+from keras_pcs.search.trial import Kind, Record, Scorer
 
 
 class Verdict:
     """Decides what the user gets, and compares it with the baselines on any samples.
 
     Attributes:
-        chosen: The candidate that the user gets.
-        combination: Its combination, or None if it is the user's own model.
+        combination: That of the candidate which the user gets, or None for their own model.
+        calibration: That candidate's.
         comparison: On the holdout, or without one on the samples that ranked the candidates.
     """
 
     def __init__(
         self,
         evaluator: Evaluator,
-        objective: Objective,
+        scorer: Scorer,
         journal: Journal,
         before: Weights,
         holdout: Samples | None,
+        validation: Samples,
         notes: Sequence[str],
     ) -> None:
+        objective = scorer.objective
         self._evaluator, self._objective, self._before = evaluator, objective, before
         own, winner = journal.of_kind(Kind.BEFORE)[0], journal.best
         if winner is None or own.trial.failed:
@@ -49,26 +50,34 @@ class Verdict:
 
         rows = self._predict(evaluator.samples if holdout is None else holdout)
         scores = [objective(row.raw, row.calibrated) for row in rows]
-        self.chosen = winner
+        chosen = winner
         if holdout is None:
             # With nothing to check it, the blend gets no allowance against the user's own model.
-            self.chosen = winner if winner.trial.score < own.trial.score else own
+            chosen = winner if winner.trial.score < own.trial.score else own
             if winner.kind is Kind.BLEND:
                 notes = [*notes, "The blend was fitted to these samples."]
         elif winner is not own and not scores[self._row(winner)] < scores[0]:
-            self.chosen = own
+            chosen = own
             name = rows[self._row(winner)].name
             notes = [*notes, f"The winner ({name}) lost on the holdout, so you get your own model."]
         self.combination = (
-            None if self.chosen is own else evaluator.in_store_terms(self.chosen.trial.combination)
+            None if chosen is own else evaluator.in_store_terms(chosen.trial.combination)
         )
+        self._result = self._row(chosen)
         data_name = "the validation data" if holdout is None else "the holdout"
         self.comparison = self._tabulate(rows, data_name, holdout is not None, notes)
 
+        if len(validation) > len(evaluator.samples):
+            # Without a search, the user would calibrate on the holdout too. That is what they get
+            # if their model wins, and what the result is set against from here on.
+            evaluator.load_weights(before)
+            self._contenders[0] = scorer(Kind.BEFORE, {}, evaluator.working.predict(validation))
+        self.calibration = self._contenders[self._result].calibration
+
     def export(self) -> keras.Model:
         """Returns the chosen candidate as a calibrated, stock model."""
-        weights = self._winner_weights if self.chosen is self._winner else self._before
-        return self._evaluator.working.export(weights, self.chosen.calibration)
+        weights = self._winner_weights if self._result else self._before
+        return self._evaluator.working.export(weights, self.calibration)
 
     def compare(self, samples: Samples, *, independent: bool) -> Comparison:
         """Sets the result beside the baselines on other samples. The choice stands."""
@@ -103,7 +112,7 @@ class Verdict:
             )
         return compare_rows(
             rows,
-            result=self._row(self.chosen),
+            result=self._result,
             objective_name=self._objective.name,
             objective=self._objective,
             data_name=data_name,

@@ -135,3 +135,14 @@ def test_pure_noise_between_candidates_is_rarely_called_a_gain(tmp_path):
 def test_a_cache_too_small_for_the_blend_is_reported(run, tmp_path):
     result = run.search(tmp_path, cache_bytes=100).search(0, verbose=0)
     assert "no blend: it needs `cache_bytes`" in result.summary()
+
+
+def test_the_users_own_model_is_calibrated_on_all_the_validation_data(tmp_path):
+    store, model = keras_pcs.PredecessorStore(tmp_path), oracle()
+    store.add(toys.network(), 1)
+    store.add(model, 2)
+    run = toys.Run(model, store, toys.problem(50, 0), toys.problem(300, 1))
+    result = run.search(None, blend=False).search(0, verbose=0)
+    assert result.combination is None
+    free = keras_pcs.calibrate(model, run.validation)
+    assert toys.same_weights(result.model.get_weights(), free.get_weights())
