@@ -15,7 +15,8 @@ import keras_pcs
 keras.utils.set_random_seed(0)
 digits = load_digits()
 x, y = digits.images[..., None] / 16, digits.target
-rows = np.split(np.random.default_rng(0).permutation(len(y)), [400, 1000])
+# Few training images make it overfit, and leave enough for a holdout that can tell models apart.
+rows = np.split(np.random.default_rng(0).permutation(len(y)), [200, 1100])
 train, validation, test = ((x[part], y[part]) for part in rows)
 
 model = keras.Sequential([keras.Input((8, 8, 1))])
@@ -28,12 +29,11 @@ model.add(layers.Dense(10, activation="softmax"))
 model.compile("adam", "sparse_categorical_crossentropy")
 
 with tempfile.TemporaryDirectory() as folder:
-    model.fit(*train, epochs=60, callbacks=[keras_pcs.PredecessorCheckpoint(folder)], verbose=2)
+    model.fit(*train, epochs=100, callbacks=[keras_pcs.PredecessorCheckpoint(folder)], verbose=2)
     result = keras_pcs.PredecessorCombinationSearch(
         model, folder, train_data=train, validation_data=validation
     ).search()
-    print(f"\nOn test data, which chose nothing:\n{result.compare(test)}\n")
-
+print(f"\n{result.summary()}\n\nOn {len(test[1])} test images, which chose nothing:")
 print(f"{'':8}{'error':>8}{'ECE':>8}{'NLL':>8}")
 for name, network in [("before", model), ("after", result.model)]:
     probabilities = network.predict(test[0], verbose=0)

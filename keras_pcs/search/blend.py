@@ -116,14 +116,14 @@ class Blend:
         """Polishes each half's blend at rising rates, for as long as that helps."""
         polisher = Polisher(self.evaluator.working)
 
-        def polish(rate: float, half: int, samples: Samples) -> None:
+        def polish(rate: float, starts: list[np.ndarray], half: int, samples: Samples) -> None:
             self.evaluator.load({})
-            mixer.load(shares[half])
+            mixer.load(starts[half])
             polisher.polish(samples, rate * spread, self._method, self.evaluator.seed)
 
         proven = None
         for rate in _POLISH_RATES:
-            new = self._cross_fit(functools.partial(polish, rate))
+            new = self._cross_fit(functools.partial(polish, rate, shares))
             if new.record.trial.score < best.record.trial.score:
                 best, proven = new, rate
                 continue
@@ -135,9 +135,10 @@ class Blend:
         if proven is None:
             return best
         # The mean of two halves moves only as far as one. A rate that helped gets all the samples.
-        shares = [np.mean(shares, axis=0)]
-        polish(proven, 0, self.evaluator.samples)
+        polish(proven, [np.mean(shares, axis=0)], 0, self.evaluator.samples)
         weights = self.evaluator.working.weights()
+        if not all(np.isfinite(weights[index]).all() for index in self._block_of):
+            return best
         return best._replace(weights={index: weights[index] for index in self._block_of})
 
     def _cross_fit(self, fit: Callable[[int, Samples], None]) -> _Outcome:
