@@ -35,7 +35,8 @@ def search(run: Run, **settings: Any) -> keras_pcs.PredecessorCombinationSearch:
 
 def quality(run: Run) -> None:
     """Prints the result of the LSTM strategy alone, without the blend, on the test data."""
-    result = search(run, fine_tune=keras_pcs.FineTuning(), blend=False).search(60)
+    settings = {"fine_tune": keras_pcs.FineTuning(), "blend": False, "calibration": "temperature"}
+    result = search(run, **settings).search(60)
     print(result.combination, result.compare(run.data.test), sep="\n")
 
 
