@@ -67,9 +67,10 @@ class Stream:
 def has_no_length(data: Any) -> bool:
     """Tells whether a stream is endless or might be."""
     try:
-        return len(data) < 0
+        len(data)
     except (NotImplementedError, TypeError):
         return _is_endless(data) or not isinstance(data, keras.utils.PyDataset)
+    return False
 
 
 def _is_endless(data: Any) -> bool:

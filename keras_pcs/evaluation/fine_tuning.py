@@ -39,7 +39,8 @@ class FineTuning:
         learning_rate: A number or a schedule. By default an `optimizer` object keeps its rate.
             Otherwise the rate is a tenth of the one at which the model's training ended.
         epochs: Passes over the training data.
-        steps_per_epoch: The most batches in a pass. Endless data need it.
+        steps_per_epoch: The most batches in a pass. For endless data, by default as many as in
+            training.
         loss: By default the model's own, or cross-entropy if it has none.
         class_weight: A weight for each class, as in `fit`. It never affects scores.
     """
@@ -78,12 +79,8 @@ class FineTuner:
         training: TrainingData,
         seed: int,
     ) -> None:
-        self._working, self._settings, self._training, self._seed = (
-            working,
-            settings,
-            training,
-            seed,
-        )
+        self.settings = settings
+        self._working, self._training, self._seed = working, training, seed
         original = working.original
         self.loss = _loss(settings, original, working.head, training.first)
         self.optimizer = _optimizer(settings, getattr(original, "optimizer", None))
@@ -131,9 +128,9 @@ class FineTuner:
             variable.assign(np.full(variable.shape, value, variable.dtype))
 
     def _batches(self) -> Iterator[Batch]:
-        for epoch in range(self._settings.epochs):
+        for epoch in range(self.settings.epochs):
             batches = self._training.source.epoch(self._seed + epoch)
-            yield from itertools.islice(batches, self._settings.steps_per_epoch)
+            yield from itertools.islice(batches, self.settings.steps_per_epoch)
 
     def _step(self, batch: Batch) -> None:
         weights, head = batch.weights, self._working.head
@@ -157,7 +154,7 @@ def _loss(settings: FineTuning, original: keras.Model, head: Head, batch: Batch)
         return original.loss
     if head.units == 1:
         return keras.losses.BinaryCrossentropy(from_logits=head.from_logits)
-    if head.output.pick(batch.y).shape[1:] == (head.units,):
+    if head.has_one_hot(batch.y):
         return keras.losses.CategoricalCrossentropy(from_logits=head.from_logits)
     return keras.losses.SparseCategoricalCrossentropy(from_logits=head.from_logits)
 

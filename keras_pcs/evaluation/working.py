@@ -100,8 +100,6 @@ class WorkingModel:
 
     def reestimator(self, step: Callable[[Batch], object], batch: Batch) -> Reestimator:
         """Measures `step` on the user's weights, which are sound, and keeps what is loaded."""
-        if not self.norms:
-            return Reestimator([], step, batch, lambda: None)
         loaded = self.weights()
         reestimator = Reestimator(
             self.norms, step, batch, lambda: self.load(read_weights(self.original))

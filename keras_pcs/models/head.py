@@ -48,6 +48,10 @@ class Head:
         """The number of classes."""
         return max(self.units, 2)
 
+    def has_one_hot(self, labels: Any) -> bool:
+        """Tells whether a batch's labels for this output are rows, and not class indices."""
+        return self.units > 1 and self.output.pick(labels).shape[1:] == (self.units,)
+
     @contextlib.contextmanager
     def bypassed(self, model: keras.Model) -> Iterator[None]:
         """Makes `model` skip its softmax or sigmoid, which rounds confident predictions to 1."""

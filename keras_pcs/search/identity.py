@@ -11,7 +11,7 @@ import scipy.special
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.evaluation.evaluator import Evaluator
-from keras_pcs.evaluation.fine_tuning import FineTuner, FineTuning, optimizer_config
+from keras_pcs.evaluation.fine_tuning import FineTuner, optimizer_config
 from keras_pcs.models.head import Head
 from keras_pcs.models.weights import all_layers
 from keras_pcs.predecessors.manifest import fingerprint
@@ -36,8 +36,9 @@ def describe_network(evaluator: Evaluator) -> dict[str, Any]:
     }
 
 
-def describe_fine_tuning(settings: FineTuning, tuner: FineTuner) -> dict[str, Any]:
+def describe_fine_tuning(tuner: FineTuner) -> dict[str, Any]:
     """Describes the fine-tuning, all but its loss."""
+    settings = tuner.settings
     optimizer = {**optimizer_config(tuner.optimizer), "name": type(tuner.optimizer).__name__}
     weights = sorted((settings.class_weight or {}).items())
     return _plain(
@@ -67,10 +68,8 @@ def probe_objective(objective: Objective, evaluator: Evaluator) -> list[float]:
 
 def probe_loss(loss: Any, head: Head, training: TrainingData) -> list[float]:
     """Returns the loss's value on fixed predictions."""
-    like = head.output.pick(training.first.y)
     labels = np.arange(_PROBE_SIZE) % head.num_classes
-    one_hot = head.units > 1 and like.shape[1:] == (head.units,)
-    y_true = np.eye(head.units)[labels] if one_hot else labels[:, None]
+    y_true = np.eye(head.units)[labels] if head.has_one_hot(training.first.y) else labels[:, None]
     y_pred = np.random.default_rng(0).normal(size=(_PROBE_SIZE, head.units))
     if not head.from_logits:
         y_pred = (

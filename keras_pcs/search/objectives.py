@@ -64,7 +64,11 @@ class Objective:
     calibrated: bool = True
 
     def __call__(self, raw: Predictions, calibrated: Predictions) -> float:
-        return float(np.dot(self.terms(raw, calibrated), self.term_weights))
+        return self.score(self.terms(raw, calibrated))
+
+    def score(self, terms: tuple[float, ...]) -> float:
+        """Returns the weighted sum of the terms."""
+        return float(np.dot(terms, self.term_weights))
 
 
 def read_objective(spec: ObjectiveSpec) -> Objective:

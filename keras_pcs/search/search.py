@@ -160,7 +160,7 @@ class PredecessorCombinationSearch:
             "objective": self._scorer.objective.name,
             "strategy": identity.describe_strategy(self._strategy),
             "screened": self._screened,
-            "fine_tune": tuning and tuner and identity.describe_fine_tuning(tuning, tuner),
+            "fine_tune": identity.describe_fine_tuning(tuner) if tuner else None,
             "blend": int(cache_bytes) if blend else None,
             "calibration": calibration,
             "seed": int(seed),

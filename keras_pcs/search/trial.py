@@ -133,7 +133,7 @@ class Scorer:
             calibration = fit_scaling(raw, self.method)
             calibrated = rescale(raw, calibration)
             terms = self.objective.terms(raw, calibrated)
-            score = float(np.dot(terms, self.objective.term_weights))
+            score = self.objective.score(terms)
             if math.isfinite(score):
                 trial = Trial(combination, score, *_figures(raw), _figures(calibrated), screened)
                 return Record(kind, trial, terms, calibration)
