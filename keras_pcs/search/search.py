@@ -4,6 +4,7 @@ import math
 import numbers
 import time
 import warnings
+from collections.abc import Callable
 from typing import Any, Literal
 
 import keras
@@ -28,11 +29,11 @@ from keras_pcs.search.holdout import split_holdout
 from keras_pcs.search.journal import Journal
 from keras_pcs.search.objectives import ObjectiveSpec, read_objective
 from keras_pcs.search.result import SearchResult
-from keras_pcs.search.trial import Kind, Scorer, Trial
+from keras_pcs.search.trial import Kind, Record, Scorer, Trial
 from keras_pcs.search.trials import run_finalists, run_trials
 from keras_pcs.search.verdict import Verdict
 from keras_pcs.strategies import GumbelSearch
-from keras_pcs.strategies.base import Strategy
+from keras_pcs.strategies.base import Space, Strategy
 
 _USUAL_TRIALS = 60
 _USUAL_CACHE_BYTES = 2**30
@@ -186,17 +187,12 @@ class PredecessorCombinationSearch:
             raise ValueError(f"`max_seconds` must be zero or more. Received: {max_seconds!r}.")
         deadline = time.monotonic() + (math.inf if max_seconds is None else max_seconds)
         usual = _USUAL_TRIALS if max_seconds is None else math.inf
-        evaluator, scorer, blend = self._evaluator, self._scorer, self._blend
-        say = print if verbose else lambda text: None
-        notes = [f"There was no blend: {blend.obstacle}."] if blend and blend.obstacle else []
+        with self._open_journal() as journal:
 
-        with Journal(self._journals, self._settings, self._probes) as journal:
-            try:
-                say("Scoring your model, early stopping and the plain average.")
-                run_baselines(evaluator, scorer, journal, self._before)
+            def trials() -> None:
                 run_trials(
-                    evaluator,
-                    scorer,
+                    self._evaluator,
+                    self._scorer,
                     journal,
                     self._strategy,
                     num_trials=usual if num_trials is None else num_trials,
@@ -204,18 +200,50 @@ class PredecessorCombinationSearch:
                     screened=self._screened,
                     verbose=bool(verbose),
                 )
-                run_finalists(evaluator, scorer, journal)
-                if blend and not blend.obstacle:
-                    say("Blending the predecessors.")
-                    blend.run(journal)
-            except KeyboardInterrupt:
-                say(
-                    f"Interrupted. What was finished is in {journal.folder}; the same call resumes."
-                )
-                raise
-            verdict = Verdict(
-                evaluator, scorer, journal, self._before, self._holdout, self._validation, notes
-            )
+
+            return self._run_stages(journal, trials, verbose)
+
+    def evaluate(self, combination: Combination) -> Trial:
+        """Runs one full trial, which is not recorded.
+
+        Args:
+            combination: As for `PredecessorStore.load_into`. What it omits takes the last epoch.
+        """
+        return self._scorer(Kind.TRIAL, combination, self._evaluator.run(combination)).trial
+
+    def _space(self) -> Space:
+        sizes = tuple(map(len, self._evaluator.choices.values()))
+        return Space(sizes, self._scorer.objective.term_weights)
+
+    def _run_trial(self, combination: Combination) -> Record:
+        """Screens or fine-tunes, as the settings say. The working model keeps the weights."""
+        evaluate = self._evaluator.screen if self._screened else self._evaluator.run
+        return self._scorer(Kind.TRIAL, combination, evaluate(combination), screened=self._screened)
+
+    def _open_journal(self, **extra_settings: Any) -> Journal:
+        return Journal(self._journals, self._settings | extra_settings, self._probes)
+
+    def _run_stages(
+        self, journal: Journal, trials: Callable[[], None], verbose: int
+    ) -> SearchResult:
+        """Runs the four stages. `trials` is the second, and appends its records to `journal`."""
+        evaluator, scorer, blend = self._evaluator, self._scorer, self._blend
+        say = print if verbose else lambda text: None
+        notes = [f"There was no blend: {blend.obstacle}."] if blend and blend.obstacle else []
+        try:
+            say("Scoring your model, early stopping and the plain average.")
+            run_baselines(evaluator, scorer, journal, self._before)
+            trials()
+            run_finalists(evaluator, scorer, journal)
+            if blend and not blend.obstacle:
+                say("Blending the predecessors.")
+                blend.run(journal)
+        except KeyboardInterrupt:
+            say(f"Interrupted. What was finished is in {journal.folder}; the same call resumes.")
+            raise
+        verdict = Verdict(
+            evaluator, scorer, journal, self._before, self._holdout, self._validation, notes
+        )
         warn_if_at_bound(verdict.calibration)
 
         def compare(data: Any) -> Comparison:
@@ -225,16 +253,8 @@ class PredecessorCombinationSearch:
             samples = Samples.read(other.table, evaluator.working.head, "data")
             return verdict.compare(samples, independent=independent)
 
-        trials = [record.trial for record in journal.of_kind(Kind.TRIAL, Kind.FINALIST)]
-        return SearchResult(verdict, trials, compare)
-
-    def evaluate(self, combination: Combination) -> Trial:
-        """Runs one full trial, which is not recorded.
-
-        Args:
-            combination: As for `PredecessorStore.load_into`. What it omits takes the last epoch.
-        """
-        return self._scorer(Kind.TRIAL, combination, self._evaluator.run(combination)).trial
+        records = journal.of_kind(Kind.TRIAL, Kind.FINALIST)
+        return SearchResult(verdict, [record.trial for record in records], compare)
 
 
 def _read_strategy(strategy: Strategy | None) -> Strategy:
