@@ -69,6 +69,10 @@ class Table:
         """Loads samples of one shape."""
         return map_arrays(lambda column: _gather(column, self.rows[positions]), self.columns)
 
+    def inputs(self, positions: np.ndarray) -> Any:
+        """Loads the inputs alone."""
+        return map_arrays(lambda column: _gather(column, self.rows[positions]), self.columns.x)
+
     def column(self, part: Any) -> np.ndarray:
         """Loads all of one small column, such as the labels."""
         return _gather(part, self.rows)
@@ -81,8 +85,10 @@ class Table:
             alike = order[shapes == shape]
             yield from np.split(alike, range(self.batch_size, len(alike), self.batch_size))
 
-    def full_batches(self, order: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, Batch]]:
-        """Yields positions with their batch. Other samples fill up a short batch, after its own.
+    def full_batches(
+        self, order: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yields each batch's positions, and the same with other samples filling up a short batch.
 
         One batch size needs one trace, and batch norm never sees a batch of one.
         """
@@ -92,7 +98,7 @@ class Table:
             if len(positions) < self.batch_size:
                 alike = np.flatnonzero(shapes == shapes[positions[0]])
                 filled = np.resize(np.append(positions, alike), self.batch_size)
-            yield positions, self.read(filled)
+            yield positions, filled
 
     def epoch(self, seed: int) -> Iterator[Batch]:
         """Yields every sample once, shuffled."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -50,7 +51,7 @@ def batch_statistics(layers: list[keras.Layer]) -> Iterator[None]:
 
 
 class Reestimator:
-    """Runs a step over batches so that no stale statistics survive, however few the batches.
+    """Frames steps over batches so that no stale statistics survive, however few the batches.
 
     The moving averages start from zero and are then divided by the share that the batches have in
     them, as Adam does with its moments. How much one step retains is measured, because a layer may
@@ -70,8 +71,6 @@ class Reestimator:
         batch: Batch,
         restore: Callable[[], None],
     ) -> None:
-        self._step = step
-
         def means_after_step(layers: list[keras.Layer], start: float | None) -> list[np.ndarray]:
             restore()
             for layer in layers if start is not None else []:
@@ -89,15 +88,15 @@ class Reestimator:
             self._retention = [(layer, float(np.median(one - zero))) for layer, zero, one in ends]
             restore()
 
-    def run(self, batches: Iterable[Batch]) -> None:
-        """Takes a step on each batch."""
+    @contextlib.contextmanager
+    def over(self, batches: Iterable[Batch]) -> Iterator[Iterator[Batch]]:
+        """Yields the batches, on each of which the caller takes one step."""
         for layer, _ in self._retention:
             for statistic in (layer.moving_mean, layer.moving_variance):
                 statistic.assign(np.zeros(statistic.shape))
-        steps = 0
-        for batch in batches:
-            self._step(batch)
-            steps += 1
+        counter = itertools.count()
+        yield (batch for batch, _ in zip(batches, counter, strict=False))
+        steps = next(counter)
         for layer, retention in self._retention:
             for statistic in (layer.moving_mean, layer.moving_variance):
                 statistic.assign(statistic.numpy() / (1 - retention**steps))

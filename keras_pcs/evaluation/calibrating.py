@@ -36,7 +36,8 @@ def calibrate(
     check_method(method)
     require_built(model)
     table = open_held_out(validation_data, "validation_data").table
-    working = WorkingModel(model, next(table.full_batches())[1].x, from_logits=from_logits)
+    _, first = next(table.full_batches())
+    working = WorkingModel(model, table.inputs(first), from_logits=from_logits)
     predictions = working.predict(Samples.read(table, working.head, "validation_data"))
     if not np.isfinite(predictions.logits).all():
         raise ValueError(

@@ -13,9 +13,12 @@ from keras import ops
 from keras_pcs.calibration.scaling import fit_scaling
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel, run_bypassed
+from keras_pcs.models.weights import all_layers
 
 _CALIBRATION_SAMPLES = 512
 _CALIBRATION_PACE = 0.2  # How fast the temperature and bias learn, against everything else.
+# Keeps float16 gradients from underflowing. A dynamic scale would spend our few steps settling.
+_LOSS_SCALE = 256.0
 
 
 class Descent(keras.Model):
@@ -43,8 +46,9 @@ class Descent(keras.Model):
     def _prepare(self) -> None:
         """Compiles the model, once a subclass has added its variables."""
         self.built = True
+        half = any(n.compute_dtype == "float16" for n in all_layers(self._working().network))
         self.compile(
-            keras.optimizers.Adam(),
+            keras.optimizers.Adam(loss_scale_factor=_LOSS_SCALE if half else None),
             keras.losses.SparseCategoricalCrossentropy(from_logits=True, dtype="float32"),
             **self._working().compile_options,
         )
@@ -86,7 +90,7 @@ class Descent(keras.Model):
         rng, table = np.random.default_rng(seed), samples.table
         passes = (table.full_batches(rng.permutation(len(table))) for _ in itertools.count())
         weights = samples.weights / samples.weights.mean()
-        for rate, (positions, batch) in zip(
+        for rate, (positions, filled) in zip(
             rates, itertools.chain.from_iterable(passes), strict=False
         ):
             self.optimizer.learning_rate = rate
@@ -96,4 +100,4 @@ class Descent(keras.Model):
             with warnings.catch_warnings():
                 # Weights that serve only another output have no gradient, and rightly stay.
                 warnings.filterwarnings("ignore", "Gradients do not exist")
-                self.train_on_batch(batch.x, labels, counted)
+                self.train_on_batch(table.inputs(filled), labels, counted)

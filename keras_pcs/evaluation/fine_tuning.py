@@ -16,6 +16,7 @@ from keras_pcs.data.batches import Batch
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.data.seeding import seeded
 from keras_pcs.evaluation.batch_norm import Reestimator
+from keras_pcs.evaluation.steps import train_on_batches
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.head import Head
 
@@ -97,6 +98,7 @@ class FineTuner:
             self.optimizer,
             self.loss,
             loss_weights=original.get_compile_config()["loss_weights"] if own_weights else None,
+            steps_per_execution=original.steps_per_execution if original.compiled else 1,
             **working.compile_options,
         )
 
@@ -104,13 +106,14 @@ class FineTuner:
         """Fine-tunes whatever weights the working model holds."""
         reestimator = self._reestimator
         self._reset()
-        with seeded(self._seed):
-            reestimator.run(self._batches())
+        with seeded(self._seed), reestimator.over(self._batches()) as batches:
+            train_on_batches(self._working.network, map(self._weighted, batches))
 
     @functools.cached_property
     def _reestimator(self) -> Reestimator:
         self._reset()  # The fresh state is recorded before any step.
-        return self._working.reestimator(self._step, self._training.first)
+        network, first = self._working.network, self._weighted(self._training.first)
+        return self._working.reestimator(lambda batch: train_on_batches(network, [batch]), first)
 
     @functools.cached_property
     def _fresh_state(self) -> list[tuple[keras.Variable, Any]]:
@@ -132,14 +135,14 @@ class FineTuner:
             batches = self._training.source.epoch(self._seed + epoch)
             yield from itertools.islice(batches, self.settings.steps_per_epoch)
 
-    def _step(self, batch: Batch) -> None:
+    def _weighted(self, batch: Batch) -> Batch:
         weights, head = batch.weights, self._working.head
         if self._class_weights is not None:
             by_class = self._class_weights[
                 class_labels(head.output.pick(batch.y), head.num_classes)
             ]
             weights = by_class * (1 if weights is None else head.output.pick(weights).reshape(-1))
-        self._working.network.train_on_batch(batch.x, batch.y, weights)
+        return batch._replace(weights=weights)
 
 
 def _compact(value: np.ndarray) -> Any:

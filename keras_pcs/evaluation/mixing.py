@@ -1,7 +1,7 @@
 """Learning each weight's shares of its predecessors, through the network itself."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import keras
@@ -11,7 +11,6 @@ from keras import ops
 from keras_pcs.evaluation.descent import Descent
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
-from keras_pcs.models.weights import Weights
 
 _RATE = 0.15
 _STEPS = 50  # At batches of 128 or more. Smaller batches get more steps, up to four times as many.
@@ -25,23 +24,28 @@ class Mixer(Descent):
 
     Args:
         working: The network.
-        stacks: For each weight's position, its versions along the first axis. It is emptied.
-        blocks: For each of those weights, the number of its block.
+        stacks: Each weight's position, with a row for each of its versions.
+        blocks: For each of those positions, the number of its block.
     """
 
-    def __init__(self, working: WorkingModel, stacks: Weights, blocks: Sequence[int]) -> None:
+    def __init__(
+        self,
+        working: WorkingModel,
+        stacks: Iterable[tuple[int, np.ndarray]],
+        blocks: Mapping[int, int],
+    ) -> None:
         super().__init__(working, "mixer")
-        self._positions = np.array(list(stacks))
-        self._blocks = np.array(blocks)
-        self._stacks = []
-        for position in self._positions:
-            stack = stacks.pop(position)
-            shape = (len(stack), stack[0].size)
-            self._stacks.append(self.add_weight(shape=shape, initializer="zeros", trainable=False))
-            self._stacks[-1].assign(stack.reshape(shape))
+        positions, self._stacks = [], []
+        for position, stack in stacks:
+            positions.append(position)
+            self._stacks.append(
+                self.add_weight(shape=stack.shape, initializer=_given(stack), trainable=False)
+            )
+        self._positions = np.array(positions)
+        self._blocks = np.array([blocks[position] for position in positions])
         self._rows = [
-            self.add_weight(shape=(count, shape[0]), initializer="zeros")
-            for count in (len(blocks), max(blocks) + 1, 1)
+            self.add_weight(shape=(count, len(stack)), initializer="zeros")
+            for count in (len(blocks), max(blocks.values()) + 1, 1)
         ]
         self._prepare()
 
@@ -58,33 +62,32 @@ class Mixer(Descent):
         """
         for row, value in zip(self._rows, (0, np.log(start), 0), strict=True):
             row.assign(np.full(row.shape, value, "float32"))
-        self.load(ops.convert_to_numpy(self._shares()))
+        self._load()
         steps = round(_STEPS * np.clip(128 / samples.table.batch_size, 1, 4))
         rates = _RATE * (1 + np.cos(np.linspace(0, np.pi, steps, endpoint=False))) / 2
         self._descend(samples, rates, method, seed)
-        shares = ops.convert_to_numpy(self._shares())
-        self.load(shares)
-        return shares
+        self._load()
+        return ops.convert_to_numpy(self._shares())
 
-    def load(self, shares: np.ndarray) -> None:
-        """Gives the network the weights that these shares make."""
-        for weight, value in self._mixed(ops.convert_to_tensor(shares, "float32")):
+    def _load(self) -> None:
+        for weight, value in self._mixed():
             weight.assign(value)
 
     def _shares(self) -> Any:
         own, by_block, common = self._rows
         return ops.softmax(own + ops.take(by_block, self._blocks, axis=0) + common)
 
-    def _mixed(self, shares: Any) -> list[tuple[keras.Variable, Any]]:
+    def _mixed(self) -> Iterator[tuple[keras.Variable, Any]]:
         weights = self._working().network.weights
-        rows = ops.split(shares, len(self._stacks))
-        return [
-            (
-                weights[i],
-                ops.cast(ops.reshape(ops.matmul(row, stack), weights[i].shape), weights[i].dtype),
-            )
-            for i, row, stack in zip(self._positions, rows, self._stacks, strict=True)
-        ]
+        rows = ops.split(self._shares(), len(self._stacks))
+        for position, row, stack in zip(self._positions, rows, self._stacks, strict=True):
+            weight = weights[position]
+            yield weight, ops.cast(ops.reshape(ops.matmul(row, stack), weight.shape), weight.dtype)
 
     def _substituted(self) -> contextlib.AbstractContextManager:
-        return keras.StatelessScope(self._mixed(self._shares()))
+        return keras.StatelessScope(list(self._mixed()))
+
+
+def _given(array: np.ndarray) -> Callable[..., Any]:
+    """Returns an initializer, which spares the zeros that an `assign` would replace."""
+    return lambda shape, dtype=None: ops.convert_to_tensor(array, dtype)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import keras
@@ -15,9 +15,11 @@ from keras_pcs.calibration.scaling import Calibration
 from keras_pcs.data.batches import Batch, map_arrays
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.evaluation.batch_norm import Reestimator, adaptable_layers, batch_statistics
+from keras_pcs.evaluation.cache import DeviceCache
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.models.copying import copy_model
 from keras_pcs.models.head import Head, read_head
+from keras_pcs.models.parking import ParkedWeights
 from keras_pcs.models.weights import Weights, all_layers, read_weights, write_weights
 
 _PROBE_SIZE = 4
@@ -65,7 +67,7 @@ class WorkingModel:
         self._batchwise = self._view(self.norms) if self.norms else self._plain
         self._refresher: Reestimator | None = None
 
-    def load(self, weights: Weights) -> None:
+    def load(self, weights: Mapping[int, Any]) -> None:
         """Assigns some or all of the weights."""
         write_weights(self.network, weights)
 
@@ -73,41 +75,53 @@ class WorkingModel:
         """Returns a copy of all the weights."""
         return read_weights(self.network)
 
-    def predict(self, samples: Samples, *, batchwise: bool = False) -> Predictions:
+    def park(self, positions: Iterable[int] | None = None) -> ParkedWeights:
+        """Returns a copy on disk of some or all of the weights."""
+        return ParkedWeights.of(self.network, positions)
+
+    def predict(
+        self, samples: Samples, *, batchwise: bool = False, cache: DeviceCache | None = None
+    ) -> Predictions:
         """Runs the network on the samples.
 
         Args:
             samples: What to predict.
             batchwise: Whether batch norm uses each batch's own statistics, which spares
                 re-estimating them. It spoils the stored ones.
+            cache: Where to keep the inputs. It knows them by their rows, so it serves one table.
         """
         view = self._batchwise if batchwise else self._plain
         logits = np.empty((len(samples), self.head.num_classes))
-        for positions, batch in samples.table.full_batches():
-            logits[positions] = self.head.logits(view.predict_on_batch(batch.x))[: len(positions)]
+        table = samples.table
+        for positions, filled in table.full_batches():
+            read = functools.partial(table.inputs, filled)
+            inputs = cache.get(table.rows[filled].tobytes(), read) if cache else read()
+            logits[positions] = self.head.logits(view.predict_on_batch(inputs))[: len(positions)]
         return samples.predictions(logits)
 
     def refresh(self, training: TrainingData, seed: int) -> None:
         """Re-estimates batch-norm statistics on training samples, and changes nothing else."""
         if not self.norms:
             return
+
+        def step(batch: Batch) -> None:
+            self._batchwise.predict_on_batch(batch.x)
+
         if self._refresher is None:
-            self._refresher = self.reestimator(
-                lambda batch: self._batchwise.predict_on_batch(batch.x), training.first
-            )
+            self._refresher = self.reestimator(step, training.first)
         steps = math.ceil(_REFRESH_SAMPLES / training.batch_size)
-        self._refresher.run(itertools.islice(training.source.epoch(seed), steps))
+        with self._refresher.over(itertools.islice(training.source.epoch(seed), steps)) as batches:
+            for batch in batches:
+                step(batch)
 
     def reestimator(self, step: Callable[[Batch], object], batch: Batch) -> Reestimator:
         """Measures `step` on the user's weights, which are sound, and keeps what is loaded."""
-        loaded = self.weights()
-        reestimator = Reestimator(
-            self.norms, step, batch, lambda: self.load(read_weights(self.original))
-        )
+        loaded, sound = self.park(), ParkedWeights.of(self.original)
+        reestimator = Reestimator(self.norms, step, batch, lambda: self.load(sound))
         self.load(loaded)
         return reestimator
 
-    def export(self, weights: Weights, calibration: Calibration) -> keras.Model:
+    def export(self, weights: Mapping[int, np.ndarray], calibration: Calibration) -> keras.Model:
         """Returns a new, stock model with these weights and the calibration inside it."""
         model = copy_model(self.original, self._sample)
         write_weights(model, weights)

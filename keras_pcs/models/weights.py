@@ -6,6 +6,7 @@ weight is known everywhere by its index in that list.
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
 import keras
 import numpy as np
@@ -48,12 +49,13 @@ def read_weights(model: keras.Model) -> Weights:
     return {index: np.array(w.numpy(), order="C") for index, w in enumerate(model.weights)}
 
 
-def write_weights(model: keras.Model, values: Mapping[int, np.ndarray]) -> None:
-    """Assigns the given weights and leaves the others."""
+def write_weights(model: keras.Model, values: Mapping[int, Any]) -> None:
+    """Assigns the given arrays or tensors, and leaves the other weights."""
     weights = model.weights
     for index, value in values.items():
         # PyTorch and JAX may adopt an array's memory, which training would then overwrite.
-        weights[index].assign(np.array(value))
+        copy = np.array(value) if isinstance(value, np.ndarray) else keras.ops.copy(value)
+        weights[index].assign(copy)
     for layer in all_layers(model):
         if isinstance(layer, keras.layers.Normalization):
             layer.finalize_state()  # It computes with a cached form of its weights.

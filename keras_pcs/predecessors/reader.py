@@ -1,10 +1,12 @@
 """Reading a store, and putting combinations together from it."""
 
+import itertools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import keras
+import numpy as np
 
 from keras_pcs.models.blocks import Blocks
 from keras_pcs.models.weights import Weights, all_layers, require_built, weight_positions
@@ -13,6 +15,8 @@ from keras_pcs.predecessors.tensors import read_tensors
 
 Shares = Mapping[float, float]
 Combination = Mapping[str, float | Shares]
+
+_NUMBERS_AT_ONCE = 2**20
 
 
 class StoreReader:
@@ -92,13 +96,27 @@ class StoreReader:
         return {name: known[name] for name in names}
 
     def assemble(self, parts: Blocks, combination: Combination) -> Weights:
-        """Returns the weights of the parts in `combination`, holding one predecessor at a time.
+        """Returns the weights of the parts in `combination`."""
+        return dict(self.mix(self.shares(parts, combination)))
 
-        Where parts overlap, the smaller one decides.
-        """
+    def shares(self, parts: Blocks, combination: Combination) -> dict[int, Shares]:
+        """Returns each weight's shares of the epochs. Where parts overlap, the smaller decides."""
         shares: dict[int, Shares] = {}
         for name in sorted(combination, key=lambda name: -len(parts[name])):
             shares |= dict.fromkeys(parts[name], self._shares(name, combination[name]))
+        return shares
+
+    def mix(self, shares: Mapping[int, Shares]) -> Iterator[tuple[int, np.ndarray]]:
+        """Yields each weight's position and weighted mean, in order, holding a few at a time."""
+        specs = self.manifest.weights
+        ends = itertools.accumulate(math.prod(specs[index].shape) for index in shares)
+        lots = {index: end // _NUMBERS_AT_ONCE for index, end in zip(shares, ends, strict=True)}
+        for _, lot in itertools.groupby(shares, lots.get):
+            sums = self._sum({index: shares[index] for index in lot})
+            means = {index: np.asarray(sums.pop(index), specs[index].dtype) for index in list(sums)}
+            yield from ((index, means.pop(index)) for index in shares if index in means)
+
+    def _sum(self, shares: Mapping[int, Shares]) -> Weights:
         weights: Weights = {}
         for epoch in sorted({epoch for mix in shares.values() for epoch in mix}):
             wanted = [index for index, mix in shares.items() if epoch in mix]
@@ -108,8 +126,7 @@ class StoreReader:
                     weights[index] = value  # Counters and flags have no mean: the latest stands.
                 else:
                     weights[index] = weights.get(index, 0) + share * value.astype("float64")
-        specs = self.manifest.weights
-        return {i: value.astype(specs[i].dtype, copy=False) for i, value in weights.items()}
+        return weights
 
     def _shares(self, name: str, choice: float | Shares) -> Shares:
         mix = choice if isinstance(choice, Mapping) else {choice: 1.0}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from keras_pcs.evaluation.evaluator import Evaluator
-from keras_pcs.models.weights import Weights
+from keras_pcs.models.parking import ParkedWeights
 from keras_pcs.predecessors.reader import Combination
 from keras_pcs.predecessors.schedule import best_epochs
 from keras_pcs.search.journal import Journal
@@ -14,7 +14,9 @@ BASELINES = (Kind.BEFORE, Kind.EARLY_STOPPING, Kind.AVERAGE)
 _EPOCHS_TRIED = 8  # For early stopping, where `fit` logged no validation scores.
 
 
-def run_baselines(evaluator: Evaluator, scorer: Scorer, journal: Journal, before: Weights) -> None:
+def run_baselines(
+    evaluator: Evaluator, scorer: Scorer, journal: Journal, before: ParkedWeights
+) -> None:
     """Scores the user's model, the early-stopped epochs and the plain average."""
     epochs = evaluator.reader.epochs
     later = [epoch for epoch in epochs[:-2] if epoch > epochs[-1] / 2] + epochs[-2:]
@@ -29,7 +31,7 @@ def run_baselines(evaluator: Evaluator, scorer: Scorer, journal: Journal, before
 
 
 def load_baseline(
-    evaluator: Evaluator, kind: Kind, combination: Combination, before: Weights
+    evaluator: Evaluator, kind: Kind, combination: Combination, before: ParkedWeights
 ) -> None:
     """Gives the working model a baseline's weights."""
     if kind is Kind.BEFORE:

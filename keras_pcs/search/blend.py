@@ -7,8 +7,9 @@ weights are the mean of the two blends. Every sample thus serves both purposes, 
 
 import dataclasses
 import functools
+import gc
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from keras_pcs.evaluation.evaluator import Evaluator
 from keras_pcs.evaluation.mixing import Mixer
 from keras_pcs.evaluation.polishing import Polisher
 from keras_pcs.evaluation.samples import Samples
-from keras_pcs.models.weights import Weights
+from keras_pcs.models.parking import ParkedWeights
 from keras_pcs.predecessors.reader import Combination
 from keras_pcs.search.journal import Journal
 from keras_pcs.search.trial import Kind, Record, Scorer
@@ -38,7 +39,7 @@ _PARTS = 10  # Into which the samples are cut to estimate a standard error.
 class _Outcome(NamedTuple):
     record: Record
     raw: Predictions
-    weights: Weights
+    halves: list[ParkedWeights]
 
 
 @dataclasses.dataclass
@@ -52,13 +53,16 @@ class Blend:
 
     def __post_init__(self) -> None:
         evaluator, weights = self.evaluator, self.evaluator.working.network.weights
-        self._block_of = {
+        block_of = {
             index: number
             for number, name in enumerate(evaluator.choices)
             for index in evaluator.blocks[name]
             if weights[index].trainable and index not in evaluator.reader.constants
         }
-        self._bytes = 4 * sum(math.prod(weights[index].shape) for index in self._block_of)
+        self._sizes = {index: math.prod(weights[index].shape) for index in block_of}
+        # A stack is copied on its way to the device. The largest go first, while there is room.
+        self._block_of = dict(sorted(block_of.items(), key=lambda item: -self._sizes[item[0]]))
+        self._bytes = 4 * sum(self._sizes.values())
         self._method = self.scorer.method if self.scorer.objective.calibrated else None
 
     @property
@@ -78,19 +82,17 @@ class Blend:
         if latest and latest[0].kind is Kind.BLEND:
             return
         evaluator, reader = self.evaluator, self.evaluator.reader
-        groups, stacks, spread = self._read_groups()
-        start = self._start(groups, journal.of_kind(Kind.TRIAL))
-        mixer = Mixer(evaluator.working, stacks, list(self._block_of.values()))
-        shares: list[np.ndarray] = []
-
-        def mix(half: int, samples: Samples) -> None:
-            shares.append(mixer.learn(samples, start, self._method, evaluator.seed))
-
-        evaluator.load({})
-        outcome = self._cross_fit(mix)
+        room = self.cache_bytes // max(self._bytes, 2 * 4 * max(self._sizes.values()))
+        count = min(_MOST_GROUPS, len(reader.epochs), max(2, room))
+        members = np.array_split(np.arange(len(reader.epochs)), count)
+        groups = [[reader.epochs[member] for member in group] for group in members]
+        outcome, shares, spread = self._mixed(groups, journal.of_kind(Kind.TRIAL))
+        gc.collect()  # A Keras model has cycles, and the mixer holds the whole cache.
+        weights = ParkedWeights.mean(*outcome.halves)
         if self.polish:
-            outcome = self._polished(outcome, mixer, shares, spread)
-        record, raw, weights = outcome
+            outcome, weights = self._polished(outcome, weights, spread)
+            gc.collect()
+        record, raw, _ = outcome
 
         if rival := journal.best:
             evaluator.load_weights(journal.best_weights())
@@ -105,25 +107,57 @@ class Blend:
                 for group, share in zip(groups, row.tolist(), strict=True)
                 for epoch in group
             }
-            for index, row in zip(self._block_of, np.mean(shares, axis=0), strict=True)
+            for index, row in sorted(zip(self._block_of, shares, strict=True))
         }
         trial = dataclasses.replace(record.trial, combination=combination)
         journal.append(dataclasses.replace(record, trial=trial), evaluator.working.weights)
 
-    def _polished(
-        self, best: _Outcome, mixer: Mixer, shares: list[np.ndarray], spread: float
-    ) -> _Outcome:
-        """Polishes each half's blend at rising rates, for as long as that helps."""
-        polisher = Polisher(self.evaluator.working)
+    def _mixed(
+        self, groups: list[list[float]], trials: list[Record]
+    ) -> tuple[_Outcome, np.ndarray, float]:
+        """Fits shares to each half.
 
-        def polish(rate: float, starts: list[np.ndarray], half: int, samples: Samples) -> None:
+        Returns:
+            The outcome, the halves' mean shares, and the weights' deviation among the groups.
+        """
+        evaluator, start = self.evaluator, self._start(groups, trials)
+        shares, variances = [], []
+
+        def stacks() -> Iterator[tuple[int, np.ndarray]]:
+            means = [
+                evaluator.reader.mix(dict.fromkeys(self._block_of, dict.fromkeys(g, 1 / len(g))))
+                for g in groups
+            ]
+            for index in self._block_of:
+                stack = np.empty((len(groups), self._sizes[index]), "float32")
+                for row, mean in zip(stack, means, strict=True):
+                    row[:] = next(mean)[1].reshape(-1)
+                centre = stack.mean(axis=0)
+                variances.append(np.mean([np.square(row - centre).sum() for row in stack]))
+                yield index, stack
+
+        def mix(half: int, samples: Samples) -> None:
+            shares.append(mixer.learn(samples, start, self._method, evaluator.seed))
+
+        evaluator.load({})
+        mixer = Mixer(evaluator.working, stacks(), self._block_of)
+        outcome = self._cross_fit(mix)
+        return outcome, np.mean(shares, axis=0), math.sqrt(sum(variances) / (self._bytes / 4))
+
+    def _polished(
+        self, mixed: _Outcome, mean: ParkedWeights, spread: float
+    ) -> tuple[_Outcome, ParkedWeights]:
+        """Polishes each half's blend at rising rates, for as long as that helps."""
+        polisher, best = Polisher(self.evaluator.working), mixed
+
+        def polish(rate: float, starts: list[ParkedWeights], half: int, samples: Samples) -> None:
             self.evaluator.load({})
-            mixer.load(starts[half])
+            self.evaluator.working.load(starts[half])
             polisher.polish(samples, rate * spread, self._method, self.evaluator.seed)
 
         proven = None
         for rate in _POLISH_RATES:
-            new = self._cross_fit(functools.partial(polish, rate, shares))
+            new = self._cross_fit(functools.partial(polish, rate, mixed.halves))
             if new.record.trial.score < best.record.trial.score:
                 best, proven = new, rate
                 continue
@@ -132,29 +166,27 @@ class Blend:
             if proven is None and new.record.trial.score - allowance < best.record.trial.score:
                 best = new
             break
-        if proven is None:
-            return best
-        # The mean of two halves moves only as far as one. A rate that helped gets all the samples.
-        polish(proven, [np.mean(shares, axis=0)], 0, self.evaluator.samples)
-        weights = self.evaluator.working.weights()
-        if not all(np.isfinite(weights[index]).all() for index in self._block_of):
-            return best
-        return best._replace(weights={index: weights[index] for index in self._block_of})
+        if proven is not None:
+            # The mean of two halves moves only as far as one. A rate that helped gets all samples.
+            polish(proven, [mean], 0, self.evaluator.samples)
+            weights = self.evaluator.working.park(self._block_of)
+            if all(np.isfinite(value).all() for value in weights.values()):
+                return best, weights
+        return best, ParkedWeights.mean(*best.halves)
 
     def _cross_fit(self, fit: Callable[[int, Samples], None]) -> _Outcome:
-        """Calls `fit` on each half. Returns the score on the other halves, and the mean weights."""
+        """Calls `fit` on each half. Returns the score on the other halves."""
         working, samples = self.evaluator.working, self.evaluator.samples
         first = samples.stratified(0.5, self.evaluator.seed)
         logits = np.empty((len(samples), working.head.num_classes))
-        mean: Weights = {}
+        halves = []
         for half, mask in enumerate([first, ~first]):
             fit(half, samples.take(mask))
             self.evaluator.refresh()
             logits[~mask] = working.predict(samples.take(~mask)).logits
-            weights = working.weights()
-            mean = {index: mean.get(index, 0) + weights[index] / 2 for index in self._block_of}
+            halves.append(working.park(self._block_of))
         raw = samples.predictions(logits)
-        return _Outcome(self.scorer(Kind.BLEND, {}, raw), raw, mean)
+        return _Outcome(self.scorer(Kind.BLEND, {}, raw), raw, halves)
 
     def _allowance(
         self, own: Record, own_raw: Predictions, rival: Record, rival_raw: Predictions
@@ -179,25 +211,6 @@ class Blend:
         except ValueError:  # The user's objective may need classes that a part lacks.
             return 0.0
         return _STANDARD_ERRORS * float(np.nan_to_num(error))
-
-    def _read_groups(self) -> tuple[list[list[float]], Weights, float]:
-        """Averages neighbouring epochs into as many groups as fit the cache.
-
-        Returns:
-            The groups' epochs, each weight's versions, and their standard deviation.
-        """
-        reader, indices = self.evaluator.reader, list(self._block_of)
-        count = min(_MOST_GROUPS, len(reader.epochs), self.cache_bytes // self._bytes)
-        shapes = {index: reader.manifest.weights[index].shape for index in indices}
-        stacks = {index: np.empty((count, *shape), "float32") for index, shape in shapes.items()}
-        members = np.array_split(np.arange(len(reader.epochs)), count)
-        groups = [[reader.epochs[member] for member in group] for group in members]
-        for number, epochs in enumerate(groups):
-            mean = reader.assemble({"": indices}, {"": dict.fromkeys(epochs, 1 / len(epochs))})
-            for index, value in mean.items():
-                stacks[index][number] = value
-        variance = sum(float(stack.var(axis=0).sum()) for stack in stacks.values())
-        return groups, stacks, math.sqrt(variance / (self._bytes / 4))
 
     def _start(self, groups: list[list[float]], records: list[Record]) -> np.ndarray:
         """Returns each block's first shares: half even, half near where the best trials were."""

@@ -17,7 +17,7 @@ from keras_pcs.evaluation.fine_tuning import FineTuner, FineTuning
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.blocks import BlockSpec, find_blocks
-from keras_pcs.models.weights import read_weights
+from keras_pcs.models.parking import ParkedWeights
 from keras_pcs.predecessors.files import PathLike, local_folder
 from keras_pcs.predecessors.reader import Combination, StoreReader
 from keras_pcs.predecessors.writer import state_of
@@ -30,7 +30,7 @@ from keras_pcs.search.journal import Journal
 from keras_pcs.search.objectives import ObjectiveSpec, read_objective
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.trial import Kind, Record, Scorer, Trial
-from keras_pcs.search.trials import run_finalists, run_trials
+from keras_pcs.search.trials import run_finalist, run_trial, run_trials, space_of
 from keras_pcs.search.verdict import Verdict
 from keras_pcs.strategies import GumbelSearch
 from keras_pcs.strategies.base import Space, Strategy
@@ -62,7 +62,8 @@ class PredecessorCombinationSearch:
             `(y_true, probabilities, sample_weight) -> float`. Lower is better.
         strategy: `strategies.GumbelSearch()` by default, or `strategies.RandomSearch()`.
         fine_tune: `"auto"` screens each trial with one short forward pass and fine-tunes the
-            best. A `FineTuning` fine-tunes every trial. None never trains a weight.
+            best if it can still win. A `FineTuning` fine-tunes every trial. None never trains a
+            weight.
         blend: Whether to go on from the trials to a learned mean of each weight's predecessors.
         calibration: A `method` of `fit_calibration`, or None.
         blocks: As for `PredecessorCheckpoint`. By default, the store's.
@@ -73,7 +74,7 @@ class PredecessorCombinationSearch:
         batch_size: For arrays. By default it is inferred from training, or else 32.
         validation_steps: How many batches of `validation_data` to use.
         journal_directory: Where searches are recorded. By default, `searches` in `directory`.
-        cache_bytes: The memory that the blend may fill with predecessors. By default, 1 GiB.
+        cache_bytes: The device memory that predecessors and inputs may fill. By default, 1 GiB.
         seed: Decides the holdout, the proposals and the fine-tuning.
     """
 
@@ -133,7 +134,7 @@ class PredecessorCombinationSearch:
             self._validation, validation.inputs, holdout, working.head, self._training_inputs, seed
         )
         check_overlap(validation.inputs, self._training_inputs, "validation_data", "train_data")
-        self._before, state = read_weights(model), state_of(model)
+        self._before, state = ParkedWeights.of(model), state_of(model)
         if state not in reader.manifest.progress.states:
             warnings.warn(
                 f"The model's weights are none of those stored in {str(folder)!r}: it was trained "
@@ -144,10 +145,10 @@ class PredecessorCombinationSearch:
 
         tuner = FineTuner(working, tuning, training, seed) if tuning else None
         grouping = reader.manifest.blocks if blocks is None else find_blocks(model, blocks)
-        self._evaluator = evaluator = Evaluator(
-            working, reader, grouping, training, samples, tuner, seed
-        )
         cache_bytes = _USUAL_CACHE_BYTES if cache_bytes is None else cache_bytes
+        self._evaluator = evaluator = Evaluator(
+            working, reader, grouping, training, samples, tuner, cache_bytes, seed
+        )
         self._blend = (
             Blend(evaluator, self._scorer, cache_bytes, tuner is not None) if blend else None
         )
@@ -209,16 +210,14 @@ class PredecessorCombinationSearch:
         Args:
             combination: As for `PredecessorStore.load_into`. What it omits takes the last epoch.
         """
-        return self._scorer(Kind.TRIAL, combination, self._evaluator.run(combination)).trial
+        return run_trial(self._evaluator, self._scorer, combination, screened=False).trial
 
     def _space(self) -> Space:
-        sizes = tuple(map(len, self._evaluator.choices.values()))
-        return Space(sizes, self._scorer.objective.term_weights)
+        return space_of(self._evaluator, self._scorer)
 
     def _run_trial(self, combination: Combination) -> Record:
         """Screens or fine-tunes, as the settings say. The working model keeps the weights."""
-        evaluate = self._evaluator.screen if self._screened else self._evaluator.run
-        return self._scorer(Kind.TRIAL, combination, evaluate(combination), screened=self._screened)
+        return run_trial(self._evaluator, self._scorer, combination, screened=self._screened)
 
     def _open_journal(self, **extra_settings: Any) -> Journal:
         return Journal(self._journals, self._settings | extra_settings, self._probes)
@@ -234,10 +233,12 @@ class PredecessorCombinationSearch:
             say("Scoring your model, early stopping and the plain average.")
             run_baselines(evaluator, scorer, journal, self._before)
             trials()
-            run_finalists(evaluator, scorer, journal)
+            evaluator.cache.clear()  # The blend fills the same room.
             if blend and not blend.obstacle:
                 say("Blending the predecessors.")
                 blend.run(journal)
+            run_finalist(evaluator, scorer, journal)
+            evaluator.cache.clear()
         except KeyboardInterrupt:
             say(f"Interrupted. What was finished is in {journal.folder}; the same call resumes.")
             raise

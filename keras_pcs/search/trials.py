@@ -1,5 +1,6 @@
 """The second stage: the strategy's trials."""
 
+import collections
 import math
 import sys
 import time
@@ -8,11 +9,29 @@ from typing import cast
 from tqdm.auto import tqdm
 
 from keras_pcs.evaluation.evaluator import Evaluator
+from keras_pcs.evaluation.fetching import Picks
+from keras_pcs.predecessors.reader import Combination
 from keras_pcs.search.journal import Journal
-from keras_pcs.search.trial import Kind, Scorer
-from keras_pcs.strategies.base import Space, Strategy
+from keras_pcs.search.trial import Kind, Record, Scorer
+from keras_pcs.strategies.base import Indices, Space, Strategy
 
-_FINALISTS = 1
+
+def space_of(evaluator: Evaluator, scorer: Scorer) -> Space:
+    """Returns what a strategy may propose."""
+    return Space(tuple(map(len, evaluator.choices.values())), scorer.objective.term_weights)
+
+
+def run_trial(
+    evaluator: Evaluator,
+    scorer: Scorer,
+    combination: Combination,
+    *,
+    screened: bool,
+    following: Picks | None = None,
+) -> Record:
+    """Screens a combination, or runs it in full. The working model keeps its weights."""
+    raw = evaluator.screen(combination, following) if screened else evaluator.run(combination)
+    return scorer(Kind.TRIAL, combination, raw, screened=screened)
 
 
 def run_trials(
@@ -27,22 +46,29 @@ def run_trials(
     verbose: bool,
 ) -> None:
     """Runs trials until the journal has `num_trials`, the deadline passes or none are left."""
-    choices = evaluator.choices
-    space = Space(tuple(map(len, choices.values())), scorer.objective.term_weights)
+    choices, space = evaluator.choices, space_of(evaluator, scorer)
     done = journal.of_kind(Kind.TRIAL)
     total = int(min(num_trials, space.num_combinations, sys.maxsize))
     if len(done) >= total or time.monotonic() >= deadline:
         return
     proposer = strategy._start(space, evaluator.seed)
+    # Screening is so quick that reading its blocks would show, so it is proposed one trial ahead.
+    waiting = collections.deque([proposer.ask()] if screened else [])
+
+    def ask() -> Indices | None:
+        waiting.append(proposer.ask())
+        return waiting.popleft()
+
+    def picks(indices: Indices) -> Picks:
+        return {name: choices[name][i] for name, i in zip(choices, indices, strict=True)}
+
     for record in done:
-        # Asking again puts the strategy in the state that an unbroken search would be in.
-        proposer.ask()
-        chosen = cast(dict[str, float], record.trial.combination)
+        ask()  # This puts the strategy in the state that an unbroken search would be in.
+        chosen = cast(Picks, record.trial.combination)
         proposer.tell(
             [epochs.index(chosen[name]) for name, epochs in choices.items()], record.terms
         )
 
-    evaluate = evaluator.screen if screened else evaluator.run
     best = min((record.trial.score for record in done), default=math.inf)
     began, resumed = time.monotonic(), len(done)
     with tqdm(
@@ -53,10 +79,12 @@ def run_trials(
         disable=not verbose,
     ) as bar:
         for count in range(resumed + 1, total + 1):
-            if time.monotonic() >= deadline or (indices := proposer.ask()) is None:
+            if time.monotonic() >= deadline or (indices := ask()) is None:
                 break
-            combination = {name: choices[name][i] for name, i in zip(choices, indices, strict=True)}
-            record = scorer(Kind.TRIAL, combination, evaluate(combination), screened=screened)
+            following = next(map(picks, filter(None, waiting)), None)
+            record = run_trial(
+                evaluator, scorer, picks(indices), screened=screened, following=following
+            )
             journal.append(record, evaluator.working.weights)
             proposer.tell(indices, record.terms)
 
@@ -69,12 +97,18 @@ def run_trials(
             bar.update()
 
 
-def run_finalists(evaluator: Evaluator, scorer: Scorer, journal: Journal) -> None:
-    """Gives the best screened combinations a full trial."""
+def run_finalist(evaluator: Evaluator, scorer: Scorer, journal: Journal) -> None:
+    """Gives the best screened combination a full trial, unless the blend is already ahead of it."""
     trials = [record.trial for record in journal.of_kind(Kind.TRIAL)]
-    screened = sorted((t for t in trials if t.screened and not t.failed), key=lambda t: t.score)
+    best = min(
+        (t for t in trials if t.screened and not t.failed), key=lambda t: t.score, default=None
+    )
     finished = [record.trial.combination for record in journal.of_kind(Kind.FINALIST)]
-    for trial in screened[:_FINALISTS]:
-        if trial.combination not in finished:
-            record = scorer(Kind.FINALIST, trial.combination, evaluator.run(trial.combination))
-            journal.append(record, evaluator.working.weights)
+    if best is None or best.combination in finished:
+        return
+    if blends := journal.of_kind(Kind.BLEND):
+        raw = evaluator.screen(best.combination, size=len(evaluator.samples))
+        if blends[-1].trial.score < scorer(Kind.TRIAL, best.combination, raw).trial.score:
+            return
+    record = scorer(Kind.FINALIST, best.combination, evaluator.run(best.combination))
+    journal.append(record, evaluator.working.weights)

@@ -8,7 +8,7 @@ import numpy as np
 from keras_pcs.calibration.scaling import rescale
 from keras_pcs.evaluation.evaluator import Evaluator
 from keras_pcs.evaluation.samples import Samples
-from keras_pcs.models.weights import Weights
+from keras_pcs.models.parking import ParkedWeights
 from keras_pcs.report.comparison import Comparison, Row, compare_rows
 from keras_pcs.search.baselines import BASELINES, load_baseline
 from keras_pcs.search.journal import Journal
@@ -29,7 +29,7 @@ class Verdict:
         evaluator: Evaluator,
         scorer: Scorer,
         journal: Journal,
-        before: Weights,
+        before: ParkedWeights,
         holdout: Samples | None,
         validation: Samples,
         notes: Sequence[str],
@@ -42,7 +42,7 @@ class Verdict:
                 "The model as passed in has no finite score on `validation_data`. Check the inputs "
                 "for NaN, and the objective if it is your own."
             )
-        self._winner, self._winner_weights = winner, journal.best_weights()
+        self._winner, self._winner_weights = winner, ParkedWeights(journal.best_weights().items())
         best = [min(journal.of_kind(kind), key=lambda r: r.trial.score) for kind in BASELINES]
         self._contenders = [record for record in best if not record.trial.failed]
         if winner.kind not in BASELINES:

@@ -69,7 +69,8 @@ def test_several_inputs_and_weights_stay_with_their_samples():
 
 def test_batches_of_different_lengths_are_never_mixed():
     data = tf.data.Dataset.range(1, 4).map(lambda n: (tf.fill((5, n), n), tf.fill((5,), n)))
-    batches = [batch for _, batch in open_held_out(data, "data").table.full_batches()]
+    table = open_held_out(data, "data").table
+    batches = [table.read(filled) for _, filled in table.full_batches()]
     assert [(batch.x.shape[1], set(batch.y)) for batch in batches] == [(n, {n}) for n in (1, 2, 3)]
 
 

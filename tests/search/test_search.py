@@ -79,11 +79,11 @@ def test_ctrl_c_keeps_everything_and_the_same_call_resumes(run, tmp_path, monkey
     search, screened = run.search(tmp_path / "broken", **options), []
     screen = type(search._evaluator).screen
 
-    def interrupting(evaluator, combination):
+    def interrupting(evaluator, combination, *others, **options):
         screened.append(combination)
         if len(screened) == 8:
             raise KeyboardInterrupt
-        return screen(evaluator, combination)
+        return screen(evaluator, combination, *others, **options)
 
     monkeypatch.setattr(type(search._evaluator), "screen", interrupting)
     with pytest.raises(KeyboardInterrupt):
@@ -91,7 +91,7 @@ def test_ctrl_c_keeps_everything_and_the_same_call_resumes(run, tmp_path, monkey
     with next(tmp_path.glob("broken/*/records.jsonl")).open("a") as file:
         file.write('{"kind": "tri')
     resumed = run.search(tmp_path / "broken", **options).search(12, verbose=0)
-    assert len(screened) == 13
+    assert len(screened) == 12 + 1 + 1  # The broken trial, and the look at the finalist.
     assert resumed.trials == whole.trials
     assert toys.same_weights(resumed.model.get_weights(), whole.model.get_weights())
     assert len(list(tmp_path.glob("broken/*/best-*"))) == 1
