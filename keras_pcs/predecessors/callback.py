@@ -1,23 +1,25 @@
 """The callback that fills a store during `fit`."""
 
 import dataclasses
+import functools
 import math
 import numbers
-import shutil
 import warnings
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
-from tqdm import tqdm
 
 from keras_pcs.models.blocks import BlockSpec, check_block_spec
-from keras_pcs.models.weights import frozen_weights, require_built
+from keras_pcs.models.weights import Weights, frozen_weights, require_built
+from keras_pcs.predecessors.background import finish_write, start_write
+from keras_pcs.predecessors.cluster import agree, weights_for_chief
 from keras_pcs.predecessors.continuation import continues
-from keras_pcs.predecessors.files import PathLike, local_folder
-from keras_pcs.predecessors.manifest import Manifest
+from keras_pcs.predecessors.files import FolderLock, PathLike, local_folder
+from keras_pcs.predecessors.listing import announce
+from keras_pcs.predecessors.manifest import COUNT_LIMIT, read_manifest
 from keras_pcs.predecessors.sampling import Sampling, check_sampling
 from keras_pcs.predecessors.schedule import SaveFreq, Schedule
 from keras_pcs.predecessors.writer import StoreWriter, new_manifest, state_of
@@ -32,6 +34,9 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
     The last epoch is always kept, and so are the best by validation loss and accuracy where `fit`
     reports them. A later `fit` continues the store if it starts from weights that the run has
     passed through, or from where it was interrupted.
+
+    Training waits only while the weights are copied. They are written in the background, and a
+    write that fails is a warning. Of several processes that train one model, the chief writes.
 
     Example:
 
@@ -51,6 +56,10 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
         seed: Seeds the random ways of sampling.
         overwrite: Whether a new run may delete another run's predecessors in `directory`.
     """
+
+    # Any other batch-end hook makes JAX and PyTorch wait for each step's result. Ours only counts;
+    # weights are read as the next batch begins, which Keras always calls in the training thread.
+    async_safe = True
 
     def __init__(
         self,
@@ -79,35 +88,49 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
         self._blocks = blocks
         self._overwrite = overwrite
         self._schedule = Schedule(0, 1, None, num_predecessors, sampling, save_freq, seed)
-        self._writer: StoreWriter | None = None
+        self._writer: StoreWriter | None = None  # The chief's.
+        self._frozen: set[int] = set()
+        self._offset: int | None = None  # The store's epoch at `fit`'s 0, once the store is open.
         self._epoch = 0  # As `fit` counts it.
-        self._batches = 0
         self._stops: list[int] = []
+        self._ended: set[int] = set()  # Batches, which may be reported out of order.
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
-        self._writer = None
+        if "epochs" not in (self.params or {}):
+            raise ValueError(
+                "`PredecessorCheckpoint` plans ahead. In a loop of your own, pass `epochs`, and "
+                "`steps` if you know them, to `keras.callbacks.CallbackList`."
+            )
+        self._close()
+        self._schedule = dataclasses.replace(self._schedule, steps=None)
 
     def on_epoch_begin(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
-        self._epoch, self._batches = epoch, 0
+        self._epoch, self._ended = int(epoch), set()
         # Only now are the first epoch and the weights of a restored backup known. A model
         # without an input shape may have no weights until its first batch.
-        if self._writer is None and self.model.built and self.model.weights:
-            self._open()
-        elif self._writer is not None:
+        if self._offset is not None:
             self._stops = self._schedule.stops(self._trained)
+        elif self.model.built and self.model.weights:
+            self._open()
+
+    def on_train_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
+        # `self.model` is touched only for a write: on JAX, that brings every variable up to date.
+        if self._offset is None and batch:
+            self._open()
+        if self._stops and self._stops[0] <= batch < (self._schedule.steps or 0):
+            self._stops = [stop for stop in self._stops if stop > batch]
+            self._write(self._schedule.moment(self._trained, batch), {})
 
     def on_train_batch_end(self, batch: int, logs: dict[str, Any] | None = None) -> None:
-        if self._writer is None:
-            self._open()
-        self._batches = batch + 1
-        if self._stops and self._stops[0] <= self._batches < (self._schedule.steps or 0):
-            self._stops = [stop for stop in self._stops if stop > self._batches]
-            self._write(self._schedule.moment(self._trained, self._batches), {})
+        if self._schedule.steps is None:
+            self._ended.add(batch)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
-        if self._schedule.steps is None and self._batches:
+        if self._offset is None:
+            self._open()
+        if self._schedule.steps is None and self._ended:
             # A dataset of unknown length has now shown its length.
-            self._schedule = dataclasses.replace(self._schedule, steps=self._batches)
+            self._schedule = dataclasses.replace(self._schedule, steps=int(max(self._ended)) + 1)
         scores = {
             name: float(value)
             for name, value in (logs or {}).items()
@@ -116,36 +139,66 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
         self._write(self._trained + 1, scores)
 
     def on_train_end(self, logs: dict[str, Any] | None = None) -> None:
-        if self._writer is None:
-            return
-        _TRAINING.pop(self._folder, None)
-        with self._writer as writer:
+        def note_state(writer: StoreWriter, weights: Weights) -> None:
             # An optimizer with `use_ema` has just replaced the weights by their averages.
-            state = state_of(self.model)
-            if state not in writer.manifest.progress.states:
+            if (state := state_of(weights)) not in writer.manifest.progress.states:
                 writer.manifest.progress.states.append(state)
-                try:
-                    writer.commit(writer.manifest)
-                except OSError as error:
-                    self._warn_unwritten("the final state", error)
-        self._writer = None
+                writer.commit(writer.manifest)
+
+        if self._offset is not None:
+            self._hand_over("the final state", note_state)
+            self._close()
+            _TRAINING.pop(self._folder, None)
 
     @property
     def _trained(self) -> int:
         """Whole epochs trained so far, over every `fit` of this store."""
-        assert self._writer is not None
-        return self._writer.manifest.progress.offset + self._epoch
+        assert self._offset is not None
+        return self._offset + self._epoch
 
     def _open(self) -> None:
-        require_built(self.model)
-        empty = new_manifest(self.model, self._blocks)
-        writer = StoreWriter(self._folder, empty)
+        model = self.model
+        require_built(model)
+        epochs = min(max(int(self.params["epochs"]), self._epoch + 1), COUNT_LIMIT // 4)
+        steps = int(self.params["steps"]) if _is_count(self.params.get("steps")) else None
+        plan = [0, 0, epochs]
+        finish_write(self._folder)  # That of an interrupted `fit`, which holds a copy too.
+        if (weights := weights_for_chief(model)) is not None:
+            try:
+                self._writer = self._take_store(weights, epochs, steps)
+            except OSError as error:
+                raise OSError(
+                    f"Cannot keep predecessors in {str(self._folder)!r}: {error}. Use a folder "
+                    "that is writable and has room."
+                ) from error
+            progress = self._writer.manifest.progress
+            plan = [progress.offset, progress.start, progress.end]
+        # The plan depends on the store, which the other workers may not be able to see.
+        self._offset, start, end = agree(model, plan)
+        self._schedule = dataclasses.replace(self._schedule, start=start, end=end, steps=steps)
+        self._stops = self._schedule.stops(self._trained)
+        if writer := self._writer:
+            _TRAINING[self._folder] = model
+            self._frozen = frozen_weights(model)
+            self._attempt("the plan", lambda: writer.commit(writer.manifest))
+            verbose = self.params.get("verbose") != 0
+            announce(self._folder, writer.manifest, self._schedule, self._frozen, verbose=verbose)
+
+    def _take_store(self, weights: Weights, epochs: int, steps: int | None) -> StoreWriter:
+        model = self.model
+        empty = new_manifest(model, self._blocks)
+        lock = FolderLock(self._folder)
         try:
-            interrupted = _TRAINING.get(self._folder) is self.model
+            writer = StoreWriter(lock, read_manifest(self._folder) or empty)
             same_run = continues(
-                writer, self.model, self._epoch, interrupted=interrupted, overwrite=self._overwrite
+                writer,
+                model,
+                weights,
+                self._epoch,
+                interrupted=_TRAINING.get(self._folder) is model,
+                overwrite=self._overwrite,
             )
-            manifest = writer.manifest if same_run else empty
+            writer.manifest = manifest = writer.manifest if same_run else empty
             if self._blocks is not None and list(manifest.blocks.values()) != list(
                 empty.blocks.values()
             ):
@@ -154,64 +207,60 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
                     "to the search.",
                     stacklevel=2,
                 )
-            progress = manifest.progress
-            end = progress.offset + self.params["epochs"]
-            if end != progress.end:
-                progress.start = progress.offset + self._epoch if manifest.entries else 0
-                progress.end = end
-            progress.steps = self.params.get("steps")
-            writer.commit(manifest)
         except BaseException:
-            writer.close()
+            lock.release()
             raise
-        self._writer = writer
-        _TRAINING[self._folder] = self.model
-        self._schedule = dataclasses.replace(
-            self._schedule, start=progress.start, end=end, steps=progress.steps
-        )
-        self._stops = self._schedule.stops(self._trained)
-        self._announce(manifest)
+        progress = manifest.progress
+        if progress.end != progress.offset + epochs:
+            progress.start = progress.offset + self._epoch if manifest.entries else 0
+            progress.end = progress.offset + epochs
+        progress.steps = steps
+        return writer
+
+    def _close(self) -> None:
+        finish_write(self._folder)
+        if self._writer:
+            self._writer.lock.release()
+        self._writer, self._offset, self._stops = None, None, []
 
     def _write(self, epoch: float, logs: dict[str, float]) -> None:
-        assert self._writer is not None
-        self._writer.manifest.progress.steps = self._schedule.steps
+        schedule, frozen = self._schedule, self._frozen
+
+        def add(writer: StoreWriter, weights: Weights) -> None:
+            writer.manifest.progress.steps = schedule.steps
+            writer.add(weights, frozen, epoch, logs, schedule.keep)
+
+        self._hand_over(f"epoch {epoch}", add)
+
+    def _hand_over(self, what: str, change: Callable[[StoreWriter, Weights], None]) -> None:
+        """Copies the weights, and leaves all else to the background."""
+
+        def write(writer: StoreWriter, weights: Weights) -> None:
+            writer.reclaim()
+            change(writer, weights)
+
+        def copy() -> None:
+            weights = weights_for_chief(self.model)
+            if self._writer and weights:
+                work = functools.partial(write, self._writer, weights)
+                start_write(self._folder, functools.partial(self._attempt, what, work))
+
+        finish_write(self._folder)  # First, so that there is never a second copy.
+        self._attempt(what, copy)
+
+    def _attempt(self, what: str, work: Callable[[], None]) -> None:
+        """Turns any failure into a warning, in whichever thread it happens."""
         try:
-            self._writer.add(self.model, epoch, logs, self._schedule.keep)
-        except OSError as error:
-            self._warn_unwritten(f"epoch {epoch}", error)
-
-    def _warn_unwritten(self, what: str, error: OSError) -> None:
-        warnings.warn(
-            f"Could not store {what} in {str(self._folder)!r}: {error}. Training goes on, and "
-            "what was stored earlier is intact.",
-            stacklevel=2,
-        )
-
-    def _announce(self, manifest: Manifest) -> None:
-        sizes = [math.prod(w.shape) * np.dtype(w.dtype).itemsize for w in manifest.weights]
-        frozen = sum(sizes[index] for index in frozen_weights(self.model))
-        schedule = self._schedule
-        count = (
-            len(schedule.planned) if schedule.steps else max(len(schedule.planned), schedule.budget)
-        )
-        needed = frozen + count * (sum(sizes) - frozen)
-        if self.params.get("verbose") != 0:
-            lines = [
-                f"PredecessorCheckpoint: up to {count} predecessors, about "
-                f"{tqdm.format_sizeof(needed, 'B')}, in {self._folder}. Blocks:"
-            ]
-            for name, indices in manifest.blocks.items():
-                parameters = sum(math.prod(manifest.weights[index].shape) for index in indices)
-                lines.append(f"  {name} ({parameters:,} parameters)")
-            print("\n".join(lines), flush=True)
-        free = shutil.disk_usage(self._folder).free
-        if needed > free and not manifest.entries:
-            warnings.warn(
-                f"The predecessors need about {tqdm.format_sizeof(needed, 'B')}, but "
-                f"{str(self._folder)!r} has {tqdm.format_sizeof(free, 'B')} free. Lower "
-                "`num_predecessors` or use another disk.",
-                stacklevel=2,
+            work()
+        except Exception as error:
+            message = (
+                f"Could not store {what} in {str(self._folder)!r}: {type(error).__name__}: "
+                f"{error}. Training goes on, and what was stored earlier is intact."
             )
+            try:
+                warnings.warn(message, stacklevel=1)
+            except UserWarning:  # Even `-W error` must not cost the user a training run.
+                warnings.showwarning(message, UserWarning, __file__, 0)
 
 
 def _is_count(value: object) -> bool:

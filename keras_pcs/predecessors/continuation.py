@@ -6,7 +6,7 @@ import warnings
 import keras
 import numpy as np
 
-from keras_pcs.models.weights import read_weights
+from keras_pcs.models.weights import Weights
 from keras_pcs.predecessors.manifest import Entry, fingerprint
 from keras_pcs.predecessors.tensors import read_tensors
 from keras_pcs.predecessors.writer import StoreWriter, state_of
@@ -16,7 +16,13 @@ _RELATED_COSINE = 0.3
 
 
 def continues(
-    writer: StoreWriter, model: keras.Model, first_epoch: int, *, interrupted: bool, overwrite: bool
+    writer: StoreWriter,
+    model: keras.Model,
+    weights: Weights,
+    first_epoch: int,
+    *,
+    interrupted: bool,
+    overwrite: bool,
 ) -> bool:
     """Returns True if the `fit` continues the store, whose epoch offset is then set for it.
 
@@ -24,7 +30,8 @@ def continues(
 
     Args:
         writer: The store.
-        model: The model, with the weights that training starts from.
+        model: The model.
+        weights: A copy of those that its training starts from.
         first_epoch: The epoch that `fit` starts at, by its own count.
         interrupted: Whether this very model's last `fit` on this store did not end.
         overwrite: Whether another run's predecessors may be deleted.
@@ -32,13 +39,13 @@ def continues(
     manifest, progress = writer.manifest, writer.manifest.progress
     if not manifest.entries:
         return False
-    last, state, mismatch = manifest.entries[-1], state_of(model), manifest.mismatch(model)
+    last, state, mismatch = manifest.entries[-1], state_of(weights), manifest.mismatch(model)
     same_run = not mismatch and state in progress.states
     if not mismatch and not same_run and (first_epoch or interrupted):
         # Weights from the middle of an epoch were never seen here, but lie near some that were.
         resumed = progress.offset + first_epoch if first_epoch else last.epoch
         nearest = min(manifest.entries, key=lambda entry: abs(entry.epoch - resumed))
-        same_run = any(_related(writer, entry, model) for entry in (nearest, last))
+        same_run = any(_related(writer, entry, model, weights) for entry in (nearest, last))
 
     if same_run and not first_epoch:
         progress.offset = math.ceil(last.epoch)
@@ -62,10 +69,10 @@ def continues(
     )
 
 
-def _related(writer: StoreWriter, entry: Entry, model: keras.Model) -> bool:
+def _related(writer: StoreWriter, entry: Entry, model: keras.Model, own: Weights) -> bool:
     kernels = [i for i, w in enumerate(model.weights) if w.trainable and len(w.shape) > 1]
-    stored, own = read_tensors(writer.folder, writer.manifest, entry, kernels), read_weights(model)
-    pairs = [(stored[i].astype("float64"), own[i].astype("float64")) for i in kernels]
+    stored = read_tensors(writer.folder, writer.manifest, entry, kernels)
+    pairs = ((stored[i].astype("float64"), own[i].astype("float64")) for i in kernels)
     cosines = [
         np.vdot(a, b) / norm
         for a, b in pairs

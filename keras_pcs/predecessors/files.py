@@ -3,14 +3,20 @@
 import contextlib
 import os
 import re
+import shutil
+import stat
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Self
 
 import filelock
 
+from keras_pcs.predecessors.background import finish_write
+
 PathLike = str | os.PathLike[str]
 
+PARTIAL_PREFIX = ".partial-"
 _LOCK_NAME = ".pcs-lock"
 
 
@@ -29,17 +35,44 @@ def local_folder(directory: PathLike) -> Path:
     return folder
 
 
+def require_plain(path: Path) -> None:
+    """Refuses a link, which could lead out of its folder, and a pipe, which could never end."""
+    with contextlib.suppress(FileNotFoundError):
+        if not stat.S_ISREG(path.lstat().st_mode):
+            raise ValueError(
+                f"{str(path)!r} is a link or otherwise not a plain file, and nothing outside its "
+                "folder is opened. If you trust it, put a copy in its place, as `cp -rL` does."
+            )
+
+
+def remove(path: Path) -> None:
+    """Deletes whatever is at `path`, and follows no link."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path beside `path` to write to, which takes its place only once it is complete."""
-    partial = path.with_name(f"{path.name}.partial")
+    """Yields a path to write to, which takes the place of `path` only once it is complete."""
+    # safetensors makes a temporary file of its own, under a random name and for its owner only.
+    # In a folder of ours, it can be found after a crash.
+    scratch = path.with_name(PARTIAL_PREFIX + path.name)
+    partial = scratch / path.name
+    remove(scratch)
+    scratch.mkdir()
     try:
+        partial.touch()
+        usual_mode = partial.stat().st_mode
         yield partial
+        with contextlib.suppress(OSError):  # Some mounted folders have no modes.
+            partial.chmod(usual_mode)
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 class FolderLock:
@@ -52,29 +85,41 @@ class FolderLock:
     _held: dict[Path, "FolderLock"] = {}  # noqa: RUF012
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self._thread = threading.current_thread()
+        finish_write(folder)
         earlier = self._held.get(folder)
         if earlier and (earlier._thread is self._thread or not earlier._thread.is_alive()):
             earlier.release()
         folder.mkdir(parents=True, exist_ok=True)
+        require_plain(folder / _LOCK_NAME)
         self._lock = filelock.FileLock(folder / _LOCK_NAME, thread_local=False)
-        try:
-            self._lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise RuntimeError(
-                f"Another training run or search is writing to {str(folder)!r}. Wait for it to "
-                "end, or use another folder."
-            ) from None
-        self._held[folder] = self
+        self.acquire()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
 
     @property
     def held(self) -> bool:
         """Whether it has been neither released nor taken over."""
         return self._lock.is_locked
 
+    def acquire(self) -> None:
+        """Takes the lock if it is free, and raises otherwise."""
+        try:
+            self._lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise RuntimeError(
+                f"Another training run or search is writing to {str(self.folder)!r}. Wait for it "
+                "to end, or use another folder."
+            ) from None
+        self._held[self.folder] = self
+
     def release(self) -> None:
         """Lets others write."""
         self._lock.release()
-        if self._held.get(self._folder) is self:
-            del self._held[self._folder]
+        if self._held.get(self.folder) is self:
+            del self._held[self.folder]

@@ -3,21 +3,29 @@
 import dataclasses
 import hashlib
 import json
+import math
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
 
 from keras_pcs.models.blocks import Blocks
 from keras_pcs.models.weights import weight_labels
-from keras_pcs.predecessors.files import replacing
+from keras_pcs.predecessors.background import finish_write
+from keras_pcs.predecessors.files import replacing, require_plain
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "predecessors.json"
-TENSOR_FILE = re.compile(r"(epoch-[0-9.e+-]+|frozen)-[0-9a-f]{16}\.safetensors")
+TENSOR_FILE = re.compile(r"(epoch-[0-9.e+-]{1,32}|frozen)-[0-9a-f]{16}\.safetensors")
+COUNT_LIMIT = 2**64  # Above any epoch or step count, `epochs=sys.maxsize` included.
+
+_MAX_BYTES = 2**27  # Room for 10,000 predecessors of 1,000 weights.
+_MAX_PARAMETERS = 2**40
+_MAX_RANK = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,6 +84,11 @@ class Manifest:
     entries: list[Entry] = dataclasses.field(default_factory=list)
     progress: Progress = dataclasses.field(default_factory=Progress)
 
+    @property
+    def files(self) -> set[str]:
+        """The names of the files that hold its predecessors."""
+        return {name for entry in self.entries for name in entry.files}
+
     def mismatch(self, model: keras.Model) -> str | None:
         """Says how the model's weights differ from the stored ones, if they do."""
         for stored, own in zip(self.weights, weight_specs(model), strict=False):
@@ -114,42 +127,125 @@ def tidy_epoch(epoch: float) -> float:
 
 
 def read_manifest(folder: Path) -> Manifest | None:
-    """Reads a folder's manifest. Returns None where there is none."""
+    """Reads a folder's manifest, trusting nothing in it. Returns None where there is none."""
+    finish_write(folder)  # After Ctrl-C in `fit`, its last write may be under way.
     path = folder / MANIFEST_NAME
+    require_plain(path)
     if not path.exists():
         return None
     try:
+        _expect(path.stat().st_size <= _MAX_BYTES, f"at most {_MAX_BYTES:,} bytes")
         fields = json.loads(path.read_bytes())
         version = fields["format_version"]
-        if version <= FORMAT_VERSION:
-            return _parse(fields)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{str(path)!r} is damaged ({error!r}). Restore it from a copy.") from None
-    raise ValueError(
-        f"{str(path)!r} has format version {version}, and this keras-pcs reads up to version "
-        f"{FORMAT_VERSION}. Upgrade keras-pcs."
-    )
+        _expect(_is_whole(version) and version > 0, "a whole `format_version`")
+        manifest = _parse(fields) if version <= FORMAT_VERSION else None
+    except (KeyError, RecursionError, TypeError, ValueError) as error:
+        cause = f"{type(error).__name__}: {str(error)[:200]}"
+        raise ValueError(f"{str(path)!r} is damaged ({cause!r}). Restore it from a copy.") from None
+    if manifest is None:
+        raise ValueError(
+            f"{str(path)!r} has format version {version}, and this keras-pcs reads up to version "
+            f"{FORMAT_VERSION}. Upgrade keras-pcs."
+        )
+    for name in manifest.files:
+        require_plain(folder / name)
+    return manifest
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     """Replaces a folder's manifest in one step."""
     text = json.dumps({"format_version": FORMAT_VERSION, **vars(manifest)}, default=vars)
+    if len(text) > _MAX_BYTES:
+        raise OSError(f"The manifest would pass {_MAX_BYTES:,} bytes. Keep fewer predecessors.")
     with replacing(folder / MANIFEST_NAME) as path:
         path.write_text(text, encoding="utf-8")
 
 
-def _parse(fields: dict) -> Manifest:
+def _parse(fields: dict[str, Any]) -> Manifest:
+    weights, blocks, entries = fields["weights"], fields["blocks"], fields["entries"]
+    _expect(_list_of(weights, _is_object) and weights, "a list of `weights`")
+    _expect(_list_of(entries, _is_object), "a list of `entries`")
     manifest = Manifest(
-        [WeightSpec(**weight) for weight in fields["weights"]],
-        fields["blocks"],
-        sorted((Entry(**entry) for entry in fields["entries"]), key=lambda entry: entry.epoch),
+        [WeightSpec(**weight) for weight in weights],
+        blocks,
+        [Entry(**entry) for entry in entries],
         Progress(**fields["progress"]),
     )
-    count = len(manifest.weights)
-    if sorted(i for indices in manifest.blocks.values() for i in indices) != list(range(count)):
-        raise ValueError("the blocks do not hold each weight once")
+    _check_weights(manifest.weights)
+    _expect(
+        _is_object(blocks)
+        and all(_list_of(indices, _is_whole) and indices for indices in blocks.values())
+        and sorted(i for indices in blocks.values() for i in indices) == list(range(len(weights))),
+        "`blocks` that hold each weight once",
+    )
     for entry in manifest.entries:
-        # Checking names keeps reading and pruning inside the folder.
-        if len(entry.checksums) != count or not all(map(TENSOR_FILE.fullmatch, entry.files)):
-            raise ValueError(f"the entry for epoch {entry.epoch} is malformed")
+        _check_entry(entry, len(weights))
+    _expect(len({entry.epoch for entry in manifest.entries}) == len(entries), "each `epoch` once")
+    manifest.entries.sort(key=lambda entry: entry.epoch)
+    _check_progress(manifest.progress)
     return manifest
+
+
+def _check_weights(weights: list[WeightSpec]) -> None:
+    for spec in weights:
+        _expect(_is_text(spec.label), "text as a `label`")
+        _expect(_list_of(spec.shape, _is_whole) and len(spec.shape) <= _MAX_RANK, "a `shape`")
+        _expect(
+            _is_text(spec.dtype) and keras.backend.standardize_dtype(spec.dtype) == spec.dtype,
+            "a `dtype` of Keras",
+        )
+    parameters = sum(math.prod(spec.shape) for spec in weights)
+    _expect(parameters <= _MAX_PARAMETERS, f"at most {_MAX_PARAMETERS:,} parameters")
+
+
+def _check_entry(entry: Entry, count: int) -> None:
+    _expect(_is_number(entry.epoch) and 0 <= entry.epoch < COUNT_LIMIT, "a number as an `epoch`")
+    _expect(entry.epoch == tidy_epoch(entry.epoch), "an `epoch` of at most six decimals")
+    # Checking names keeps reading and pruning inside the folder.
+    _expect(
+        _list_of(entry.files, lambda name: _is_text(name) and TENSOR_FILE.fullmatch(name))
+        and len(entry.files) in (1, 2),
+        f"one or two of the store's own `files` for epoch {entry.epoch}",
+    )
+    _expect(
+        _list_of(entry.checksums, _is_whole) and len(entry.checksums) == count,
+        f"{count} `checksums` for epoch {entry.epoch}",
+    )
+    _expect(
+        _is_object(entry.logs) and all(map(_is_number, entry.logs.values())),
+        f"numbers in the `logs` of epoch {entry.epoch}",
+    )
+    _expect(type(entry.finite) is bool, "true or false as `finite`")
+
+
+def _check_progress(progress: Progress) -> None:
+    counts = [progress.offset, progress.start, progress.end]
+    _expect(_list_of(counts, _is_whole), "whole epochs in `progress`")
+    _expect(progress.start < max(progress.end, 1), "a `start` before the `end`")
+    _expect(progress.steps is None or (_is_whole(progress.steps) and progress.steps), "`steps`")
+    _expect(_list_of(progress.states, _is_text), "a list of `states`")
+
+
+def _expect(holds: object, what: str) -> None:
+    if not holds:
+        raise ValueError(f"expected {what}")
+
+
+def _list_of(value: Any, check: Callable[[Any], object]) -> bool:
+    return type(value) is list and all(map(check, value))
+
+
+def _is_whole(value: Any) -> bool:
+    return type(value) is int and 0 <= value < COUNT_LIMIT
+
+
+def _is_number(value: Any) -> bool:
+    return _is_whole(value) or (type(value) is float and math.isfinite(value))
+
+
+def _is_text(value: Any) -> bool:
+    return type(value) is str
+
+
+def _is_object(value: Any) -> bool:
+    return type(value) is dict

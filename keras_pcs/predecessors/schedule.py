@@ -10,6 +10,8 @@ from keras_pcs.predecessors.sampling import Sampling, plan, thin
 
 SaveFreq = Literal["auto", "epoch"] | int
 
+_MOST_EPOCHS = 100_000  # A longer run, as with `epochs=sys.maxsize`, is planned on so many of them.
+
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
@@ -49,9 +51,10 @@ class Schedule:
     @functools.cached_property
     def planned(self) -> list[float]:
         """The moments that are kept if the run goes to its end."""
+        stride = (self.end - self.start - 1) // _MOST_EPOCHS + 1
         moments = [
             moment
-            for epoch in range(self.start, self.end)
+            for epoch in reversed(range(self.end - 1, self.start - 1, -stride))
             for moment in [*(self.moment(epoch, stop) for stop in self.stops(epoch)), epoch + 1]
         ]
         return plan(moments, self.budget, self.sampling, self.seed)

@@ -1,6 +1,5 @@
 """A folder of predecessors."""
 
-import math
 import numbers
 from collections.abc import Iterable, Mapping
 from typing import Self
@@ -8,10 +7,19 @@ from typing import Self
 import keras
 
 from keras_pcs.models.copying import copy_model
-from keras_pcs.models.weights import require_built, write_weights
+from keras_pcs.models.weights import frozen_weights, require_built, write_weights
+from keras_pcs.predecessors.background import finish_write
 from keras_pcs.predecessors.checkpoints import Checkpoints, number_checkpoints
-from keras_pcs.predecessors.files import PathLike, local_folder
-from keras_pcs.predecessors.manifest import fingerprint, read_manifest, tidy_epoch
+from keras_pcs.predecessors.cluster import weights_for_chief
+from keras_pcs.predecessors.files import FolderLock, PathLike, local_folder
+from keras_pcs.predecessors.listing import describe
+from keras_pcs.predecessors.manifest import (
+    COUNT_LIMIT,
+    MANIFEST_NAME,
+    fingerprint,
+    read_manifest,
+    tidy_epoch,
+)
 from keras_pcs.predecessors.reader import Combination, StoreReader
 from keras_pcs.predecessors.sampling import thin
 from keras_pcs.predecessors.schedule import best_epochs
@@ -20,6 +28,8 @@ from keras_pcs.predecessors.writer import StoreWriter, new_manifest, state_of
 
 class PredecessorStore:
     """The predecessors in a folder. It always shows what the folder holds now.
+
+    Print it to list them.
 
     Example:
 
@@ -41,7 +51,11 @@ class PredecessorStore:
         return str(self._folder)
 
     def __repr__(self) -> str:
-        return f"PredecessorStore({str(self._folder)!r})"
+        try:
+            contents = describe(self._folder, read_manifest(self._folder))
+        except (OSError, ValueError) as error:
+            contents = str(error)
+        return f"PredecessorStore({str(self._folder)!r}): {contents}"
 
     @property
     def epochs(self) -> list[float]:
@@ -78,28 +92,37 @@ class PredecessorStore:
     def add(self, model: keras.Model, epoch: float) -> None:
         """Stores the model's present weights, for custom training loops.
 
+        Where several processes train one model, all call this and the chief writes.
+
         Args:
             model: A built model.
             epoch: How many epochs it has been trained for. May be fractional.
         """
         require_built(model)
-        if not isinstance(epoch, numbers.Real) or not 0 <= float(epoch) < math.inf:
+        if not isinstance(epoch, numbers.Real) or not 0 <= float(epoch) < COUNT_LIMIT // 2:
             raise ValueError(f"`epoch` must be a number, zero or more. Received: {epoch!r}.")
-        epoch = tidy_epoch(epoch)
-        with StoreWriter(
-            self._folder, read_manifest(self._folder) or new_manifest(model)
-        ) as writer:
-            if mismatch := writer.manifest.mismatch(model):
-                raise ValueError(f"{self!r} is from another network: {mismatch}.")
-            for entry in writer.manifest.entries:
-                if entry.epoch == epoch and fingerprint(entry.checksums) != state_of(model):
+        epoch, name = tidy_epoch(epoch), repr(str(self._folder))
+        if (weights := weights_for_chief(model)) is None:
+            return
+        with FolderLock(self._folder) as lock:
+            manifest = read_manifest(self._folder) or new_manifest(model)
+            if mismatch := manifest.mismatch(model):
+                raise ValueError(f"{name} is from another network: {mismatch}.")
+            for entry in manifest.entries:
+                if entry.epoch == epoch and fingerprint(entry.checksums) != state_of(weights):
                     raise ValueError(
-                        f"{self!r} already holds other weights for epoch {epoch}, and runs must "
+                        f"{name} already holds other weights for epoch {epoch}, and runs must "
                         "not mix. Use another folder, or first drop that epoch with `prune`."
                     )
                 if entry.epoch == epoch:
                     return
-            writer.add(model, epoch)
+            try:
+                StoreWriter(lock, manifest).add(weights, frozen_weights(model), epoch)
+            except OSError as error:
+                raise OSError(
+                    f"Could not store epoch {epoch} in {name}: {error}. What was stored earlier "
+                    "is intact."
+                ) from error
 
     def prune(self, keep: int | Iterable[float]) -> None:
         """Deletes predecessors for good.
@@ -108,16 +131,21 @@ class PredecessorStore:
             keep: The epochs to keep, or how many. A count keeps well-spread ones, and always the
                 last and the best by validation loss and accuracy.
         """
-        with StoreWriter(self._folder, StoreReader(self._folder).manifest) as writer:
+        if isinstance(keep, bool | str) or not isinstance(keep, numbers.Integral | Iterable):
+            raise TypeError(f"`keep` must be a count or a list of epochs. Received: {keep!r}.")
+        finish_write(self._folder)
+        if not (self._folder / MANIFEST_NAME).exists():  # Locking would make the folder.
+            raise FileNotFoundError(f"{str(self._folder)!r} holds no predecessors to prune.")
+        with FolderLock(self._folder) as lock:
             reader = StoreReader(self._folder)
             if isinstance(keep, Iterable):
                 kept = [reader.entry(epoch).epoch for epoch in keep]
             else:
                 best = best_epochs(reader.manifest.entries).values()
-                kept = thin(reader.epochs, keep, set(best)) if keep > 0 else []
+                kept = thin(reader.epochs, int(keep), set(best)) if keep > 0 else []
             if not kept:
                 raise ValueError(f"`keep` must keep at least one predecessor. Received: {keep!r}.")
-            writer.retain(kept)
+            StoreWriter(lock, reader.manifest).retain(kept)
 
     @classmethod
     def from_checkpoints(

@@ -5,14 +5,13 @@ import itertools
 import shutil
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Self
 
 import keras
 import numpy as np
 
 from keras_pcs.models.blocks import BlockSpec, find_blocks
-from keras_pcs.models.weights import frozen_weights, read_weights
-from keras_pcs.predecessors.files import FolderLock
+from keras_pcs.models.weights import Weights
+from keras_pcs.predecessors.files import PARTIAL_PREFIX, FolderLock, remove
 from keras_pcs.predecessors.manifest import (
     TENSOR_FILE,
     Entry,
@@ -26,9 +25,10 @@ from keras_pcs.predecessors.manifest import (
 from keras_pcs.predecessors.tensors import tensor_names, write_tensors
 
 
-def state_of(model: keras.Model) -> str:
-    """Returns the fingerprint of a model's present weights."""
-    return fingerprint(checksum(weight.numpy()) for weight in model.weights)
+def state_of(source: keras.Model | Weights) -> str:
+    """Returns the fingerprint of a model's present weights, or of a copy of them all."""
+    arrays = source.values() if isinstance(source, dict) else (w.numpy() for w in source.weights)
+    return fingerprint(map(checksum, arrays))
 
 
 def new_manifest(model: keras.Model, blocks: BlockSpec = None) -> Manifest:
@@ -39,57 +39,53 @@ def new_manifest(model: keras.Model, blocks: BlockSpec = None) -> Manifest:
 class StoreWriter:
     """The one writer of a store. Files come first, then the manifest, then any deletions.
 
+    It takes arrays and never a model, so that it may run beside training.
+
     Args:
-        folder: The store's folder.
-        empty: The manifest to start from if the folder has none.
+        lock: The lock on the store's folder.
+        manifest: What the store holds, as read under that lock.
     """
 
-    def __init__(self, folder: Path, empty: Manifest) -> None:
-        self.folder = folder
-        self._lock = FolderLock(folder)
-        try:
-            self.manifest = read_manifest(folder) or empty
-        except ValueError:
-            self.close()
-            raise
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        """Lets others write."""
-        self._lock.release()
+    def __init__(self, lock: FolderLock, manifest: Manifest) -> None:
+        self.lock = lock
+        self.folder = lock.folder
+        self.manifest = manifest
 
     def add(
         self,
-        model: keras.Model,
+        weights: Weights,
+        frozen: set[int],
         epoch: float,
         logs: Mapping[str, float] | None = None,
         keep: Callable[[list[Entry]], list[Entry]] = list,
     ) -> None:
-        """Stores the model's weights as `epoch`, then drops the entries that `keep` omits."""
-        self._require_lock()
-        weights = read_weights(model)
+        """Stores a model's weights as `epoch`, then drops the entries that `keep` omits."""
         checksums = [checksum(value) for value in weights.values()]
-        names, frozen = tensor_names(self.manifest), frozen_weights(model)
-        files = []
-        for stem, indices in [(f"epoch-{epoch}", weights.keys() - frozen), ("frozen", frozen)]:
-            if not indices:
-                continue
-            # Named by its contents, the frozen file is written once and shared.
-            contents = fingerprint((names[index], checksums[index]) for index in sorted(indices))
-            files.append(f"{stem}-{contents}.safetensors")
-            if not (self.folder / files[-1]).exists():
-                write_tensors(self.folder / files[-1], {names[i]: weights[i] for i in indices})
-        entries = [entry for entry in self.manifest.entries if entry.epoch != epoch]
         finite = all(np.isfinite(value).all() for value in weights.values())
-        entries.append(Entry(epoch, files, checksums, dict(logs or {}), finite))
-        entries.sort(key=lambda entry: entry.epoch)
+        # Even if the write fails, the run has passed through these weights.
         self.manifest.progress.states.append(fingerprint(checksums))
-        self.commit(dataclasses.replace(self.manifest, entries=keep(entries)))
+        names, listed = tensor_names(self.manifest), self.manifest.files
+        files = {}
+        for stem, indices in [(f"epoch-{epoch}", weights.keys() - frozen), ("frozen", frozen)]:
+            if indices:
+                # Named by its contents, the frozen file is written once and shared.
+                contents = fingerprint((names[i], checksums[i]) for i in sorted(indices))
+                files[f"{stem}-{contents}.safetensors"] = {names[i]: weights[i] for i in indices}
+        entries = [entry for entry in self.manifest.entries if entry.epoch != epoch]
+        entries.append(Entry(epoch, list(files), checksums, dict(logs or {}), finite))
+        entries.sort(key=lambda entry: entry.epoch)
+        manifest = dataclasses.replace(self.manifest, entries=keep(entries))
+        absent = {name for name in files if not (self.folder / name).exists()}
+        try:
+            for name, tensors in files.items():
+                if name in absent or name not in listed:
+                    write_tensors(self.folder / name, tensors)
+            write_manifest(self.folder, manifest)
+        except OSError:
+            for name in absent:  # Or they would take the room that the next write needs.
+                remove(self.folder / name)
+            raise
+        self._adopt(manifest)
 
     def retain(self, epochs: Collection[float]) -> None:
         """Drops every predecessor but these."""
@@ -98,31 +94,49 @@ class StoreWriter:
 
     def commit(self, manifest: Manifest) -> None:
         """Makes `manifest` the store's, and deletes those of our files that it does not list."""
-        self._require_lock()
         write_manifest(self.folder, manifest)
-        self.manifest = manifest
-        listed = {name for entry in manifest.entries for name in entry.files}
-        for path in self.folder.iterdir():
-            if (
-                TENSOR_FILE.fullmatch(path.name.removesuffix(".partial"))
-                and path.name not in listed
-            ):
-                path.unlink()
+        self._adopt(manifest)
 
     def set_aside(self, entries: list[Entry]) -> Path:
         """Moves some predecessors into a new subfolder, which is a store of its own."""
-        names = (self.folder / f"interrupted-{number}" for number in itertools.count(1))
-        aside = next(path for path in names if not path.exists())
+        taken = {path.name for path in self.folder.iterdir()}
+        names = (f"interrupted-{number}" for number in itertools.count(1))
+        aside = self.folder / next(name for name in names if name not in taken)
+        moved = dataclasses.replace(self.manifest, entries=entries)
         aside.mkdir()
-        for name in {name for entry in entries for name in entry.files}:
-            shutil.copyfile(self.folder / name, aside / name)
-        write_manifest(aside, dataclasses.replace(self.manifest, entries=entries))
+        try:
+            for name in moved.files & taken:
+                try:
+                    (aside / name).hardlink_to(self.folder / name)  # It needs no room.
+                except OSError:
+                    shutil.copyfile(self.folder / name, aside / name)
+            write_manifest(aside, moved)
+        except OSError:
+            remove(aside)
+            raise
         self.retain([entry.epoch for entry in self.manifest.entries if entry not in entries])
         return aside
 
-    def _require_lock(self) -> None:
-        if not self._lock.held:
-            raise RuntimeError(
-                f"Something else in this program began writing to {str(self.folder)!r}. Give "
-                "each `PredecessorCheckpoint` its own folder."
-            )
+    def reclaim(self) -> None:
+        """Takes the store back if this program has written to it meanwhile, as `prune` does."""
+        if self.lock.held:
+            return
+        self.lock.acquire()
+        try:
+            found = read_manifest(self.folder)
+            if not found or found.progress.states[:1] != self.manifest.progress.states[:1]:
+                raise RuntimeError(
+                    "Another run has taken the folder. Give each `PredecessorCheckpoint` its own."
+                )
+        except BaseException:
+            self.lock.release()
+            raise
+        self.manifest = found
+
+    def _adopt(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+        listed = manifest.files
+        for path in list(self.folder.iterdir()):
+            ours = TENSOR_FILE.fullmatch(path.name.removeprefix(PARTIAL_PREFIX))
+            if ours and path.name not in listed:
+                remove(path)

@@ -1,11 +1,11 @@
-import errno
+import sys
 
 import keras
+import numpy as np
 import pytest
 import tensorflow as tf
 
 from keras_pcs import PiecewiseLaplace, PredecessorCheckpoint, PredecessorStore
-from keras_pcs.predecessors import writer
 from tests import toys
 
 X, Y = toys.problem(64, 0)
@@ -140,17 +140,25 @@ def test_a_run_that_died_in_its_first_epoch_is_set_aside(tmp_path):
     )
 
 
-def test_a_full_disk_warns_and_training_goes_on(tmp_path, monkeypatch):
-    write = writer.write_tensors
+@pytest.mark.parametrize("epochs", [np.int64(5), sys.maxsize])
+def test_any_number_of_epochs_can_be_planned(tmp_path, epochs):
+    stop = keras.callbacks.EarlyStopping("loss", min_delta=9, patience=1)
+    store = fit(compiled(), tmp_path, epochs, extra=[stop], steps_per_epoch=np.int64(2))
+    assert store.epochs == [1, 2]
 
-    def failing(path, tensors):
-        if path.name.startswith("epoch-2"):
-            raise OSError(errno.ENOSPC, "No space left on device")
-        write(path, tensors)
 
-    monkeypatch.setattr(writer, "write_tensors", failing)
-    with pytest.warns(UserWarning, match="epoch 2.*No space"):
-        assert fit(compiled(), tmp_path, 3).epochs == [1, 3]
+def test_a_loop_of_ones_own_must_tell_its_epochs(tmp_path):
+    callbacks = keras.callbacks.CallbackList([PredecessorCheckpoint(tmp_path)], model=compiled())
+    with pytest.raises(ValueError, match="pass `epochs`"):
+        callbacks.on_train_begin()
+
+
+def test_a_folder_that_cannot_be_made_fails_before_training(tmp_path):
+    (tmp_path / "file").touch()
+    model = compiled()
+    with pytest.raises(OSError, match="Cannot keep predecessors"):
+        fit(model, tmp_path / "file" / "run", 1)
+    assert toys.same_weights(model.get_weights(), compiled().get_weights())
 
 
 @pytest.mark.parametrize(
