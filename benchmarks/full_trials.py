@@ -21,22 +21,10 @@ from keras_pcs.evaluation.evaluator import Evaluator
 _TIMED_TRIALS = 12
 
 
-def search(run: Run, **settings: Any) -> keras_pcs.PredecessorCombinationSearch:
-    """Returns a search of the run's store."""
-    return keras_pcs.PredecessorCombinationSearch(
-        run.model,
-        run.store,
-        train_data=run.data.train,
-        validation_data=run.data.validation,
-        seed=run.seed,
-        **settings,
-    )
-
-
 def quality(run: Run) -> None:
     """Prints the result of the LSTM strategy alone, without the blend, on the test data."""
     settings = {"fine_tune": keras_pcs.FineTuning(), "blend": False, "calibration": "temperature"}
-    result = search(run, **settings).search(60)
+    result = run.search(**settings).search(60)
     print(result.combination, result.compare(run.data.test), sep="\n")
 
 
@@ -64,8 +52,7 @@ def cost(run: Run) -> None:
         return run_trial(evaluator, combination)
 
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(Evaluator, "run", interleaved):
-        search(
-            run,
+        run.search(
             strategy=keras_pcs.strategies.GumbelSearch(warmup_trials=2),
             fine_tune=keras_pcs.FineTuning(),
             blend=False,
@@ -81,12 +68,6 @@ def cost(run: Run) -> None:
         f"{np.median(epochs):.2f} s, bare validation pass {np.median(passes):.2f} s.\n"
         f"Trial / (epoch + pass), pair by pair: {median:.2f} (from {low:.2f} to {high:.2f})."
     )
-
-    with tempfile.TemporaryDirectory() as folder:
-        began = time.perf_counter()
-        search(run, journal_directory=folder).search(verbose=0)
-        seconds = time.perf_counter() - began
-    print(f"The default search, tracing included: {seconds / np.median(epochs):.1f} bare epochs.")
 
 
 def main() -> None:

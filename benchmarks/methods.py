@@ -111,14 +111,9 @@ class Methods:
 
     def _search(self, num_trials: int | None, size: int | None, **settings: Any) -> tuple[Any, Any]:
         with tempfile.TemporaryDirectory() as journal:
-            search = keras_pcs.PredecessorCombinationSearch(
-                self.run.model,
-                self.run.store,
-                train_data=self.run.data.train,
-                validation_data=[part[:size] for part in self.run.data.validation],
-                journal_directory=journal,
-                seed=self.run.seed,
-                **settings,
+            validation = [part[:size] for part in self.run.data.validation]
+            search = self.run.search(
+                validation_data=validation, journal_directory=journal, **settings
             )
             return search, search.search(num_trials, verbose=0)
 

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -71,6 +72,16 @@ TASKS = {
         batch_size=64,
     ),
 }
+# The quality benchmark has no use for a task that needs a GPU.
+ALL_TASKS = TASKS | {
+    "resnet50": Task(
+        "ResNet-50, SGD, CIFAR-10 (JPEG copy)",
+        lambda seed: datasets.cifar10(45_000, seed),
+        lambda: keras.applications.ResNet50(weights=None, input_shape=(32, 32, 3), classes=10),
+        lambda: keras.optimizers.SGD(keras.optimizers.schedules.CosineDecay(0.01, 50 * 352), 0.9),
+        epochs=50,
+    )
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,10 +95,21 @@ class Run:
     store: Path
     class_weight: dict[int, float] | None
 
+    def search(self, **settings: Any) -> keras_pcs.PredecessorCombinationSearch:
+        """Returns a search of the run's store."""
+        data = {"train_data": self.data.train, "validation_data": self.data.validation}
+        return keras_pcs.PredecessorCombinationSearch(
+            self.model, self.store, seed=self.seed, **data | settings
+        )
+
 
 def trained(name: str, seed: int, folder: Path) -> Run:
-    """Trains a task with the callback, unless `folder` already holds that run."""
-    task, store = TASKS[name], folder / f"{name}-{seed}"
+    """Returns a task's run, which is kept in `folder`."""
+    return train(ALL_TASKS[name], seed, folder / f"{name}-{seed}")
+
+
+def train(task: Task, seed: int, store: Path) -> Run:
+    """Trains with the callback, unless `store` already holds that run."""
     data = task.data(seed)
     counts = np.bincount(data.train[1])
     weights = dict(enumerate(counts.mean() / counts)) if task.balanced else None

@@ -61,6 +61,10 @@ class Descent(keras.Model):
         calibration = self._start + self._pace * self._change
         return working.head.tensor_logits(outputs) * ops.exp(calibration[0]) + calibration[1:]
 
+    def train_step(self, *arguments: Any) -> Any:
+        *state, batch = arguments  # Only JAX has a state.
+        return super().train_step(*state, self._working().replicas.own_part(batch))
+
     def compute_loss(
         self,
         x: Any = None,
@@ -87,7 +91,7 @@ class Descent(keras.Model):
         for variable in [self._change, *self.optimizer.variables]:
             variable.assign(np.zeros(variable.shape, variable.dtype))
 
-        rng, table = np.random.default_rng(seed), samples.table
+        rng, table = np.random.default_rng(seed), self._working().evened(samples.table)
         passes = (table.full_batches(rng.permutation(len(table))) for _ in itertools.count())
         weights = samples.weights / samples.weights.mean()
         for rate, (positions, filled) in zip(

@@ -84,23 +84,31 @@ class FineTuner:
         self._working, self._training, self._seed = working, training, seed
         original = working.original
         self.loss = _loss(settings, original, working.head, training.first)
-        self.optimizer = _optimizer(settings, getattr(original, "optimizer", None))
         self._class_weights = _class_weights(settings.class_weight, working.head)
         several = len(keras.tree.flatten(training.first.y)) > 1
         if several and self._class_weights is not None:
             raise ValueError("`class_weight` needs a model with one output, as it does in `fit`.")
         own_weights = several and original.compiled and settings.loss is None
-        if training.first.weights is None and self._class_weights is None:
-            # `fit` gives a custom step the pair `(x, y)`, and `train_on_batch` gives it three.
-            step = functools.partial(type(working.network).train_step, working.network)
-            working.network.train_step = lambda *arguments: step(*arguments[:-1], arguments[-1][:2])
-        working.network.compile(
-            self.optimizer,
-            self.loss,
-            loss_weights=original.get_compile_config()["loss_weights"] if own_weights else None,
-            steps_per_execution=original.steps_per_execution if original.compiled else 1,
-            **working.compile_options,
-        )
+        # `fit` gives a custom step the pair `(x, y)`, and `train_on_batch` gives it three.
+        parts = 2 if training.first.weights is None and self._class_weights is None else 3
+        network, replicas = working.network, working.replicas
+
+        def train_step(*arguments: Any) -> Any:
+            *state, batch = arguments  # Only JAX has a state.
+            return type(network).train_step(network, *state, replicas.own_part(batch[:parts]))
+
+        network.train_step = train_step
+        # Under a `MirroredStrategy`, `fit` would divide each batch a second time.
+        grouped = original.compiled and not replicas.mirrored
+        with replicas.scope():
+            self.optimizer = _optimizer(settings, getattr(original, "optimizer", None))
+            network.compile(
+                self.optimizer,
+                self.loss,
+                loss_weights=original.get_compile_config()["loss_weights"] if own_weights else None,
+                steps_per_execution=original.steps_per_execution if grouped else 1,
+                **working.compile_options,
+            )
 
     def run(self) -> None:
         """Fine-tunes whatever weights the working model holds."""
@@ -118,7 +126,8 @@ class FineTuner:
     @functools.cached_property
     def _fresh_state(self) -> list[tuple[keras.Variable, Any]]:
         network = self._working.network
-        network.optimizer.build(network.trainable_variables)
+        with self._working.replicas.scope():
+            network.optimizer.build(network.trainable_variables)
         # Zeroing everything would lose the rate and the loss scale. Most slots are one number.
         state = [(variable, _compact(variable.numpy())) for variable in network.optimizer.variables]
         weights = {id(weight) for weight in network.weights}
@@ -132,7 +141,7 @@ class FineTuner:
 
     def _batches(self) -> Iterator[Batch]:
         for epoch in range(self.settings.epochs):
-            batches = self._training.source.epoch(self._seed + epoch)
+            batches = self._working.replicas.even(self._training.source.epoch(self._seed + epoch))
             yield from itertools.islice(batches, self.settings.steps_per_epoch)
 
     def _weighted(self, batch: Batch) -> Batch:

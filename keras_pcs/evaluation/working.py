@@ -1,5 +1,6 @@
 """The one copy of the user's model on which every candidate is run."""
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -14,8 +15,10 @@ from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import Calibration
 from keras_pcs.data.batches import Batch, map_arrays
 from keras_pcs.data.reading import TrainingData
+from keras_pcs.data.tables import Table
 from keras_pcs.evaluation.batch_norm import Reestimator, adaptable_layers, batch_statistics
 from keras_pcs.evaluation.cache import DeviceCache
+from keras_pcs.evaluation.replicas import Replicas
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.models.copying import copy_model
 from keras_pcs.models.head import Head, read_head
@@ -48,7 +51,9 @@ class WorkingModel:
     ) -> None:
         self.original = model
         self._sample = map_arrays(lambda array: array[:_PROBE_SIZE], inputs)
-        self.network = copy_model(model, self._sample)
+        self.replicas = Replicas(model)
+        with self.replicas.scope():
+            self.network = copy_model(model, self._sample)
         self.head = read_head(
             self.network,
             self._sample,
@@ -92,12 +97,16 @@ class WorkingModel:
         """
         view = self._batchwise if batchwise else self._plain
         logits = np.empty((len(samples), self.head.num_classes))
-        table = samples.table
+        table = self.evened(samples.table)
         for positions, filled in table.full_batches():
             read = functools.partial(table.inputs, filled)
             inputs = cache.get(table.rows[filled].tobytes(), read) if cache else read()
             logits[positions] = self.head.logits(view.predict_on_batch(inputs))[: len(positions)]
         return samples.predictions(logits)
+
+    def evened(self, table: Table) -> Table:
+        """Returns the table, in batches that the replicas can share."""
+        return dataclasses.replace(table, batch_size=self.replicas.batch_size(table.batch_size))
 
     def refresh(self, training: TrainingData, seed: int) -> None:
         """Re-estimates batch-norm statistics on training samples, and changes nothing else."""
@@ -110,13 +119,15 @@ class WorkingModel:
         if self._refresher is None:
             self._refresher = self.reestimator(step, training.first)
         steps = math.ceil(_REFRESH_SAMPLES / training.batch_size)
-        with self._refresher.over(itertools.islice(training.source.epoch(seed), steps)) as batches:
+        epoch = self.replicas.even(training.source.epoch(seed))
+        with self._refresher.over(itertools.islice(epoch, steps)) as batches:
             for batch in batches:
                 step(batch)
 
     def reestimator(self, step: Callable[[Batch], object], batch: Batch) -> Reestimator:
         """Measures `step` on the user's weights, which are sound, and keeps what is loaded."""
         loaded, sound = self.park(), ParkedWeights.of(self.original)
+        (batch,) = self.replicas.even([batch])
         reestimator = Reestimator(self.norms, step, batch, lambda: self.load(sound))
         self.load(loaded)
         return reestimator
@@ -128,8 +139,13 @@ class WorkingModel:
         return fold(model, self.head, calibration, self._sample)
 
     def _view(self, batchwise: list[keras.Layer]) -> keras.Model:
-        view = _View(self.network, functools.partial(run_bypassed, self.head, batchwise))
-        view.compile(optimizer=None, **self.compile_options)
+        def run(network: keras.Model, inputs: Any) -> Any:
+            return run_bypassed(head, batchwise, network, replicas.own_part(inputs))
+
+        head, replicas = self.head, self.replicas
+        with replicas.scope():
+            view = _View(self.network, run)
+            view.compile(optimizer=None, **self.compile_options)
         return view
 
 

@@ -140,7 +140,8 @@ class Blend:
             shares.append(mixer.learn(samples, start, self._method, evaluator.seed))
 
         evaluator.load({})
-        mixer = Mixer(evaluator.working, stacks(), self._block_of)
+        with evaluator.working.replicas.scope():
+            mixer = Mixer(evaluator.working, stacks(), self._block_of)
         outcome = self._cross_fit(mix)
         return outcome, np.mean(shares, axis=0), math.sqrt(sum(variances) / (self._bytes / 4))
 
@@ -148,7 +149,8 @@ class Blend:
         self, mixed: _Outcome, mean: ParkedWeights, spread: float
     ) -> tuple[_Outcome, ParkedWeights]:
         """Polishes each half's blend at rising rates, for as long as that helps."""
-        polisher, best = Polisher(self.evaluator.working), mixed
+        with self.evaluator.working.replicas.scope():
+            polisher, best = Polisher(self.evaluator.working), mixed
 
         def polish(rate: float, starts: list[ParkedWeights], half: int, samples: Samples) -> None:
             self.evaluator.load({})

@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 
 from keras_pcs.evaluation.evaluator import Evaluator
 from keras_pcs.evaluation.fetching import Picks
+from keras_pcs.evaluation.replicas import one_device
 from keras_pcs.predecessors.reader import Combination
 from keras_pcs.search.journal import Journal
 from keras_pcs.search.trial import Kind, Record, Scorer
@@ -52,11 +53,12 @@ def run_trials(
     if len(done) >= total or time.monotonic() >= deadline:
         return
     proposer = strategy._start(space, evaluator.seed)
+    propose, tell = one_device()(proposer.ask), one_device()(proposer.tell)
     # Screening is so quick that reading its blocks would show, so it is proposed one trial ahead.
-    waiting = collections.deque([proposer.ask()] if screened else [])
+    waiting = collections.deque([propose()] if screened else [])
 
     def ask() -> Indices | None:
-        waiting.append(proposer.ask())
+        waiting.append(propose())
         return waiting.popleft()
 
     def picks(indices: Indices) -> Picks:
@@ -65,9 +67,7 @@ def run_trials(
     for record in done:
         ask()  # This puts the strategy in the state that an unbroken search would be in.
         chosen = cast(Picks, record.trial.combination)
-        proposer.tell(
-            [epochs.index(chosen[name]) for name, epochs in choices.items()], record.terms
-        )
+        tell([epochs.index(chosen[name]) for name, epochs in choices.items()], record.terms)
 
     best = min((record.trial.score for record in done), default=math.inf)
     began, resumed = time.monotonic(), len(done)
@@ -86,7 +86,7 @@ def run_trials(
                 evaluator, scorer, picks(indices), screened=screened, following=following
             )
             journal.append(record, evaluator.working.weights)
-            proposer.tell(indices, record.terms)
+            tell(indices, record.terms)
 
             now, best = time.monotonic(), min(best, record.trial.score)
             pace = (now - began) / (count - resumed)

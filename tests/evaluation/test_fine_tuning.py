@@ -107,3 +107,19 @@ def test_class_weights_equal_the_same_sample_weights():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         FineTuning(**settings)
+
+
+@pytest.mark.parametrize("class_weight", [None, {0: 3.0}])
+def test_several_steps_for_each_call_train_as_single_ones_do(class_weight, monkeypatch):
+    weights, singles = [], []
+    for steps in (1, 4):
+        model = toys.network(norm=True)
+        model.compile(keras.optimizers.SGD(0.5), toys.LOSS, steps_per_execution=steps)
+        tuner, working, _ = tuner_for(model, (X[:300], Y[:300]), class_weight=class_weight)
+        if steps > 1:
+            monkeypatch.setattr(working.network, "train_on_batch", singles.append)
+        tuner.run()
+        weights.append(working.network.get_weights())
+    assert not singles
+    for single, grouped in zip(*weights, strict=True):
+        np.testing.assert_allclose(grouped, single, atol=1e-4)

@@ -146,3 +146,9 @@ def test_the_users_own_model_is_calibrated_on_all_the_validation_data(tmp_path):
     assert result.combination is None
     free = keras_pcs.calibrate(model, run.validation)
     assert toys.same_weights(result.model.get_weights(), free.get_weights())
+
+
+def test_the_best_screened_trial_is_fine_tuned_where_no_blend_is_ahead(run, tmp_path):
+    *screened, last = run.search(tmp_path, blend=False).search(5, verbose=0).trials
+    assert [trial.screened for trial in [*screened, last]] == [True] * 5 + [False]
+    assert last.combination == min(screened, key=lambda trial: trial.score).combination
