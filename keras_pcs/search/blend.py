@@ -157,24 +157,26 @@ class Blend:
             self.evaluator.working.load(starts[half])
             polisher.polish(samples, rate * spread, self._method, self.evaluator.seed)
 
-        proven = None
         for rate in _POLISH_RATES:
             new = self._cross_fit(functools.partial(polish, rate, mixed.halves))
-            if new.record.trial.score < best.record.trial.score:
-                best, proven = new, rate
-                continue
-            # Much of what one half's polish loses is noise that the mean of the two cancels.
-            allowance = self._allowance(new.record, new.raw, best.record, best.raw)
-            if proven is None and new.record.trial.score - allowance < best.record.trial.score:
-                best = new
-            break
-        if proven is not None:
-            # The mean of two halves moves only as far as one. A rate that helped gets all samples.
-            polish(proven, [mean], 0, self.evaluator.samples)
+            if new.record.trial.score >= best.record.trial.score:
+                # Much of what one half's polish loses is noise that the mean of the two cancels.
+                if best is mixed and not self._clearly_better(mixed, new):
+                    best = new
+                return best, ParkedWeights.mean(*best.halves)
+            best = new
+        # Even the highest rate helped, and the mean of two halves moves only as far as one. Short
+        # of that, a polish on all samples gains little and is more confident than the halves were.
+        if self._clearly_better(best, mixed):
+            polish(rate, [mean], 0, self.evaluator.samples)
             weights = self.evaluator.working.park(self._block_of)
             if all(np.isfinite(value).all() for value in weights.values()):
                 return best, weights
         return best, ParkedWeights.mean(*best.halves)
+
+    def _clearly_better(self, first: _Outcome, second: _Outcome) -> bool:
+        allowance = self._allowance(first.record, first.raw, second.record, second.raw)
+        return first.record.trial.score + allowance <= second.record.trial.score
 
     def _cross_fit(self, fit: Callable[[int, Samples], None]) -> _Outcome:
         """Calls `fit` on each half. Returns the score on the other halves."""
