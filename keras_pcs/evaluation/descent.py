@@ -13,11 +13,10 @@ from keras import ops
 from keras_pcs.calibration.scaling import fit_scaling
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel, run_bypassed
-from keras_pcs.models.weights import all_layers
 
 _CALIBRATION_SAMPLES = 512
 _CALIBRATION_PACE = 0.2  # How fast the temperature and bias learn, against everything else.
-# Keeps float16 gradients from underflowing. A dynamic scale would spend our few steps settling.
+# Keeps float16 gradients from underflowing. Adam's steps do not depend on it.
 _LOSS_SCALE = 256.0
 
 
@@ -46,9 +45,8 @@ class Descent(keras.Model):
     def _prepare(self) -> None:
         """Compiles the model, once a subclass has added its variables."""
         self.built = True
-        half = any(n.compute_dtype == "float16" for n in all_layers(self._working().network))
         self.compile(
-            keras.optimizers.Adam(loss_scale_factor=_LOSS_SCALE if half else None),
+            keras.optimizers.Adam(epsilon=_LOSS_SCALE * 1e-7),
             keras.losses.SparseCategoricalCrossentropy(from_logits=True, dtype="float32"),
             **self._working().compile_options,
         )
@@ -73,7 +71,8 @@ class Descent(keras.Model):
         sample_weight: Any = None,
         training: bool = True,
     ) -> Any:
-        return self.loss(y, y_pred, sample_weight)  # Without the network's own penalties.
+        # Without the network's own penalties.
+        return _LOSS_SCALE * self.loss(y, y_pred, sample_weight)
 
     def _descend(
         self, samples: Samples, rates: Iterable[float], method: str | None, seed: int

@@ -1,6 +1,7 @@
 """Keeping the samples that judge the winner apart from those that choose it."""
 
 import numbers
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,20 @@ from keras_pcs.models.head import Head
 
 _USUAL_FRACTION = 0.2
 _FEWEST_TO_SPLIT = 100
+# With fewer, a class's share is known no better than to a third of itself.
+_FEWEST_IN_A_CLASS = 10
+
+
+def warn_if_few(validation: Samples, num_classes: int) -> None:
+    """Warns where figures on the validation data would be mostly noise."""
+    counts = np.bincount(validation.labels[validation.weights > 0], minlength=num_classes)
+    if counts.min() < _FEWEST_IN_A_CLASS or counts.sum() < _FEWEST_TO_SPLIT:
+        warnings.warn(
+            f"`validation_data` has too few samples for its figures to mean much: {counts.sum():,} "
+            f"in all, and {counts.min():,} of class {counts.argmin()}. Aim for at least "
+            f"{_FEWEST_TO_SPLIT} in all and {_FEWEST_IN_A_CLASS} of each class.",
+            stacklevel=3,
+        )
 
 
 def split_holdout(

@@ -25,7 +25,7 @@ from keras_pcs.report.comparison import Comparison
 from keras_pcs.search import identity
 from keras_pcs.search.baselines import run_baselines
 from keras_pcs.search.blend import Blend
-from keras_pcs.search.holdout import split_holdout
+from keras_pcs.search.holdout import split_holdout, warn_if_few
 from keras_pcs.search.journal import Journal
 from keras_pcs.search.objectives import ObjectiveSpec, read_objective
 from keras_pcs.search.result import SearchResult
@@ -134,6 +134,7 @@ class PredecessorCombinationSearch:
             self._validation, validation.inputs, holdout, working.head, self._training_inputs, seed
         )
         check_overlap(validation.inputs, self._training_inputs, "validation_data", "train_data")
+        warn_if_few(self._validation, working.head.num_classes)
         self._before, state = ParkedWeights.of(model), state_of(model)
         if state not in reader.manifest.progress.states:
             warnings.warn(

@@ -43,15 +43,70 @@ def text():
     words = np.array(
         [" ".join(f"w{i}" for i in np.flatnonzero(row > 0)) or "no" for row in X], object
     )
-    vectorizer = layers.TextVectorization(output_mode="multi_hot")
+    vectorizer = layers.TextVectorization(output_sequence_length=6)
     vectorizer.adapt(words)
-    stack = [
-        keras.Input((), dtype="string"),
-        vectorizer,
-        layers.Dense(8),
-        layers.Dense(3, "softmax"),
-    ]
-    return keras.Sequential(stack), toys.LOSS, words, Y
+    embedding = layers.Embedding(vectorizer.vocabulary_size(), 8, mask_zero=True)
+    body = [vectorizer, embedding, layers.GlobalAveragePooling1D()]
+    return stack(keras.Input((), dtype="string"), *body), toys.LOSS, words, Y
+
+
+def stack(*body, classes=3):
+    return keras.Sequential([*body, layers.Dense(classes, "softmax")])
+
+
+def skips_and_sharing():
+    a, b = keras.Input((3,)), keras.Input((3,))
+    shared = layers.Dense(8, "relu")
+    joined = layers.Concatenate()([shared(a), shared(b)])
+    hidden = joined + layers.Dense(16, "relu")(joined)
+    model = keras.Model([a, b], layers.Dense(3, "softmax")(hidden))
+    return model, toys.LOSS, (X[:, :3], X[:, 3:]), Y
+
+
+class Gate(layers.Layer):
+    def __init__(self, gain, **options):
+        super().__init__(**options)
+        self.gain = gain
+
+    def build(self, shape):
+        self.scale = self.add_weight(shape=shape[1:], initializer="ones")
+
+    def call(self, x):
+        return self.gain * self.scale * x
+
+
+def unregistered():
+    doubling = layers.Lambda(lambda x: x + x, output_shape=(8,))
+    return stack(keras.Input((6,)), layers.Dense(8), doubling, Gate(0.5)), toys.LOSS, X, Y
+
+
+def closure():
+    def scaled(factor):
+        return lambda y, p: factor * keras.losses.sparse_categorical_crossentropy(y, p)
+
+    return toys.network(), scaled(2.0), X, Y
+
+
+def preprocessing():
+    # The features are an image's channels, so flipping keeps the label.
+    noise = np.random.default_rng(0).normal(size=(len(X), 4, 4, 6))
+    images = (100 + 20 * X[:, None, None] + noise).astype("float32")
+    normalization = layers.Normalization()
+    normalization.adapt(images)
+    first = [keras.Input((4, 4, 6)), layers.RandomFlip(), normalization, layers.GaussianNoise(0.1)]
+    return stack(*first, layers.Conv2D(8, 3), layers.Flatten()), toys.LOSS, images, Y
+
+
+def recurrent():
+    return stack(keras.Input((2, 3)), layers.GRU(16)), toys.LOSS, X.reshape(-1, 2, 3), Y
+
+
+def attention():
+    inputs = keras.Input((2, 3))
+    tokens = layers.Dense(8)(inputs)
+    tokens = tokens + layers.MultiHeadAttention(2, 4, dropout=0.1)(tokens, tokens)
+    outputs = layers.Dense(3, "softmax")(layers.Flatten()(layers.LayerNormalization()(tokens)))
+    return keras.Model(inputs, outputs), toys.LOSS, X.reshape(-1, 2, 3), Y
 
 
 class PairStep(keras.Model):
@@ -79,6 +134,13 @@ CASES = {
     "subclassed": lambda: (Subclassed(), toys.LOSS, X, Y),
     "mixed precision": mixed_precision,
     "text": text,
+    "skips and sharing": skips_and_sharing,
+    "unregistered layers": unregistered,
+    "closure": closure,
+    "preprocessing": preprocessing,
+    "recurrent": recurrent,
+    "attention": attention,
+    "1,000 classes": lambda: (toys.network(1000), toys.LOSS, X, 333 * Y),
 }
 
 
@@ -92,28 +154,60 @@ def test_train_search_save_and_load(case, tmp_path):
     model, loss, x, y = CASES[case]()
     train, validation, test = (rows((x, y), np.s_[start::3]) for start in range(3))
     run = toys.train(model, tmp_path, train, validation, loss=loss)
-    shuffled = tf.data.Dataset.from_tensor_slices(validation).shuffle(200).batch(32)
-    search = run.search(
-        None, validation_data=shuffled, strategy=keras_pcs.strategies.RandomSearch()
-    )
-    result = search.search(3, verbose=0)
-    assert not any(trial.failed for trial in result.trials)
+    check_contract(run, test, from_logits="logits" in case)
 
-    result.model.save(tmp_path / "model.keras")
-    loaded = keras.saving.load_model(
-        tmp_path / "model.keras", {"Subclassed": Subclassed, "PairStep": PairStep}
-    )
+
+def test_a_backbone_that_is_unfrozen_for_a_second_fit(tmp_path):
+    keras.utils.set_random_seed(0)
+    body = [keras.Input((6,)), layers.Dense(16), layers.BatchNormalization(), layers.ReLU()]
+    backbone, inputs = keras.Sequential(body, trainable=False), keras.Input((6,))
+    model = keras.Model(inputs, layers.Dense(3, "softmax")(backbone(inputs)))
+    train, validation, test = (rows((X, Y), np.s_[start::3]) for start in range(3))
+    toys.train(model, tmp_path, train, validation, epochs=3)
+    backbone.trainable = True
+    run = toys.train(model, tmp_path, train, validation, epochs=3)
+    assert keras_pcs.PredecessorStore(tmp_path).epochs == [1, 2, 3, 4, 5, 6]
+    check_contract(run, test)
+
+
+def test_a_moving_average_of_the_weights(tmp_path):
+    model = toys.network()
+    model.compile(keras.optimizers.Adam(0.01, use_ema=True, ema_momentum=0.8), toys.LOSS)
+    train, validation, test = (rows((X, Y), np.s_[start::3]) for start in range(3))
+    model.fit(*train, epochs=6, callbacks=[keras_pcs.PredecessorCheckpoint(tmp_path)], verbose=0)
+    check_contract(toys.Run(model, tmp_path, train, validation), test)
+
+
+def test_sample_and_class_weights(tmp_path):
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(X)).astype("float32")
+    train, validation, test = (rows((X, Y, weights), np.s_[start::3]) for start in range(3))
+    class_weight = {0: 5.0, 1: 1.0, 2: 1.0}
+    run = toys.train(toys.network(), tmp_path, train[:2], validation, class_weight=class_weight)
+    tuning = keras_pcs.FineTuning(class_weight=class_weight)
+    check_contract(run, test, train_data=train, fine_tune=tuning)
+
+
+def check_contract(run, test, from_logits=False, **options):
+    """The search runs every stage, and what is saved and loaded is what the comparison scored."""
+    shuffled = tf.data.Dataset.from_tensor_slices(run.validation).shuffle(200).batch(32)
+    strategy = keras_pcs.strategies.RandomSearch()
+    search = run.search(None, validation_data=shuffled, strategy=strategy, **options)
+    result = search.search(3, verbose=0)
+    assert not any(trial.failed for trial in [*result.trials, search.evaluate({})])
+    assert "no blend" not in result.summary()
+
+    result.model.save(run.folder / "model.keras")
+    custom = {cls.__name__: cls for cls in (Subclassed, PairStep, Gate)}
+    loaded = keras.saving.load_model(run.folder / "model.keras", custom, safe_mode=False)
     predicted = loaded.predict(test[0], verbose=0)
     nll = keras_pcs.metrics.negative_log_likelihood(
-        test[1], predicted, from_logits="logits" in case
+        test[1], predicted, from_logits=from_logits, sample_weight=(*test, None)[2]
     )
-    (marked,) = {
-        line[2:].split("  ")[0]
-        for line in str(result.compare(test)).splitlines()
-        if line.startswith("* ")
-    }
-    assert nll == pytest.approx(result.compare(test).rows[marked]["calibrated_nll"], abs=1e-3)
-    assert nll < 0.9 * np.log(max(2, predicted.shape[1]))
+    comparison = result.compare(test)
+    lines = str(comparison).splitlines()
+    (marked,) = {line[2:].split("  ")[0] for line in lines if line.startswith("* ")}
+    assert nll == pytest.approx(comparison.rows[marked]["calibrated_nll"], abs=1e-3)
+    assert nll < 0.9 * np.log(len(np.unique(test[1], axis=0)))
 
 
 def test_one_of_several_outputs(tmp_path):

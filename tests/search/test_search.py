@@ -5,6 +5,7 @@ import sys
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import keras_pcs
 from keras_pcs import FineTuning, metrics, objectives, strategies
@@ -269,3 +270,24 @@ def test_a_model_trained_past_its_store_warns(tmp_path):
     model.set_weights([w + 1 for w in model.get_weights()])
     with pytest.warns(UserWarning, match="trained on without the callback"):
         toys.Run(model, store, toys.problem(9, 0), toys.problem(9, 1)).search(None)
+
+
+@pytest.mark.filterwarnings("error:`validation_data` has too few")
+def test_few_validation_samples_warn_by_the_rarest_class(run, tmp_path):
+    x, y = run.validation
+    kept = (y != 2) | (np.cumsum(y == 2) <= 9)
+    for data, told in [
+        ((x[kept], y[kept]), "9 of class 2"),
+        ((x, y, kept), "9 of class 2"),
+        ((x[y > 0], y[y > 0]), "0 of class 0"),
+        ((x[:99], y[:99]), "99 in all"),
+    ]:
+        with pytest.warns(UserWarning, match=f"too few samples.* {told}"):
+            run.search(tmp_path, validation_data=data)
+    run.search(tmp_path)
+
+
+def test_endless_data_without_a_step_count_are_refused(run, tmp_path):
+    endless = tf.data.Dataset.from_tensor_slices(run.validation).batch(32).repeat()
+    with pytest.raises(ValueError, match=r"endless.*validation_steps"):
+        run.search(tmp_path, validation_data=endless)
