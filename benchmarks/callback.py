@@ -6,10 +6,10 @@ python -m benchmarks.callback resnet convnet resnet50 [--seeds 0 1 2]
 import argparse
 import dataclasses
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from time import perf_counter, process_time, thread_time
 from typing import Any
 from unittest import mock
 
@@ -61,32 +61,36 @@ def resnet50_run(epochs: int, seed: int) -> tuple[keras.Model, dict[str, Any]]:
         x = rng.normal(size=(count * BATCH_SIZE, 32, 32, 3)).astype("float32")
         return {"x": x, "y": rng.integers(10, size=len(x)), "batch_size": BATCH_SIZE}
 
-    ends: list[float] = []
+    ends = []
     note = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda batch, logs: ends.append(time.perf_counter())
+        on_train_batch_end=lambda batch, logs: ends.append([perf_counter(), process_time()])
     )
     model.fit(**batches(8), callbacks=[note], verbose=0)
-    steps = max(1, round(EPOCH_SECONDS / np.median(np.diff(ends))))
+    # On a shared core, CPU time tells what a step takes. On several cores, wall time does.
+    step = np.median(np.diff(ends, axis=0), axis=0).min()
+    steps = max(1, round(EPOCH_SECONDS / step))
     return model, {**batches(steps), "epochs": epochs}
 
 
 def measure(model: keras.Model, options: dict[str, Any], folder: Path) -> dict[str, str]:
     """Trains once with the default callback, and returns a row of the table."""
-    hooks, background = Clock(time.perf_counter), Clock(time.thread_time)
+    hooks, hooks_cpu, background = Clock(perf_counter), Clock(thread_time), Clock(thread_time)
     checkpoint, start_write = keras_pcs.PredecessorCheckpoint(folder), callback.start_write
     for name in vars(type(checkpoint)):
         if name.startswith("on_"):
-            setattr(checkpoint, name, hooks.wrap(name, getattr(checkpoint, name)))
+            hook = hooks_cpu.wrap(name, getattr(checkpoint, name))
+            setattr(checkpoint, name, hooks.wrap(name, hook))
     with mock.patch.object(
         callback, "start_write", lambda to, work: start_write(to, background.wrap("write", work))
     ):
-        start, start_cpu = time.perf_counter(), time.process_time()
+        start, start_cpu = perf_counter(), process_time()
         model.fit(**options, callbacks=[checkpoint], verbose=0)
-        seconds, cpu = time.perf_counter() - start, time.process_time() - start_cpu
+        seconds, cpu = perf_counter() - start, process_time() - start_cpu
     return {
         "stored": str(len(keras_pcs.PredecessorStore(folder).epochs)),
         "epochs": f"{options['epochs']} of {seconds / options['epochs']:.2f} s",
-        "hooks, of `fit`": f"{hooks.seconds.total() / seconds:.2%}",
+        "hooks, of fit's wall time": f"{hooks.seconds.total() / seconds:.2%}",
+        "hooks, of its CPU time": f"{hooks_cpu.seconds.total() / cpu:.2%}",
         "background, of its CPU time": f"{background.seconds.total() / cpu:.2%}",
         "CPU time over wall time": f"{cpu / seconds:.2f}",
         "seconds by hook": ", ".join(f"{name[3:]} {s:.3f}" for name, s in hooks.seconds.items()),
@@ -100,8 +104,8 @@ def main() -> None:
     parser.add_argument("--resnet50-epochs", type=int, default=10)
     arguments = parser.parse_args()
     print(
-        f"Keras {keras.version()} on {keras.backend.backend()}. Hooks are wall time, the first and "
-        "the last included. The background is the CPU time of the writes."
+        f"Keras {keras.version()} on {keras.backend.backend()}. Every hook is timed, the first and "
+        "the last too. Other work on the core stretches wall time, but not CPU time."
     )
     for name in arguments.runs:
         for seed in arguments.seeds:

@@ -143,7 +143,7 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
             # An optimizer with `use_ema` has just replaced the weights by their averages.
             if (state := state_of(weights)) not in writer.manifest.progress.states:
                 writer.manifest.progress.states.append(state)
-                writer.commit(writer.manifest)
+            writer.commit(writer.manifest)  # After a failed write, the folder's lacks that state.
 
         if self._offset is not None:
             self._hand_over("the final state", note_state)

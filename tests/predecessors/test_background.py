@@ -11,8 +11,8 @@ import pytest
 
 from keras_pcs import PredecessorCheckpoint, PredecessorStore
 from keras_pcs.predecessors import background, cluster, writer
-from keras_pcs.predecessors.reader import StoreReader
 from tests import toys
+from tests.predecessors.stores import stored
 
 X, Y = toys.problem(64, 0)
 PATIENCE = 60
@@ -40,12 +40,6 @@ def before(monkeypatch, module, name, action):
         return function(*arguments)
 
     monkeypatch.setattr(module, name, patched)
-
-
-def stored(folder, epoch):
-    reader = StoreReader(folder)
-    weights = reader.read(epoch, range(len(reader.manifest.weights)))
-    return [weights[index] for index in sorted(weights)]
 
 
 def test_training_goes_on_beside_a_write_and_cannot_change_it(model, tmp_path, monkeypatch):
@@ -119,6 +113,15 @@ def test_any_failure_warns_at_once_and_costs_one_epoch(
     assert type(error).__name__ in message
     assert in_time == [True, True]
     assert PredecessorStore(tmp_path).epochs == [1, 3]
+
+
+def test_a_run_whose_last_write_failed_can_be_continued(model, tmp_path, monkeypatch):
+    before(monkeypatch, writer, "write_tensors", lambda path, _: "epoch-2" in path.name and 1 / 0)
+    with pytest.warns(UserWarning, match="Could not store epoch 2"):
+        fit(model, tmp_path, 2)
+    monkeypatch.undo()
+    fit(model, tmp_path, 1)
+    assert toys.same_weights(stored(tmp_path, 2), model.get_weights())
 
 
 @pytest.mark.parametrize("then", ["read", "fit", "prune"])

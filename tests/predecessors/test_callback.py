@@ -118,6 +118,9 @@ def test_a_second_fit_after_unfreezing_erases_nothing(tmp_path, initial_epoch):
     assert toys.same_weights(stored(store, 6), model.get_weights())
 
 
+@pytest.mark.skipif(
+    keras.backend.backend() == "jax", reason="Keras cannot `fit` twice with `use_ema` on JAX"
+)
 def test_a_second_fit_continues_from_averaged_weights(tmp_path):
     model = compiled(optimizer=keras.optimizers.Adam(use_ema=True))
     fit(model, tmp_path, 1)

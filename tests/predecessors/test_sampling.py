@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -54,3 +56,34 @@ def test_a_run_that_stops_early_leaves_well_spread_predecessors(last):
 
 def test_a_number_of_batches_runs_on_across_epochs():
     assert Schedule(0, 2, 10, 50, "uniform", 4, 0).planned == [0.4, 0.8, 1, 1.2, 1.6, 2]
+
+
+SCHEDULES = st.builds(
+    lambda start, length, *rest: Schedule(start, start + length, *rest),
+    st.integers(0, 20),
+    st.integers(1, 20),
+    st.none() | st.integers(1, 12),
+    st.integers(1, 30),
+    st.sampled_from([*WAYS, "full"]),
+    st.sampled_from(["auto", "epoch"]) | st.integers(1, 15),
+    st.integers(0, 9),
+)
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(SCHEDULES, st.integers(0, 9))
+def test_any_run_keeps_its_plan_its_last_and_its_best_within_bounds(schedule, seed):
+    rng, entries, losses, written = np.random.default_rng(seed), [], {}, []
+    for epoch in range(schedule.start, schedule.end):
+        losses[epoch + 1] = rng.random()
+        for moment in [*(schedule.moment(epoch, n) for n in schedule.stops(epoch)), epoch + 1]:
+            written.append(moment)
+            logs = {"val_loss": losses[moment]} if moment in losses else {}
+            entries = schedule.keep([*entries, Entry(moment, [], [], logs)])
+            kept = {entry.epoch for entry in entries}
+            assert {moment, *(m for m in schedule.planned if m <= moment)} <= kept
+            room = len(written) if schedule.sampling == "full" else schedule.budget
+            assert min(room, len(written)) <= len(kept) <= room + 2
+        assert min(losses, key=losses.get) in kept
+    assert all(earlier < later for earlier, later in itertools.pairwise(written))
+    assert set(schedule.planned) <= set(written)

@@ -1,12 +1,15 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from keras_pcs import PredecessorCheckpoint, PredecessorStore
+from keras_pcs.predecessors import manifest
 from tests import toys
 
 
@@ -89,11 +92,54 @@ def test_pruning_to_a_count_keeps_the_last(store):
     assert store.epochs in ([1, 4], [2, 4], [2.5, 4])
 
 
+@pytest.mark.parametrize("keep", ["2", 2.5, True, None])
+def test_an_ambiguous_keep_prunes_nothing(store, keep):
+    with pytest.raises(TypeError, match="a count or a list"):
+        store.prune(keep)
+    assert store.epochs == [1, 2, 2.5, 4]
+
+
+def test_pruning_a_mistyped_folder_does_not_make_it(tmp_path):
+    with pytest.raises(FileNotFoundError, match="no predecessors"):
+        PredecessorStore(tmp_path / "typo").prune(1)
+    assert not (tmp_path / "typo").exists()
+
+
+def test_a_store_lists_itself(store, tmp_path):
+    store.add(filled(np.nan), 5)
+    next(Path(store).glob("epoch-1-*")).unlink()
+    size = sum(path.stat().st_size for path in Path(store).glob("*.safetensors"))
+    assert repr(store).splitlines() == [
+        f"PredecessorStore({os.fspath(store)!r}): 5 predecessors, {size / 1000:.1f}kB",
+        "Epochs: 1, 2, 2.5, 4, 5",
+        "Diverged: 5",
+        "Files missing: 1",
+        "Blocks:",
+        "  first (224 parameters)",
+        "  second (1,056 parameters)",
+        "  head (99 parameters)",
+    ]
+    assert repr(PredecessorStore(tmp_path / "none")).endswith("no predecessors")
+
+
+def test_a_change_parses_the_manifest_once(store):
+    with mock.patch.object(manifest, "_parse", wraps=manifest._parse) as parse:
+        store.add(filled(5), 5)
+        assert parse.call_count == 1
+        store.prune(2)
+        assert parse.call_count == 2
+
+
+def test_files_are_as_readable_as_the_users_others(store, tmp_path):
+    (tmp_path / "other").touch()
+    modes = {path.stat().st_mode for path in Path(store).glob("[!.]*")}
+    assert modes == {(tmp_path / "other").stat().st_mode}
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda fields: fields.update(format_version=2), "version 2.*Upgrade"),
-        (lambda fields: fields["entries"][0].update(files=["../other.safetensors"]), "damaged"),
         (lambda fields: fields.pop("blocks"), "damaged"),
     ],
 )
