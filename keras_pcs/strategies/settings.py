@@ -27,6 +27,8 @@ class Settings:
         selection_shrink: The share by which α shrinks after each trial.
         selection_steps: Steps on α after each trial.
         num_draws: Fresh draws of noise for each such step. `None` uses the trial's own noise.
+        num_candidates: How many draws a Gaussian process chooses each trial from, along with half
+            as many neighbours of the best trial. `None` tries the first draw.
     """
 
     warmup_trials: int
@@ -48,11 +50,12 @@ class Settings:
     selection_shrink: float
     selection_steps: int
     num_draws: int | None
+    num_candidates: int | None
 
 
 PRESETS = {
     "default": Settings(
-        warmup_trials=16,
+        warmup_trials=10,
         memory_size=None,
         remember_relaxed=False,
         rank_targets=True,
@@ -71,6 +74,7 @@ PRESETS = {
         selection_shrink=0.1,
         selection_steps=2,
         num_draws=16,
+        num_candidates=64,
     ),
     "published": Settings(
         warmup_trials=100,
@@ -92,5 +96,6 @@ PRESETS = {
         selection_shrink=0.0,
         selection_steps=1,
         num_draws=None,
+        num_candidates=None,
     ),
 }
