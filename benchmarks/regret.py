@@ -1,118 +1,105 @@
-"""Measures how close each strategy gets to the optimum of a known, noisy function.
+"""How close our strategies, KerasTuner's oracles and Optuna's TPE get to a known optimum.
 
-    python benchmarks/regret.py
+python -m benchmarks.regret   # Measures what is missing, then prints the table.
 
-Each finished search is saved at once, and a second call runs only those that are missing. Delete
-the results file after changing a preset.
+Each finished search is saved at once. Delete a strategy's lines from the results after changing
+its preset. TPE needs `pip install optuna`. `docs/strategies.md` has the method.
 """
 
 import argparse
+import functools
+import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import keras
+import keras_tuner
 import numpy as np
 
+from benchmarks import landscapes, searchers
 from keras_pcs.strategies import GumbelSearch, RandomSearch
-from keras_pcs.strategies.base import Space, Strategy
 
-NUM_BLOCKS = 5
-NUM_PREDECESSORS = 50
-NOISE = 0.02
-BUDGETS = (60, 200)
-STRATEGIES: dict[str, Strategy] = {
-    "random": RandomSearch(),
-    "gumbel": GumbelSearch(),
-    "published": GumbelSearch.published(),
+RESULTS = Path(__file__).parent / "results"
+BUDGET = 60
+SEARCHERS = {
+    "gumbel": searchers.ours(GumbelSearch()),
+    "gumbel-16-pending": searchers.ours(GumbelSearch(), pending=16),
+    "random": searchers.ours(RandomSearch()),
+    "keras-tuner-random": searchers.keras_tuners(keras_tuner.RandomSearch),
+    "keras-tuner-bayesian": searchers.keras_tuners(keras_tuner.BayesianOptimization),
+    "optuna-tpe": searchers.optuna_tpe,
+    "published": searchers.ours(GumbelSearch.published()),
 }
-METHOD = f"""\
-There are {NUM_BLOCKS} blocks of {NUM_PREDECESSORS} predecessors. With x[m] the position of \
-block m's epoch in [0, 1],
-c drawn uniformly from [0.1, 0.9] for each block and seed, and d = x - c:
-    f = sum(d[m]^2) + 2 * sum((d[m] - d[m+1])^2)
-A strategy sees f plus normal noise of deviation {NOISE}. Regret is the noiseless f of the trial
-that it scored best. Each cell is the median over seeds, with the quartiles in brackets."""
+METHOD = """\
+Regret is how far the true score of the trial that a search scored best lies above the optimum.
+A repeated combination counts as a trial. Each cell is the median over seeds, the quartiles in
+brackets, and the mean."""
 
-# Regret by strategy, seed and number of trials. JSON's keys are strings.
-Results = dict[str, dict[str, dict[str, float]]]
+# Regret by landscape, searcher, budget and seed.
+Results = dict[tuple[str, str, int, int], float]
+_KEY = ("landscape", "searcher", "trials", "seed")
 
 
-def noiseless_score(indices: Sequence[int], optimum: np.ndarray) -> float:
-    """A bowl around `optimum`, in which neighbouring blocks prefer to be off in the same way."""
-    offsets = np.array(indices) / (NUM_PREDECESSORS - 1) - optimum
-    return float(np.sum(offsets**2) + 2 * np.sum(np.diff(offsets) ** 2))
+def measure(name: str, landscape: landscapes.Landscape, budget: int, seed: int) -> float:
+    """Runs one search, and returns its regret."""
+    trials: list[tuple[float, float]] = []
+
+    def score(indices: Sequence[int]) -> float:
+        trials.append((landscape.observe(indices), landscape.regret(indices)))
+        return trials[-1][0]
+
+    SEARCHERS[name](landscape.sizes, score, budget, seed)
+    assert len(trials) == budget, f"{name} ran {len(trials)} of {budget} trials."
+    return min(trials)[1]
 
 
-def measure_regret(strategy: Strategy, seed: int) -> dict[str, float]:
-    """Runs one search, and returns its regret at each budget."""
-    # A stream apart from the strategy's, whose first draw would otherwise reveal the optimum.
-    rng = np.random.default_rng([seed, 1])
-    optimum = rng.uniform(0.1, 0.9, NUM_BLOCKS)
-    proposer = strategy._start(Space((NUM_PREDECESSORS,) * NUM_BLOCKS, (1.0,)), seed)
-    true_scores, seen_scores = [], []
-    for _ in range(max(BUDGETS)):
-        indices = proposer.ask()
-        assert indices is not None, "The space is far larger than the budget."
-        true_scores.append(noiseless_score(indices, optimum))
-        seen_scores.append(true_scores[-1] + rng.normal(scale=NOISE))
-        proposer.tell(indices, [seen_scores[-1]])
-    return {str(budget): true_scores[np.argmin(seen_scores[:budget])] for budget in BUDGETS}
+def read(path: Path) -> Results:
+    """Returns what has been measured."""
+    lines = map(json.loads, path.read_text().splitlines()) if path.exists() else []
+    return {tuple(line[field] for field in _KEY): line["regret"] for line in lines}
 
 
-def format_table(results: Results, seeds: dict[str, range]) -> str:
-    """Returns a Markdown table of each strategy's regret over its seeds."""
-    rows = [["strategy", "seeds", *(f"after {budget} trials" for budget in BUDGETS)]]
-    rows.append(["---"] * len(rows[0]))
-    for name, own_seeds in seeds.items():
-        if not own_seeds:
-            continue
-        row = [f"{STRATEGIES[name]}", f"{own_seeds[0]} to {own_seeds[-1]}"]
-        for budget in BUDGETS:
-            regrets = [results[name][str(seed)][str(budget)] for seed in own_seeds]
-            low, median, high = np.percentile(regrets, [25, 50, 75])
-            row.append(f"{median:.3f} ({low:.3f} to {high:.3f})")
-        rows.append(row)
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
-def save(results: Results, path: Path) -> None:
-    """Writes beside the file and renames, so that an interruption loses no earlier search."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(".partial")
-    partial.write_text(json.dumps(results, indent=1) + "\n")
-    partial.replace(path)
+def describe(regrets: list[float]) -> str:
+    """Returns one cell of the table."""
+    low, median, high = np.percentile(regrets, [25, 50, 75])
+    return f"{median:.4f} ({low:.4f} to {high:.4f}), {np.mean(regrets):.4f}"
 
 
 def main() -> None:
-    """Runs the missing searches, then prints the table and the method."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    places = ["function", "table"]
+    parser.add_argument("--landscapes", nargs="+", choices=places, default=places)
+    # The published search is still in its random warm-up at the usual budget.
+    usual = [name for name in SEARCHERS if name != "published"]
+    parser.add_argument("--searchers", nargs="+", choices=SEARCHERS, default=usual)
+    parser.add_argument("--trials", type=int, default=BUDGET)
     parser.add_argument("--seeds", type=int, default=20, help="how many seeds to run")
-    parser.add_argument(
-        "--published-seeds", type=int, default=8, help="how many for the slow published settings"
-    )
     parser.add_argument("--first-seed", type=int, default=0, help="tune from 100, report from 0")
-    parser.add_argument(
-        "--results",
-        type=Path,
-        default=Path(__file__).parent / "results" / f"regret_{keras.backend.backend()}.json",
-        help="the file to resume from and save to",
-    )
-    arguments = parser.parse_args()
+    parser.add_argument("--runs", type=Path, default=Path("runs"), help="where stores are kept")
+    parser.add_argument("--results", type=Path, default=RESULTS / "regret.jsonl")
+    options = parser.parse_args()
 
-    counts = dict.fromkeys(STRATEGIES, arguments.seeds) | {"published": arguments.published_seeds}
-    first = arguments.first_seed
-    seeds = {name: range(first, first + count) for name, count in counts.items()}
-    path = arguments.results
-    results: Results = json.loads(path.read_text()) if path.exists() else {}
-    for name, strategy in STRATEGIES.items():
-        for seed in seeds[name]:
-            if str(seed) not in results.setdefault(name, {}):
-                results[name][str(seed)] = measure_regret(strategy, seed)
-                save(results, path)
-                print(f"Finished {name}, seed {seed}.", flush=True)
+    table = functools.cache(lambda: landscapes.table(RESULTS / "score_table.json", options.runs))
+    makers: dict[str, Callable[[int], landscapes.Landscape]] = {
+        "function": landscapes.bowl,
+        "table": lambda seed: table(),
+    }
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    results = read(options.results)
+    for seed, place, name in itertools.product(seeds, options.landscapes, options.searchers):
+        if (key := (place, name, options.trials, seed)) not in results:
+            results[key] = round(measure(name, makers[place](seed), options.trials, seed), 6)
+            line = json.dumps(dict(zip(_KEY, key, strict=True)) | {"regret": results[key]})
+            with options.results.open("a") as file:
+                print(line, file=file)
+            print(line, flush=True)
 
-    print(f"{format_table(results, seeds)}\n\n{METHOD}\nBackend: {keras.backend.backend()}.")
+    rows = [["searcher", *options.landscapes], ["---"] * (1 + len(options.landscapes))]
+    for name in options.searchers:
+        cells = [[results[p, name, options.trials, s] for s in seeds] for p in options.landscapes]
+        rows.append([name, *map(describe, cells)])
+    print(*(f"| {' | '.join(row)} |" for row in rows), sep="\n")
+    print(f"\n{options.trials} trials, seeds {seeds[0]} to {seeds[-1]}.\n{METHOD}")
 
 
 if __name__ == "__main__":
