@@ -13,7 +13,7 @@ from tests.predecessors.stores import stored
 POINTS = 25
 IN_CI = 3
 # A run has 16 batches, and a little over this many operations on the store's files.
-COUNTS = {"batches": 16, "operations": 160}
+COUNTS = {"batches": 16, "operations": 210}
 
 
 def kill_point(seed):
