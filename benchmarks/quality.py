@@ -23,8 +23,8 @@ from keras_pcs.calibration.scaling import rescale
 from keras_pcs.report.reliability import noise_floor
 
 RESULTS = Path(__file__).parent / "results" / "quality.jsonl"
-# Two hundred epochs of fine-tuning are affordable for these tasks and seeds only.
-PUBLISHED_RUNS = {("resnet", 0), ("convnet", 0), ("loans", 0)}
+# Two hundred epochs of fine-tuning are affordable for these only. `speed.py` has the ResNet's.
+PUBLISHED_RUNS = {("convnet", 3), ("loans", 3)}
 
 
 @contextlib.contextmanager
@@ -71,7 +71,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[3, 4, 5])
     parser.add_argument("--runs", type=Path, default=Path("runs"), help="where stores are kept")
     parser.add_argument("--results", type=Path, default=RESULTS)
     parser.add_argument("--tables", action="store_true", help="measure nothing")

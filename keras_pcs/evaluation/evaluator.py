@@ -11,7 +11,7 @@ from keras_pcs.evaluation.cache import DeviceCache
 from keras_pcs.evaluation.fetching import BlockFetcher, Picks
 from keras_pcs.evaluation.fine_tuning import FineTuner
 from keras_pcs.evaluation.samples import Samples
-from keras_pcs.evaluation.working import WorkingModel
+from keras_pcs.evaluation.working import REFRESH_SAMPLES, WorkingModel
 from keras_pcs.models.blocks import Blocks
 from keras_pcs.predecessors.reader import Combination, StoreReader
 
@@ -77,9 +77,9 @@ class Evaluator:
             if index not in covered
         }
 
-    def refresh(self) -> None:
-        """Re-estimates the batch-norm statistics of what is loaded."""
-        self.working.refresh(self._training, self.seed)
+    def refresh(self, size: int = REFRESH_SAMPLES) -> None:
+        """Re-estimates the batch-norm statistics of what is loaded, on `size` training samples."""
+        self.working.refresh(self._training, self.seed, size)
 
     def predict(self) -> Predictions:
         """Predicts the samples that rank candidates, with what is loaded."""

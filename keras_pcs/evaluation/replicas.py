@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import keras
 
@@ -19,7 +19,7 @@ class Replicas:
     """
 
     def __init__(self, model: keras.Model) -> None:
-        self._strategy: Any = getattr(model, "distribute_strategy", None)
+        self._strategy = cast(Any, getattr(model, "distribute_strategy", None))
         # Any other strategy spans processes, of which only this one is searching.
         self.mirrored = any(c.__name__ == "MirroredStrategy" for c in type(self._strategy).__mro__)
         self.count = self._strategy.num_replicas_in_sync if self.mirrored else 1

@@ -26,7 +26,7 @@ from keras_pcs.models.parking import ParkedWeights
 from keras_pcs.models.weights import Weights, all_layers, read_weights, write_weights
 
 _PROBE_SIZE = 4
-_REFRESH_SAMPLES = 2048
+REFRESH_SAMPLES = 2048
 
 
 class WorkingModel:
@@ -108,7 +108,7 @@ class WorkingModel:
         """Returns the table, in batches that the replicas can share."""
         return dataclasses.replace(table, batch_size=self.replicas.batch_size(table.batch_size))
 
-    def refresh(self, training: TrainingData, seed: int) -> None:
+    def refresh(self, training: TrainingData, seed: int, size: int = REFRESH_SAMPLES) -> None:
         """Re-estimates batch-norm statistics on training samples, and changes nothing else."""
         if not self.norms:
             return
@@ -118,7 +118,7 @@ class WorkingModel:
 
         if self._refresher is None:
             self._refresher = self.reestimator(step, training.first)
-        steps = math.ceil(_REFRESH_SAMPLES / training.batch_size)
+        steps = math.ceil(size / training.batch_size)
         epoch = self.replicas.even(training.source.epoch(seed))
         with self._refresher.over(itertools.islice(epoch, steps)) as batches:
             for batch in batches:

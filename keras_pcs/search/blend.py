@@ -32,6 +32,7 @@ _ELITE = 0.2  # The share of the trials that decide where the blend starts.
 # Polishing rates, as shares of how far the weights spread in training. That makes them fit a
 # network that was fine-tuned gently as well as one that was trained from nothing.
 _POLISH_RATES = (0.03, 0.1, 0.3, 1.0)
+_HALF_REFRESH_SAMPLES = 1024  # A half's blend is only scored, and there are up to ten of them.
 _STANDARD_ERRORS = 2
 _PARTS = 10  # Into which the samples are cut to estimate a standard error.
 
@@ -186,7 +187,7 @@ class Blend:
         halves = []
         for half, mask in enumerate([first, ~first]):
             fit(half, samples.take(mask))
-            self.evaluator.refresh()
+            self.evaluator.refresh(_HALF_REFRESH_SAMPLES)
             logits[~mask] = working.predict(samples.take(~mask)).logits
             halves.append(working.park(self._block_of))
         raw = samples.predictions(logits)

@@ -35,7 +35,7 @@ from keras_pcs.search.verdict import Verdict
 from keras_pcs.strategies import GumbelSearch
 from keras_pcs.strategies.base import Space, Strategy
 
-_USUAL_TRIALS = 60
+USUAL_TRIALS = 30
 _USUAL_CACHE_BYTES = 2**30
 
 
@@ -179,7 +179,7 @@ class PredecessorCombinationSearch:
         Every candidate is recorded as it ends. After Ctrl-C or a crash, the same call resumes.
 
         Args:
-            num_trials: How many trials in all, counting those of earlier calls. By default 60, or
+            num_trials: How many trials in all, counting those of earlier calls. By default 30, or
                 as many as `max_seconds` allows. 0 skips them.
             max_seconds: No trial starts later than this into the call. The other stages still run.
             verbose: 0 is silent.
@@ -188,7 +188,7 @@ class PredecessorCombinationSearch:
         if max_seconds is not None and not 0 <= max_seconds < math.inf:
             raise ValueError(f"`max_seconds` must be zero or more. Received: {max_seconds!r}.")
         deadline = time.monotonic() + (math.inf if max_seconds is None else max_seconds)
-        usual = _USUAL_TRIALS if max_seconds is None else math.inf
+        usual = USUAL_TRIALS if max_seconds is None else math.inf
         with self._open_journal() as journal:
 
             def trials() -> None:

@@ -47,7 +47,7 @@ def test_no_gain_is_claimed_on_data_that_chose_the_winner(run, default):
 
 def test_the_default_screens_and_tries_few_epochs(default):
     result, journals = default
-    assert [trial.screened for trial in result.trials] == [True] * 60
+    assert [trial.screened for trial in result.trials] == [True] * 30
     assert 1 < len(records(journals, "early stopping")) <= 8
     assert "120 samples" in result.summary()
 
