@@ -1,7 +1,7 @@
 """Trustworthy probabilities from a Keras classifier, by Predecessor Combination Search."""
 
-from keras_pcs import paper, strategies
-from keras_pcs.calibration import metrics
+from keras_pcs import diagnosis, paper, strategies
+from keras_pcs.calibration import losses, metrics
 from keras_pcs.calibration.scaling import Calibration, fit_calibration
 from keras_pcs.evaluation.calibrating import calibrate
 from keras_pcs.evaluation.fine_tuning import FineTuning
@@ -24,7 +24,9 @@ __all__ = [
     "SearchResult",
     "Trial",
     "calibrate",
+    "diagnosis",
     "fit_calibration",
+    "losses",
     "metrics",
     "objectives",
     "paper",

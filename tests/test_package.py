@@ -6,7 +6,19 @@ from pathlib import Path
 import keras_pcs
 
 # A part imports only from those after it.
-ORDER = "paper search report strategies evaluation predecessors calibration models data".split()  # noqa: SIM905
+ORDER = [
+    "paper",
+    "tuner",
+    "diagnosis",
+    "search",
+    "report",
+    "strategies",
+    "evaluation",
+    "predecessors",
+    "calibration",
+    "models",
+    "data",
+]
 
 
 def test_imports_point_down_and_never_into_keras_internals():

@@ -7,13 +7,19 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from keras_pcs.calibration.predictions import Predictions
-from keras_pcs.report import drawing
+from keras_pcs.report import drawing, figures
 from keras_pcs.report.reliability import reliability_curve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["combination", "reliability_diagram", "search_progress"]
+__all__ = [
+    "combination",
+    "error_against_ece",
+    "good_epochs",
+    "reliability_diagram",
+    "search_progress",
+]
 
 
 def reliability_diagram(
@@ -93,6 +99,57 @@ def search_progress(trials: Sequence[Any], *, ax: "Axes | None" = None) -> "Axes
     """
     ax = _axes(ax, height=3.6)
     drawing.draw_progress(ax, trials)
+    return ax
+
+
+def good_epochs(
+    trials: Sequence[Any], *, max_nll: float | None = None, ax: "Axes | None" = None
+) -> "Axes":
+    """Plots how often each block's epochs occur among the good trials.
+
+    An epoch is darker the larger its share of those trials, and a dot marks each block's mean.
+
+    Args:
+        trials: A search's `trials`. If some were screened, only those count.
+        max_nll: A trial is good if its uncalibrated NLL is at most this. By default, the best
+            fifth are.
+        ax: Where to draw.
+
+    Raises:
+        ValueError: If no trial is good.
+    """
+    scored = figures.comparable(trials, "`trials`")
+    nlls = sorted(trial.nll for trial in scored)
+    max_nll = nlls[(len(nlls) - 1) // 5] if max_nll is None else max_nll
+    if not nlls[0] <= max_nll:
+        raise ValueError(
+            f"No trial has an NLL of at most {max_nll}: the lowest is {nlls[0]:.4g}. Raise "
+            "`max_nll`, or leave it out to take the best fifth."
+        )
+    ax = _axes(ax, height=1.0 + drawing.combination_height(len(scored[0].combination)))
+    figures.draw_good_epochs(ax, scored, max_nll)
+    return ax
+
+
+def error_against_ece(
+    trials: Sequence[Any] | Mapping[str, Sequence[Any]], *, ax: "Axes | None" = None
+) -> "Axes":
+    """Plots each trial's uncalibrated error against its ECE. The best are at the lower left.
+
+    Args:
+        trials: A search's `trials`, or `{label: trials}` to compare searches, such as one for each
+            way of sampling. Where some of a search's trials were screened, only those are drawn.
+        ax: Where to draw.
+
+    Raises:
+        ValueError: If a search has no trial that succeeded.
+    """
+    if isinstance(trials, Mapping) and trials:
+        groups = {str(k): figures.comparable(v, f"`trials[{k!r}]`") for k, v in trials.items()}
+    else:
+        groups = {"": figures.comparable(list(trials), "`trials`")}
+    ax = _axes(ax, height=4.8)
+    figures.draw_error_against_ece(ax, groups)
     return ax
 
 

@@ -1,0 +1,63 @@
+"""Whether a classifier is less sure of inputs that are unlike its training data."""
+
+from typing import Any
+
+import numpy as np
+
+from keras_pcs.calibration import inputs
+from keras_pcs.calibration.predictions import Predictions
+
+
+def out_of_distribution_auroc(
+    y_pred: Any, y_pred_strange: Any, *, from_logits: bool = False
+) -> dict[str, float]:
+    """Returns how well `"entropy"` and `"confidence"` tell strange samples from ordinary ones.
+
+    Each is an AUROC: the chance that the model is less sure of a random strange sample than of a
+    random ordinary one, with ties counting half. 1 is perfect, and 0.5 is a guess.
+
+    Args:
+        y_pred: Outputs on ordinary test samples: `(n, classes)`, or `(n,)` or `(n, 1)` for one
+            sigmoid.
+        y_pred_strange: The same model's outputs on out-of-distribution samples.
+        from_logits: Whether both hold logits and not probabilities.
+
+    Example:
+        >>> out_of_distribution_auroc([[0.9, 0.1], [0.6, 0.4]], [[0.3, 0.7]])
+        {'entropy': 0.5, 'confidence': 0.5}
+    """
+    ordinary = _read(y_pred, from_logits)
+    try:
+        strange = _read(y_pred_strange, from_logits)
+    except ValueError as error:
+        raise ValueError(str(error).replace("`y_pred`", "`y_pred_strange`")) from None
+    if ordinary.logits.shape[1] != strange.logits.shape[1]:
+        raise ValueError(
+            f"`y_pred` has {ordinary.logits.shape[1]} classes and `y_pred_strange` has "
+            f"{strange.logits.shape[1]}. Pass one model's outputs for both."
+        )
+    return {
+        name: _auroc(doubt(ordinary), doubt(strange))
+        for name, doubt in [("entropy", _entropy), ("confidence", _other_classes)]
+    }
+
+
+def _read(y_pred: Any, from_logits: bool) -> Predictions:
+    labels = np.zeros(len(inputs.read_outputs(y_pred)[0]))
+    return Predictions.read(labels, y_pred, from_logits=from_logits)
+
+
+def _entropy(p: Predictions) -> np.ndarray:
+    # Summed in sorted order, so that the same probabilities tie whichever classes have them.
+    return np.sort(-p.probabilities * p.log_probabilities, axis=1).sum(axis=1)
+
+
+def _other_classes(p: Predictions) -> np.ndarray:
+    """Returns 1 − confidence, as a sum that still tells samples apart where confidence is 1."""
+    return np.sort(p.probabilities, axis=1)[:, :-1].sum(axis=1)
+
+
+def _auroc(ordinary: np.ndarray, strange: np.ndarray) -> float:
+    ordered = np.sort(ordinary)
+    ranks = np.searchsorted(ordered, strange, "left") + np.searchsorted(ordered, strange, "right")
+    return float(ranks.mean() / (2 * len(ordinary)))
