@@ -51,7 +51,7 @@ _ECE = {
         (5.48, 4.13, 5.55, 6.51, 1.87, 1.76, 1.32),
     ],
 }
-# The rest is for CIFAR-10 and ResNet-50. Error, then ECE before and after temperature.
+# For CIFAR-10 and ResNet-50: error, then ECE before and after temperature.
 VARIANTS = {
     "early stopping on loss": (6.58, 2.32, 0.56),
     "early stopping on error": (4.89, 4.03, 1.42),

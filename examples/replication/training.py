@@ -41,7 +41,7 @@ def train(
             seed=options.seed,
         ),
         _BestEpochs(folder),
-        # Last, so that an epoch counts as done only once the others have stored it.
+        # Last, so that an epoch counts as done only once the others have seen it.
         keras.callbacks.BackupAndRestore(
             str(folder / "backup"), double_checkpoint=True, delete_checkpoint=False
         ),
