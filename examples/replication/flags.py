@@ -3,12 +3,13 @@
 import argparse
 import math
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from replication import published
 
 SAMPLINGS = ("random", "uniform", "laplace", "piecewise_laplace", "full")
 
+_Number = TypeVar("_Number", int, float)
 _COUNTS = {
     "epochs": "of training; the rate drops at the paper's fractions of them",
     "predecessors": "K, the epochs to store",
@@ -106,7 +107,7 @@ def _weight(text: str) -> float:
     return _at_least(0, float(text))
 
 
-def _at_least(least: int, value: float) -> float:
+def _at_least(least: int, value: _Number) -> _Number:
     if not least <= value < math.inf:
         raise argparse.ArgumentTypeError(f"expected {least} or more, and received {value}")
     return value

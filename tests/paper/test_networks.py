@@ -87,7 +87,8 @@ def test_each_network_goes_through_callback_and_search_at_full_width(name, tmp_p
     model = paper.build_network(*(("resnet50", *TINY_IMAGENET) if name == "tiny" else [name]))
     x = np.random.default_rng(0).normal(size=(8, *model.input_shape[1:])).astype("float32")
     y = np.arange(8)
-    model.compile(**paper.compile_arguments())
+    # Tracing the deepest takes longer than their few steps.
+    model.compile(**paper.compile_arguments(), run_eagerly=name in ("resnet110", "densenet121"))
     callback = keras_pcs.PredecessorCheckpoint(tmp_path, num_predecessors=2)
     model.fit(x[:4], y[:4], batch_size=4, epochs=2, callbacks=[callback], verbose=0)
     result = keras_pcs.PredecessorCombinationSearch(
