@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 from keras_pcs.data.batches import Batch, count_rows, map_arrays, standardize
+from keras_pcs.data.scratch import temporary_room
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Table:
         """Reads a stream once into a temporary file, which fixes its contents and order."""
         kept, sizes, shapes = [], [], []
         kinds: dict[tuple, int] = {}
-        with tempfile.TemporaryFile() as file:
+        with temporary_room(), tempfile.TemporaryFile() as file:
             for batch in batches:
                 arrays = keras.tree.flatten(batch)
                 kind = tuple(None if array is None else array.shape[1:] for array in arrays)

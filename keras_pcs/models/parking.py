@@ -8,17 +8,21 @@ from typing import Self
 import keras
 import numpy as np
 
+from keras_pcs.data.scratch import temporary_room
+
 
 class ParkedWeights(Mapping[int, np.ndarray]):
     """Weights by position, in a temporary file. Each is read when it is asked for."""
 
     def __init__(self, weights: Iterable[tuple[int, np.ndarray]]) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
         self._places = {}
-        for index, value in weights:
-            self._places[index] = self._file.tell(), value.nbytes, value.dtype, value.shape
-            self._file.write(value.tobytes())
+        with temporary_room():
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            for index, value in weights:
+                self._places[index] = self._file.tell(), value.nbytes, value.dtype, value.shape
+                self._file.write(value.tobytes())
+            self._file.flush()
 
     @classmethod
     def of(cls, model: keras.Model, positions: Iterable[int] | None = None) -> Self:

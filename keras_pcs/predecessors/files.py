@@ -45,6 +45,16 @@ def require_plain(path: Path) -> None:
             )
 
 
+def require_plain_tree(folder: Path) -> None:
+    """Refuses a folder that is a link, or that holds anything but plain files and folders."""
+    if folder.is_symlink() or not folder.is_dir():
+        require_plain(folder)
+        return
+    with contextlib.suppress(FileNotFoundError):  # Another process may be tidying up.
+        for path in folder.iterdir():
+            require_plain_tree(path)
+
+
 def remove(path: Path) -> None:
     """Deletes whatever is at `path`, and follows no link."""
     if path.is_dir() and not path.is_symlink():

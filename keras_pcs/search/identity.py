@@ -39,7 +39,9 @@ def describe_network(evaluator: Evaluator) -> dict[str, Any]:
 def describe_fine_tuning(tuner: FineTuner) -> dict[str, Any]:
     """Describes the fine-tuning, all but its loss."""
     settings = tuner.settings
-    optimizer = {**optimizer_config(tuner.optimizer), "name": type(tuner.optimizer).__name__}
+    config = {**optimizer_config(tuner.optimizer), "name": type(tuner.optimizer).__name__}
+    # Options that are off are left out, so that a Keras which adds one still finds the journal.
+    optimizer = {name: v for name, v in config.items() if v is not None and v is not False}
     weights = sorted((settings.class_weight or {}).items())
     return _plain(
         {

@@ -1,9 +1,10 @@
 """Every candidate's record, written as it ends, and the weights of the best."""
 
+import contextlib
 import itertools
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,12 +12,20 @@ import numpy as np
 import safetensors.numpy
 
 from keras_pcs.models.weights import Weights
-from keras_pcs.predecessors.files import FolderLock, replacing
+from keras_pcs.predecessors.files import (
+    PARTIAL_PREFIX,
+    FolderLock,
+    remove,
+    replacing,
+    require_plain_tree,
+)
 from keras_pcs.predecessors.manifest import fingerprint
 from keras_pcs.predecessors.tensors import write_tensors
 from keras_pcs.search.trial import Kind, Record
 
 FORMAT_VERSION = 1
+
+_MALFORMED = (AttributeError, KeyError, RecursionError, TypeError, ValueError)
 
 
 class Journal:
@@ -33,26 +42,20 @@ class Journal:
         key = fingerprint(sorted(settings.items()))
         for number in itertools.count(1):
             self.folder = root / f"{key}-{number}"
+            require_plain_tree(self.folder)  # It may have come with a stranger's store.
             header = self.folder / "settings.json"
             if not header.exists() or _agrees(header, probes):
                 break
-        try:
-            self._lock = FolderLock(self.folder)
-        except OSError as error:
-            raise OSError(
-                f"Cannot write the search's journal in {str(root)!r}: {error}. Pass a writable "
-                "`journal_directory`."
-            ) from error
-        try:
+        self._lines = self.folder / "records.jsonl"
+        with self._writing(), contextlib.ExitStack() as undo:
+            self._lock = undo.enter_context(FolderLock(self.folder))
             if not header.exists():
                 fields = {"format_version": FORMAT_VERSION, "settings": settings, "probes": probes}
                 with replacing(header) as path:
                     path.write_text(json.dumps(fields, indent=1), encoding="utf-8")
-            self._lines = self.folder / "records.jsonl"
             self.records = self._read()
-        except BaseException:
-            self._lock.release()
-            raise
+            self._tidy()
+            undo.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -74,24 +77,21 @@ class Journal:
         """Adds a record. Its weights are fetched and kept only if it is the best so far."""
         best = self.best
         improves = record.standing < (np.inf if best is None else best.standing)
-        path = self._weights_path(len(self.records))
-        if improves:
-            write_tensors(path, {str(index): value for index, value in weights().items()})
-        with self._lines.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(record.to_json()) + "\n")
-            file.flush()
-            os.fsync(file.fileno())
+        with self._writing():
+            if improves:
+                tensors = {str(index): value for index, value in weights().items()}
+                write_tensors(self._weights_path(len(self.records)), tensors)
+            with self._lines.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(record.to_json()) + "\n")
+                file.flush()
+                os.fsync(file.fileno())
         self.records.append(record)
         if improves:
-            for other in set(self.folder.glob("best-*")) - {path}:
-                other.unlink()
+            self._tidy()
 
     def best_weights(self) -> Weights:
         """Reads the weights of `best`."""
-        best = self.best
-        path = self._weights_path(
-            next(i for i, record in enumerate(self.records) if record is best)
-        )
+        path = self._best_path()
         try:
             return {int(name): value for name, value in safetensors.numpy.load_file(path).items()}
         except (OSError, safetensors.SafetensorError) as error:
@@ -100,28 +100,47 @@ class Journal:
     def _weights_path(self, line: int) -> Path:
         return self.folder / f"best-{line}.safetensors"
 
+    def _best_path(self) -> Path:
+        best = self.best
+        return self._weights_path(next((i for i, r in enumerate(self.records) if r is best), -1))
+
+    def _tidy(self) -> None:
+        """Deletes the weights of earlier leaders, and those that a crash left without a record."""
+        found = {*self.folder.glob("best-*"), *self.folder.glob(f"{PARTIAL_PREFIX}best-*")}
+        for path in found - {self._best_path()}:
+            remove(path)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise OSError(
+                f"Cannot write the search's journal in {str(self.folder)!r}: {error}. Make room "
+                "there and the same call resumes, or pass a writable `journal_directory`."
+            ) from error
+
     def _read(self) -> list[Record]:
         self._lines.touch()
         complete, newline, _ = self._lines.read_bytes().rpartition(b"\n")
         os.truncate(self._lines, len(complete + newline))  # A crash may have left half a line.
         try:
             return [Record.from_json(json.loads(line)) for line in complete.splitlines()]
-        except (KeyError, TypeError, ValueError) as error:
+        except _MALFORMED as error:
             raise _damaged(self._lines, error) from None
 
 
 def _agrees(header: Path, probes: Sequence[float]) -> bool:
     try:
         fields = json.loads(header.read_bytes())
-        version, stored = fields["format_version"], fields["probes"]
-    except (KeyError, TypeError, ValueError) as error:
+        if (version := fields["format_version"]) <= FORMAT_VERSION:
+            return np.allclose(fields["probes"], probes, rtol=1e-4, atol=1e-6, equal_nan=True)
+    except _MALFORMED as error:
         raise _damaged(header, error) from None
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"{str(header)!r} has format version {version}, and this keras-pcs reads up to "
-            f"version {FORMAT_VERSION}. Upgrade keras-pcs."
-        )
-    return np.allclose(stored, probes, rtol=1e-4, atol=1e-6, equal_nan=True)
+    raise ValueError(
+        f"{str(header)!r} has format version {version}, and this keras-pcs reads up to "
+        f"version {FORMAT_VERSION}. Upgrade keras-pcs."
+    )
 
 
 def _damaged(path: Path, error: Exception) -> ValueError:

@@ -5,6 +5,7 @@ import numbers
 import time
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal
 
 import keras
@@ -108,7 +109,7 @@ class PredecessorCombinationSearch:
         tuning = _read_fine_tune(fine_tune)
         self._screened = fine_tune == "auto"
         folder = local_folder(directory)
-        self._journals = local_folder(journal_directory or folder / "searches")
+        self._journals = _journal_root(folder, journal_directory)
         reader = StoreReader(folder, model)
         if len(reader.constants) == len(model.weights):
             raise ValueError(
@@ -257,6 +258,15 @@ class PredecessorCombinationSearch:
 
         records = journal.of_kind(Kind.TRIAL, Kind.FINALIST)
         return SearchResult(verdict, [record.trial for record in records], compare)
+
+
+def _journal_root(store: Path, given: PathLike | None) -> Path:
+    if not given and (store / "searches").is_symlink():
+        raise ValueError(
+            f"{str(store / 'searches')!r} is a link, and nothing outside a store is opened. If you "
+            "trust it, pass it as `journal_directory`."
+        )
+    return local_folder(given or store / "searches")
 
 
 def _read_strategy(strategy: Strategy | None) -> Strategy:

@@ -1,4 +1,4 @@
-"""Training runs that need a process of their own, for the `forked` fixture.
+"""Training runs and searches that need a process of their own, for the `forked` fixture.
 
 Importing a backend takes far longer than these runs. So one process imports it, never uses it, and
 forks for each run, which can still set up its own devices.
@@ -18,9 +18,11 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from keras_pcs import PredecessorCheckpoint, PredecessorStore
+from keras_pcs import PredecessorCheckpoint, PredecessorCombinationSearch, PredecessorStore
 from keras_pcs.predecessors import writer
 from keras_pcs.predecessors.background import finish_write
+from keras_pcs.search.journal import Journal
+from keras_pcs.strategies import GumbelSearch
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(32, 6)).astype("float32"), RNG.integers(3, size=32)
@@ -58,8 +60,8 @@ def history(folder):
     return seen
 
 
-def killed(folder, unit, count):
-    """Dies after so many batches, or before so many operations on the store's files."""
+def fuse(folder, count):
+    """Returns a function that kills at its `count`-th call, and an audit hook that calls it."""
     counter = itertools.count(1)
 
     def tick(*_, **__):
@@ -70,10 +72,42 @@ def killed(folder, unit, count):
         if event.startswith(("open", "os.", "shutil.")) and folder in repr(arguments[:1]):
             tick()
 
+    return tick, audit
+
+
+def killed(folder, unit, count):
+    """Dies after so many batches, or before so many operations on the store's files."""
+    tick, audit = fuse(folder, count)
     if unit == "batches":
         train(folder, on_train_batch_end=tick)
     else:
         train(folder, on_train_begin=lambda logs: sys.addaudithook(audit))
+
+
+def search(store, journals, unit=None, count=None):
+    """Searches `train`'s store, and may die at a step of the network or at a file operation."""
+    model, stored = network(), PredecessorStore(store)
+    stored.load_into(model, dict.fromkeys(stored.blocks, 8))
+    x = np.random.default_rng(1).normal(size=(160, 6)).astype("float32")
+    searcher = PredecessorCombinationSearch(
+        model,
+        store,
+        train_data=(X, Y),
+        validation_data=(x, x[:, :3].argmax(axis=1)),
+        strategy=GumbelSearch(warmup_trials=3),
+        batch_size=128,
+        journal_directory=journals,
+    )
+    tick, audit = fuse(journals, count)
+    if unit == "operations":
+        sys.addaudithook(audit)
+    for name in ("predict_on_batch", "train_on_batch") if unit == "steps" else ():
+        step = getattr(keras.Model, name)
+        setattr(keras.Model, name, lambda *a, step=step, **k: tick() or step(*a, **k))
+    append = Journal.append
+    Journal.append = lambda *a: append(*a) or print("recorded", flush=True)
+    result = searcher.search(6, verbose=0)
+    return result.trials, result.summary(), result.model.get_weights()
 
 
 def limit_files(folder, size):

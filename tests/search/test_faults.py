@@ -1,0 +1,182 @@
+"""Searches that are killed, run out of room, meet another, or get a stranger's journal."""
+
+import errno
+import gc
+import io
+import json
+import os
+import shutil
+import signal
+import tempfile
+import tracemalloc
+import types
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from keras_pcs import PredecessorStore
+from keras_pcs.search.journal import Journal
+from keras_pcs.strategies import RandomSearch
+from tests import toys
+
+POINTS = 25
+IN_CI = 2
+# The search of `jobs.py` has a little over this many of each.
+COUNTS = {"steps": 200, "operations": 100}
+QUICK = {"strategy": RandomSearch(), "fine_tune": None, "blend": False}
+
+
+def kill_point(seed):
+    unit = "operations" if seed % 3 else "steps"
+    count = int(np.random.default_rng(seed).integers(COUNTS[unit])) + 1
+    return pytest.param(unit, count, marks=[pytest.mark.slow] * (seed >= IN_CI))
+
+
+def contents(folder):
+    files = filter(Path.is_file, folder.rglob("*"))
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+@pytest.fixture(scope="module")
+def undisturbed(forked, tmp_path_factory):
+    store, journals = tmp_path_factory.mktemp("store"), tmp_path_factory.mktemp("journals")
+    forked(("train", store))
+    before = contents(store)
+    (ending,) = forked(("search", store, journals))
+    assert ending.code == 0
+    return types.SimpleNamespace(store=store, stored=before, journals=journals, **vars(ending))
+
+
+@pytest.mark.parametrize(("unit", "count"), [kill_point(seed) for seed in range(POINTS)])
+def test_after_sigkill_a_search_ends_as_an_unbroken_one(forked, undisturbed, tmp_path, unit, count):
+    (killed,) = forked(("search", undisturbed.store, tmp_path, unit, count))
+    assert killed.code == -signal.SIGKILL
+    (resumed,) = forked(("search", undisturbed.store, tmp_path))
+    assert resumed.value[:2] == undisturbed.value[:2]
+    assert toys.same_weights(resumed.value[2], undisturbed.value[2])
+    assert (killed.log + resumed.log).count("recorded") <= undisturbed.log.count("recorded")
+    assert contents(tmp_path) == contents(undisturbed.journals)
+    assert contents(undisturbed.store) == undisturbed.stored
+
+
+def no_room(*_, **__):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+@pytest.mark.parametrize("failing", range(1, 6))
+def test_a_full_disk_is_named_and_the_same_call_resumes(run, tmp_path, monkeypatch, failing):
+    search, left = run.search(tmp_path, **QUICK), iter(range(failing - 1, -1, -1))
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", lambda file: next(left) or no_room())
+        with pytest.raises(OSError, match=r"journal in .*No space left.*same call resumes"):
+            search.search(2, verbose=0)
+    assert len(search.search(2, verbose=0).trials) == 2
+    assert len(list(tmp_path.rglob("*best-*"))) == 1
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_full_temporary_folder_is_named(run, tmp_path, monkeypatch, streamed):
+    import tensorflow as tf
+
+    class Full(io.BytesIO):
+        write = no_room
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", Full)
+    batches = tf.data.Dataset.from_tensor_slices(run.validation).batch(32)
+    with pytest.raises(OSError, match=r"No room for a temporary file in .*TMPDIR"):
+        run.search(tmp_path, validation_data=batches if streamed else run.validation)
+
+
+def test_a_second_search_on_one_journal_is_refused(forked, undisturbed):
+    (header,) = undisturbed.journals.glob("*/settings.json")
+    fields, before = json.loads(header.read_bytes()), contents(undisturbed.journals)
+    with Journal(undisturbed.journals, fields["settings"], fields["probes"]):
+        (ending,) = forked(("search", undisturbed.store, undisturbed.journals))
+    assert "Another training run or search is writing" in ending.log
+    assert contents(undisturbed.journals) == before
+
+
+def test_a_read_only_store_is_searched_with_its_journal_elsewhere(run, tmp_path, monkeypatch):
+    store = shutil.copytree(run.folder, tmp_path / "store", ignore=lambda *_: [".pcs-lock"])
+    make, before = Path.mkdir, (contents(store), store.stat().st_mtime_ns)
+
+    def refusing(path, *arguments, **options):  # File modes would not stop the superuser.
+        if path.is_relative_to(store):
+            raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+        make(path, *arguments, **options)
+
+    monkeypatch.setattr(Path, "mkdir", refusing)
+    copy = toys.Run(run.model, store, run.train, run.validation)
+    with pytest.raises(OSError, match=r"Read-only.*writable `journal_directory`"):
+        copy.search(None, **QUICK).search(1, verbose=0)
+    assert copy.search(tmp_path / "journal", **QUICK).search(1, verbose=0).trials
+    assert (contents(store), store.stat().st_mtime_ns) == before
+
+
+@pytest.mark.parametrize(
+    "pattern", ["searches", "searches/*", "*/*/*.json", "*/*/*.jsonl", "*/*/b*"]
+)
+def test_a_journal_that_leads_out_of_the_store_is_refused(run, tmp_path, pattern):
+    store = shutil.copytree(run.folder, tmp_path / "store")
+    copy = toys.Run(run.model, store, run.train, run.validation)
+    copy.search(None, **QUICK).search(0, verbose=0)
+    (path,), outside = store.glob(pattern), tmp_path / "outside"
+    outside.mkdir()
+    path.symlink_to(path.rename(outside / path.name))
+    before = contents(outside)
+    with pytest.raises(ValueError, match="is a link"):
+        copy.search(None, **QUICK).search(1, verbose=0)
+    assert contents(outside) == before
+    assert PredecessorStore(store).epochs
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("settings.json", '{"format_version": 2}', "version 2.*Upgrade"),
+        ("settings.json", '{"format_version": 1, "probes": "x"}', "damaged"),
+        ("settings.json", "[" * 100_000, "damaged"),
+        ("records.jsonl", '{"trial": {"combination": 3}}\n', "damaged"),
+        ("records.jsonl", "\0\0\n", "damaged"),
+    ],
+    ids=range(5),
+)
+def test_a_damaged_or_newer_journal_is_named(tmp_path, name, text, message):
+    with Journal(tmp_path, {}, [0.0]) as journal:
+        (journal.folder / name).write_text(text)
+    with pytest.raises(ValueError, match=f"{name}.*{message}"):
+        Journal(tmp_path, {}, [0.0])
+
+
+def test_500_trials_leave_memory_and_disk_flat(tmp_path, monkeypatch):
+    model = toys.network(300)
+    store = toys.drifted_store(model, tmp_path / "store", epochs=9)
+    size = 4 * model.count_params()
+    run, append, held = (
+        toys.Run(model, store, toys.problem(9, 0), toys.problem(32, 1)),
+        Journal.append,
+        [],
+    )
+
+    def measuring(journal, record, weights):
+        append(journal, record, weights)
+        if (count := len(journal.of_kind("trial"))) == 450:
+            tracemalloc.start()
+        if count in (460, 500):
+            gc.collect()
+            held.append(tracemalloc.get_traced_memory()[0])
+
+    monkeypatch.setattr(Journal, "append", measuring)
+    try:
+        trials = (
+            run.search(tmp_path / "journal", calibration=None, **QUICK)
+            .search(500, verbose=0)
+            .trials
+        )
+    finally:
+        tracemalloc.stop()
+    assert len(trials) == 500
+    # A trial leaves its record: far less than its weights, or its predictions, which are as large.
+    assert (held[1] - held[0]) / 40 < size / 10
+    assert sum(map(len, contents(tmp_path / "journal").values())) < 1.1 * size + 520 * 600
