@@ -1,5 +1,8 @@
 """Trustworthy probabilities from a Keras classifier, by Predecessor Combination Search."""
 
+import importlib
+from types import ModuleType
+
 from keras_pcs import diagnosis, paper, strategies
 from keras_pcs.calibration import losses, metrics
 from keras_pcs.calibration.scaling import Calibration, fit_calibration
@@ -32,4 +35,12 @@ __all__ = [
     "paper",
     "plots",
     "strategies",
+    "tuner",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # KerasTuner is slow to import, and most users never need it.
+    if name == "tuner":
+        return importlib.import_module("keras_pcs.tuner")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

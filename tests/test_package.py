@@ -36,6 +36,7 @@ def test_importing_loads_nothing_optional():
     # Keras itself imports matplotlib where it can, so it is hidden from both.
     script = (
         "import sys; sys.modules['matplotlib'] = None; import keras_pcs;"
-        "assert not {'keras_tuner', 'tensorflow_datasets'} & set(sys.modules)"
+        "assert not {'keras_tuner', 'tensorflow_datasets'} & set(sys.modules);"
+        "assert keras_pcs.tuner.PredecessorTuner"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -1,0 +1,277 @@
+"""The KerasTuner tuner that runs a search's trials."""
+
+import numbers
+import os
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import grpc
+import keras
+import keras_tuner
+from keras_tuner.engine.trial import Trial, TrialStatus
+
+from keras_pcs.predecessors.files import PathLike, local_folder
+from keras_pcs.search.journal import Journal
+from keras_pcs.search.result import SearchResult
+from keras_pcs.search.search import USUAL_TRIALS, PredecessorCombinationSearch
+from keras_pcs.search.trial import Kind, Record
+from keras_pcs.search.trials import run_trial
+from keras_pcs.tuner import boards, space
+from keras_pcs.tuner.oracle import StrategyOracle
+from keras_pcs.tuner.project import Project
+from keras_pcs.tuner.supervisor import POLL_SECONDS, Supervisor
+
+
+class PredecessorTuner(keras_tuner.Tuner):
+    """Runs a search with KerasTuner choosing, spreading and reporting its trials.
+
+    Each block is one hyperparameter, whose values are its epochs. With KerasTuner's environment
+    variables set, the same script is a chief or one of its workers.
+
+    Example:
+
+    ```python
+    search = keras_pcs.PredecessorCombinationSearch(
+        model, "run", train_data=(x, y), validation_data=(x_val, y_val)
+    )
+    tuner = keras_pcs.tuner.PredecessorTuner(search, max_trials=100)
+    result = tuner.search()
+    tuner.results_summary()
+    ```
+
+    Args:
+        search: The model, the data and every setting of the search.
+        oracle: One of KerasTuner's, without an `objective`. By default the search's strategy.
+        max_trials: How many trials in all, counting those of earlier calls. By default 30. An
+            `oracle` has its own.
+        directory: Where projects are kept. By default the search's `journal_directory`.
+        project_name: A folder in `directory`. Within it, searches with other weights, data or
+            settings have folders of their own.
+        overwrite: Whether to forget this search's earlier trials, and not resume.
+    """
+
+    def __init__(
+        self,
+        search: PredecessorCombinationSearch,
+        *,
+        oracle: keras_tuner.Oracle | None = None,
+        max_trials: int | None = None,
+        directory: PathLike | None = None,
+        project_name: str | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        if not isinstance(search, PredecessorCombinationSearch):
+            raise TypeError(
+                f"`search` must be a `PredecessorCombinationSearch`. Received: {search!r}."
+            )
+        self._distributed = "KERASTUNER_ORACLE_IP" in os.environ
+        if overwrite and self._distributed:
+            raise ValueError(
+                "With a chief and workers, `overwrite=True` would let each process that starts "
+                "erase the others' trials. Use a new `project_name`."
+            )
+        self._search, self._choices = search, search._evaluator.choices
+        self._own_oracle = oracle = _read_oracle(oracle, max_trials, search)
+        space.declare(self._choices, oracle)
+        identity = [type(oracle).__name__, oracle.objective.name, repr(oracle.get_space().space)]
+        self._project = project = Project(
+            local_folder(directory or search._journals) / (project_name or ""),
+            search._settings | {"oracle": identity},
+            search._probes,
+        )
+        if overwrite:
+            project.clear()
+        project.adopt(oracle)
+        super().__init__(oracle, directory=project.folder.parent, project_name=project.folder.name)
+        # A worker speaks to the chief during `search` only, since the chief does not outlast it.
+        self._client = None if self.oracle is oracle else self.oracle
+        self.oracle = oracle
+        self._was_idle = False
+        if self._client is None:
+            self.reload()
+
+    def search(
+        self,
+        *fit_args: Any,
+        callbacks: Iterable[keras.callbacks.Callback] | None = None,
+        verbose: int = 1,
+        **fit_kwargs: Any,
+    ) -> SearchResult | None:
+        """Runs the trials, then the free baselines, the blend and the verdict.
+
+        After Ctrl-C or a crash, the same call resumes.
+
+        Args:
+            *fit_args: Refused: the search already has the data.
+            callbacks: A `keras.callbacks.TensorBoard`, to log each trial's epochs and figures.
+            verbose: 0 is silent.
+            **fit_kwargs: Refused likewise.
+
+        Returns:
+            The result, or None on a worker.
+        """
+        if fit_args or fit_kwargs:
+            raise TypeError(
+                "`search` takes only `callbacks` and `verbose`. Give the data to "
+                "`PredecessorCombinationSearch`, and `epochs` and the like to its `fine_tune`. "
+                f"Received: {len(fit_args)} positional argument(s) and {list(fit_kwargs)}."
+            )
+        log_folders = boards.log_folders(callbacks)
+        if self._client is not None:
+            self._work(log_folders)
+            self.reload()
+            return None
+        with self._project.leading():
+            self.reload()
+            self.oracle.verbose = verbose
+            if self._distributed:
+                self._serve()
+            else:
+                self._run_loop(self.oracle, log_folders)
+            # Workers write to the journal, so it is held only once the trials are in it.
+            with self._project.journal() as journal:
+                return self._search._run_stages(journal, lambda: None, verbose)
+
+    def run_trial(self, trial: Trial, log_folders: Sequence[str] = ()) -> dict[str, float]:
+        """Scores a trial's combination, unless the journal has it, and returns its figures."""
+        try:
+            record = self._record(self._combination(trial))
+            metrics = {} if record.trial.failed else space.metrics_of(record)
+            for folder in log_folders:
+                boards.log_trial(folder, trial, metrics)
+        except Exception as error:
+            # KerasTuner would go on to the next trial, but a damaged store or a full disk is not
+            # this combination's fault.
+            raise _Abort(error) from None
+        if record.trial.failed:
+            raise keras_tuner.errors.FailedTrialError("Its predictions were not finite.")
+        return metrics | {self.oracle.objective.name: record.trial.score}
+
+    def load_model(self, trial: Trial) -> keras.Model:
+        """Returns a trial's network, calibrated. Unless its weights were kept, it runs in full."""
+        evaluator, combination = self._search._evaluator, self._combination(trial)
+        with self._project.journal() as journal:
+            best = journal.best
+            in_full = (Kind.TRIAL, Kind.FINALIST)
+            if best and best.kind in in_full and best.trial.combination == combination:
+                return evaluator.working.export(journal.best_weights(), best.calibration)
+        record = run_trial(evaluator, self._search._scorer, combination, screened=False)
+        if record.trial.failed:
+            raise ValueError(f"Trial {trial.trial_id} diverges when run in full: {combination}.")
+        return evaluator.working.export(evaluator.working.weights(), record.calibration)
+
+    def get_best_models(self, num_models: int = 1) -> list[keras.Model]:
+        """Returns the best trials' networks, calibrated. `result.model` also weighs the blend."""
+        return list(map(self.load_model, self._best_trials(num_models)))
+
+    def get_best_hyperparameters(self, num_trials: int = 1) -> list[keras_tuner.HyperParameters]:
+        """Returns the best trials' epochs, by block."""
+        return [trial.hyperparameters for trial in self._best_trials(num_trials)]
+
+    def pre_create_trial(self) -> None:
+        """Pauses if the last request brought no trial. KerasTuner would ask again at once."""
+        if self._was_idle:
+            time.sleep(POLL_SECONDS)
+        self._was_idle = True
+
+    def on_trial_begin(self, trial: Trial) -> None:
+        """Notes that the last request brought a trial."""
+        self._was_idle = False
+
+    def save(self) -> None:
+        """Saves the oracle. A worker has none, and the tuner has no state of its own."""
+        if self._client is None:
+            self._own_oracle.save()
+
+    def reload(self) -> None:
+        """Reads the trials that have been saved."""
+        self._project.restore(self._own_oracle)
+
+    def _serve(self) -> None:
+        if not self._project.is_finished(self.oracle.max_trials):
+            supervisor = Supervisor(self.oracle, self._project)
+            self._run_loop(supervisor, [])
+            if supervisor.error:
+                raise supervisor.error
+
+    def _work(self, log_folders: list[str]) -> None:
+        # The chief waits for whoever shows itself, so it cannot leave between these two lines.
+        with self._project.working(self.tuner_id):
+            while not self._project.is_finished(self.oracle.max_trials):
+                try:
+                    return self._run_loop(self._client, log_folders)
+                except grpc.RpcError as error:
+                    # A chief that dies in mid-answer may come back. The next request waits for it.
+                    if error.code() != grpc.StatusCode.UNAVAILABLE:
+                        raise RuntimeError(f"The chief gave no trial: {error.details()}") from None
+
+    def _run_loop(self, oracle: Any, log_folders: list[str]) -> None:
+        """Runs KerasTuner's own loop, or on the chief its server."""
+        self.oracle = oracle
+        try:
+            super().search(log_folders)
+        except _Abort as abort:
+            error = abort.args[0]
+            raise error from error.__cause__
+        finally:
+            self.oracle = self._own_oracle
+
+    def _record(self, combination: dict[str, float]) -> Record:
+        with self._project.journal() as journal:
+            if known := _find(journal, combination):
+                return known
+        record = self._search._run_trial(combination)
+        with self._project.journal() as journal:
+            if known := _find(journal, combination):  # From another worker, meanwhile.
+                return known
+            journal.append(record, self._search._evaluator.working.weights)
+        return record
+
+    def _combination(self, trial: Trial) -> dict[str, float]:
+        return space.combination_of(space.indices_of(trial, self._choices), self._choices)
+
+    def _best_trials(self, count: int) -> list[Trial]:
+        # KerasTuner pads its list with trials that failed.
+        trials = self.oracle.get_best_trials(count)
+        return [trial for trial in trials if trial.status == TrialStatus.COMPLETED]
+
+
+class _Abort(keras_tuner.errors.FatalError):
+    """Carries an error out of KerasTuner's loop, which swallows any other kind."""
+
+
+def _find(journal: Journal, combination: dict[str, float]) -> Record | None:
+    records = journal.of_kind(Kind.TRIAL)
+    return next((record for record in records if record.trial.combination == combination), None)
+
+
+def _read_oracle(
+    oracle: Any, max_trials: Any, search: PredecessorCombinationSearch
+) -> keras_tuner.Oracle:
+    if oracle is not None:
+        if not isinstance(oracle, keras_tuner.Oracle):
+            raise TypeError(
+                "`oracle` must be a `keras_tuner.Oracle`, such as "
+                "`keras_tuner.oracles.BayesianOptimizationOracle(max_trials=60)`. A strategy goes "
+                f"to `PredecessorCombinationSearch`. Received: {oracle!r}."
+            )
+        if max_trials not in (None, oracle.max_trials):
+            raise ValueError(
+                f"The oracle has `max_trials={oracle.max_trials}`, so give that number to it "
+                f"alone. Received: max_trials={max_trials!r}."
+            )
+        if oracle.trials:
+            raise ValueError("This oracle has another tuner's trials. Make a new one.")
+        return oracle
+    if max_trials is not None and not (isinstance(max_trials, numbers.Integral) and max_trials > 0):
+        raise ValueError(f"`max_trials` must be an integer, 1 or more. Received: {max_trials!r}.")
+    return StrategyOracle(
+        search._strategy,
+        search._space(),
+        search._evaluator.choices,
+        max_trials=int(max_trials or USUAL_TRIALS),
+        # As in the local search, so that one process runs the very same trials.
+        ahead=int(search._screened),
+        seed=search._evaluator.seed,
+    )
