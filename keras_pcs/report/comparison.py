@@ -9,8 +9,6 @@ from keras_pcs.report.intervals import Bootstrap
 from keras_pcs.report.reliability import Curve, reliability_curve
 from keras_pcs.report.rows import Objective, Row
 
-__all__ = ["Comparison", "Row", "compare_rows"]
-
 
 class Comparison:
     """A search's result beside its baselines. Print it, or show it in a notebook.

@@ -9,7 +9,8 @@ from keras_pcs.calibration.scaling import rescale
 from keras_pcs.evaluation.evaluator import Evaluator
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.models.parking import ParkedWeights
-from keras_pcs.report.comparison import Comparison, Row, compare_rows
+from keras_pcs.report.comparison import Comparison, compare_rows
+from keras_pcs.report.rows import Row
 from keras_pcs.search.baselines import BASELINES, load_baseline
 from keras_pcs.search.journal import Journal
 from keras_pcs.search.trial import Kind, Record, Scorer
