@@ -28,7 +28,7 @@ SEARCHERS = {
     "keras-tuner-random": searchers.keras_tuners(keras_tuner.RandomSearch),
     "keras-tuner-bayesian": searchers.keras_tuners(keras_tuner.BayesianOptimization),
     "optuna-tpe": searchers.optuna_tpe,
-    "published": searchers.ours(GumbelSearch.published()),
+    "published": searchers.ours(GumbelSearch(preset="published")),
 }
 METHOD = """\
 Regret is how far the true score of the trial that a search scored best lies above the optimum.

@@ -29,7 +29,8 @@ model.add(layers.Dense(10, activation="softmax"))
 model.compile("adam", "sparse_categorical_crossentropy")
 
 with tempfile.TemporaryDirectory() as folder:
-    model.fit(*train, epochs=100, callbacks=[keras_pcs.PredecessorCheckpoint(folder)], verbose=2)
+    print("Training for 100 epochs.")
+    model.fit(*train, epochs=100, callbacks=[keras_pcs.PredecessorCheckpoint(folder)], verbose=0)
     result = keras_pcs.PredecessorCombinationSearch(
         model, folder, train_data=train, validation_data=validation
     ).search()

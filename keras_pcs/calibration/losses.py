@@ -9,8 +9,6 @@ from keras import ops
 
 from keras_pcs.calibration import inputs
 
-__all__ = ["MMCE", "Brier", "DualFocal", "Focal", "SampleDependentFocal"]
-
 _LARGEST_LOGIT = 1e30  # Stands for infinity, and leaves room for a batch's sum in float32.
 _TINY = 1e-20  # Keeps logarithms, roots and their gradients finite at zero.
 _KERNEL_WIDTH = 0.4

@@ -7,17 +7,6 @@ from typing import Any
 
 from keras_pcs.calibration import scores
 from keras_pcs.calibration.predictions import Predictions
-from keras_pcs.calibration.streaming import ExpectedCalibrationError
-
-__all__ = [
-    "ExpectedCalibrationError",
-    "adaptive_calibration_error",
-    "brier_score",
-    "classwise_calibration_error",
-    "expected_calibration_error",
-    "maximum_calibration_error",
-    "negative_log_likelihood",
-]
 
 
 def expected_calibration_error(

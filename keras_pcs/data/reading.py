@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,18 @@ from keras_pcs.data.identity import digest, hash_samples
 from keras_pcs.data.streams import Stream, has_no_length, is_stream
 from keras_pcs.data.tables import Table
 
+Prepare = Callable[[Any], Any] | None  # What a batch of inputs goes through before the network.
+
 _KERAS_BATCH_SIZE = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class _Prepared:
+    source: Source
+    prepare: Callable[[Any], Any]
+
+    def epoch(self, seed: int) -> Iterator[Batch]:
+        return (batch._replace(x=self.prepare(batch.x)) for batch in self.source.epoch(seed))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,9 +47,8 @@ class TrainingData:
         """Reads the data, and returns the hashes of their inputs and a name for their contents."""
         inputs, samples = hash_samples(self.source.epoch(0))
         name = digest(samples)
-        if isinstance(self.source, Stream) and name != digest(
-            hash_samples(self.source.epoch(1))[1]
-        ):
+        fixed = isinstance(self.source, Table)
+        if not fixed and name != digest(hash_samples(self.source.epoch(1))[1]):
             # Augmented samples never repeat, and such data can be known by their size alone.
             name = f"{len(inputs)} varying samples"
         return inputs, name
@@ -59,7 +70,11 @@ class HeldOutData:
 
 
 def open_training(
-    data: Any, batch_size: int | None, steps: int | None, steps_in_training: int | None
+    data: Any,
+    batch_size: int | None,
+    steps: int | None,
+    steps_in_training: int | None,
+    prepare: Prepare = None,
 ) -> TrainingData:
     """Opens `train_data`. Arrays are batched as they were in `fit`, unless `batch_size` says."""
     source: Source
@@ -70,19 +85,30 @@ def open_training(
         arrays = _arrays(data, "train_data")
         size = batch_size or _infer_batch_size(count_rows(arrays), steps_in_training)
         source = Table.from_arrays(arrays, size)
+    source = _Prepared(source, prepare) if prepare else source
     return TrainingData(source, next(source.epoch(0)))
 
 
 def open_held_out(
-    data: Any, name: str, batch_size: int | None = None, steps: int | None = None
+    data: Any,
+    name: str,
+    batch_size: int | None = None,
+    steps: int | None = None,
+    prepare: Prepare = None,
 ) -> HeldOutData:
     """Opens data to score on. A stream is read once, so labels stay with their predictions."""
     if is_stream(data):
         advice = "`dataset.take`, or for the search's validation data with `validation_steps`"
-        table = Table.from_batches(Stream(data, name, steps, advice).epoch(0))
+        stream = Stream(data, name, steps, advice)
+        table = Table.from_batches((_Prepared(stream, prepare) if prepare else stream).epoch(0))
+        # Screening and the blend take batch norm's statistics from each batch, so tiny ones are
+        # joined. Samples of many shapes would only be filled up with copies.
+        if batch_size and batch_size > table.batch_size and not table.shapes.any():
+            table = dataclasses.replace(table, batch_size=batch_size)
     else:
         table = Table.from_arrays(_arrays(data, name), batch_size or _KERAS_BATCH_SIZE)
         table = table.take(slice(steps and steps * table.batch_size))
+        table = Table.from_batches(_Prepared(table, prepare).epoch(0)) if prepare else table
     batches = list(table.batch_positions())
     inputs, samples = hash_samples(map(table.read, batches))
     # Sorting by hash also shuffles, so any leading part is a fair sample.

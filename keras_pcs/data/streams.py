@@ -1,6 +1,7 @@
 """Data that come in batches: `tf.data`, `PyDataset` and torch's `DataLoader`."""
 
 import itertools
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from keras_pcs.data.batches import Batch, count_rows, map_arrays, standardize, unpack
 from keras_pcs.data.seeding import seeded
+
+_SUSPICIOUSLY_MANY_BATCHES = 2000
 
 
 def is_stream(data: Any) -> bool:
@@ -38,6 +41,8 @@ class Stream:
         if steps is None and _is_endless(data):
             raise ValueError(f"`{name}` is endless. Say how much to read with {steps_argument}.")
         self._data, self._name, self._steps = data, name, steps
+        self._advice = steps_argument
+        self._may_be_endless = steps is None and has_no_length(data)
 
     def epoch(self, seed: int) -> Iterator[Batch]:
         """Yields one pass. A `tf.data` pipeline keeps its own random state.
@@ -46,7 +51,14 @@ class Stream:
         """
         empty = True
         with seeded(seed):
-            for item in itertools.islice(self._items(seed), self._steps):
+            for count, item in enumerate(itertools.islice(self._items(seed), self._steps)):
+                if count == _SUSPICIOUSLY_MANY_BATCHES and self._may_be_endless:
+                    self._may_be_endless = False  # Once is enough.
+                    warnings.warn(
+                        f"`{self._name}` has no known length, and goes on after {count:,} batches. "
+                        f"If it is endless, stop and say how much to read with {self._advice}.",
+                        stacklevel=2,
+                    )
                 batch = unpack(item, self._name)
                 if count_rows(batch):
                     empty = False

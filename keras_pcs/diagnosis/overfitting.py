@@ -92,7 +92,7 @@ class _Sweep(PredecessorCombinationSearch):
             def trial(wanted: dict[str, float]) -> Trial:
                 if (key := frozenset(wanted.items())) not in known:
                     record = self._run_trial(dict(wanted))
-                    journal.append(record, dict)  # No point's weights are wanted.
+                    journal.append(record, None)
                     known[key] = record.trial
                 bar.update()
                 return known[key]

@@ -9,6 +9,7 @@ from keras_pcs.calibration.scaling import check_method, fit_scaling, warn_if_at_
 from keras_pcs.data.reading import open_held_out
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
+from keras_pcs.models.preprocessing import preprocessing_of
 from keras_pcs.models.weights import require_built
 
 
@@ -35,7 +36,7 @@ def calibrate(
     """
     check_method(method)
     require_built(model)
-    table = open_held_out(validation_data, "validation_data").table
+    table = open_held_out(validation_data, "validation_data", prepare=preprocessing_of(model)).table
     _, first = next(table.full_batches())
     working = WorkingModel(model, table.inputs(first), from_logits=from_logits)
     predictions = working.predict(Samples.read(table, working.head, "validation_data"))

@@ -114,8 +114,10 @@ class Evaluator:
 
     def _swap(self, combination: Combination) -> None:
         """Loads a combination, through the cache if it is one that a strategy could propose."""
-        if combination.keys() != self.choices.keys() or any(
-            combination[name] not in epochs for name, epochs in self.choices.items()
+        if (
+            not combination
+            or combination.keys() != self.choices.keys()
+            or any(combination[name] not in epochs for name, epochs in self.choices.items())
         ):
             self.load(combination)
             return

@@ -18,6 +18,7 @@ from keras_pcs.data.seeding import seeded
 from keras_pcs.evaluation.batch_norm import Reestimator
 from keras_pcs.evaluation.steps import train_on_batches
 from keras_pcs.evaluation.working import WorkingModel
+from keras_pcs.models.copying import compile_like
 from keras_pcs.models.head import Head
 
 _RATE_SHARE = 0.1  # Of the rate at which training ended.
@@ -102,9 +103,11 @@ class FineTuner:
         grouped = original.compiled and not replicas.mirrored
         with replicas.scope():
             self.optimizer = _optimizer(settings, getattr(original, "optimizer", None))
-            network.compile(
-                self.optimizer,
-                self.loss,
+            compile_like(
+                network,
+                original,
+                optimizer=self.optimizer,
+                loss=self.loss,
                 loss_weights=original.get_compile_config()["loss_weights"] if own_weights else None,
                 steps_per_execution=original.steps_per_execution if grouped else 1,
                 **working.compile_options,

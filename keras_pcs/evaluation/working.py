@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -23,6 +24,7 @@ from keras_pcs.evaluation.samples import Samples
 from keras_pcs.models.copying import copy_model
 from keras_pcs.models.head import Head, read_head
 from keras_pcs.models.parking import ParkedWeights
+from keras_pcs.models.preprocessing import has_preprocessor
 from keras_pcs.models.weights import Weights, all_layers, read_weights, write_weights
 
 _PROBE_SIZE = 4
@@ -54,6 +56,8 @@ class WorkingModel:
         self.replicas = Replicas(model)
         with self.replicas.scope():
             self.network = copy_model(model, self._sample)
+        if has_preprocessor(model):
+            self.network.preprocessor = None  # The data come preprocessed.
         self.head = read_head(
             self.network,
             self._sample,
@@ -136,7 +140,14 @@ class WorkingModel:
         """Returns a new, stock model with these weights and the calibration inside it."""
         model = copy_model(self.original, self._sample)
         write_weights(model, weights)
-        return fold(model, self.head, calibration, self._sample)
+        folded = fold(model, self.head, calibration, self._sample)
+        if has_preprocessor(model) and folded is not model:
+            warnings.warn(
+                "The calibration did not fit into the head's weights, so the result is a plain "
+                "model without the preprocessor. Give it `model.preprocessor(x)`.",
+                stacklevel=2,
+            )
+        return folded
 
     def _view(self, batchwise: list[keras.Layer]) -> keras.Model:
         def run(network: keras.Model, inputs: Any) -> Any:
@@ -177,3 +188,5 @@ def _freeze(network: keras.Model, constants: set[int]) -> None:
     for layer in all_layers(network):
         if layer.weights and not any(id(weight) in changed for weight in layer.weights):
             layer.trainable = False
+    for index in constants:
+        weights[index].trainable = False

@@ -1,12 +1,15 @@
 """An uncompiled copy of a model that shares no state with it."""
 
 import inspect
+import numbers
 import re
 import tempfile
+import types
 from typing import Any
 
 import keras
 
+from keras_pcs.models.preprocessing import has_preprocessor, is_preprocessor
 from keras_pcs.models.weights import all_layers, read_weights, write_weights
 
 # The attributes that `compile` and `fit` give a model.
@@ -52,6 +55,26 @@ def copy_model(model: keras.Model, sample: Any = None) -> keras.Model:
         target.trainable = source.trainable
     write_weights(copy, read_weights(model))
     return copy
+
+
+def compile_like(copy: keras.Model, original: keras.Model, **arguments: Any) -> None:
+    """Compiles a copy, even of a subclass whose `compile` takes arguments of its own.
+
+    Such a copy gets the losses, numbers and metrics that the original's `compile` was given.
+    """
+    try:
+        inspect.signature(copy.compile).bind(**arguments)
+    except TypeError:
+        keras.Model.compile(copy, **arguments)
+        for name, value in vars(original).items():
+            if name in vars(copy) or _TRAINING_STATE.fullmatch(name):
+                continue
+            if isinstance(value, keras.Metric):
+                vars(copy)[name] = type(value).from_config(value.get_config())
+            elif isinstance(value, keras.Loss | types.FunctionType | numbers.Number | str):
+                vars(copy)[name] = value
+    else:
+        copy.compile(**arguments)
 
 
 def as_tensors(inputs: Any) -> Any:
@@ -158,6 +181,8 @@ def _rebuild_from_config(layer: keras.Layer) -> keras.Layer:
                 config[key] = (
                     live if callable(live) and not isinstance(live, keras.Layer) else config[key]
                 )
+        if has_preprocessor(layer) and is_preprocessor(layer.preprocessor):
+            config["preprocessor"] = layer.preprocessor  # Its config lacks its vocabulary.
         accepted = inspect.signature(type(layer).__init__).parameters
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
             # Keras adds these to every config, even where the constructor does not take them.

@@ -11,6 +11,8 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_pcs.models.preprocessing import is_preprocessor
+
 Weights = dict[int, np.ndarray]
 
 
@@ -18,6 +20,7 @@ def all_layers(layer: keras.Layer) -> list[keras.Layer]:
     """Returns `layer` and everything inside it, in order, each container before its contents."""
     # Only models list their layers publicly; custom layers have sublayers too.
     children = layer._flatten_layers(include_self=False, recursive=False)
+    children = [child for child in children if not is_preprocessor(child)]
     inside = {id(inner): inner for child in children for inner in all_layers(child)}
     return [layer, *inside.values()]
 

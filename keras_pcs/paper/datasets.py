@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_pcs.paper.folders import read_folder, read_unlabelled
+from keras_pcs.paper.folders import read_folder, read_test_images
 from keras_pcs.paper.images import Images, Source
 from keras_pcs.paper.recipe import BATCH_SIZE
 from keras_pcs.predecessors.files import PathLike, local_folder
@@ -83,7 +83,8 @@ def load_dataset(
         image_size: The side to which images are scaled and cropped. By default 32, or 64 for
             Tiny-ImageNet.
         like: Data that a model was trained on. Only the test set is then loaded, with their size
-            and normalisation, for out-of-distribution scores. A folder needs no classes for that.
+            and normalisation, for out-of-distribution scores. A folder needs no classes for that:
+            images in no folder of one of their classes get the label -1.
         batch_size: The last batch may be smaller.
         seed: Decides the splits, the order and the augmentation.
     """
@@ -101,7 +102,7 @@ def load_dataset(
     if like is not None:
         side, scale = like.input_shape[0], like.scale
     side = image_size or side
-    splits, class_names = _read(name, source, data_dir, test_only=like is not None)
+    splits, class_names = _read(name, source, data_dir, like)
 
     from keras_pcs.paper.pipelines import batches
 
@@ -114,7 +115,7 @@ def load_dataset(
 
 
 def _read(
-    name: str, source: PathLike | None, data_dir: PathLike | None, *, test_only: bool
+    name: str, source: PathLike | None, data_dir: PathLike | None, like: ImageData | None
 ) -> Source:
     path = None if source is None else Path(source).expanduser()
     if path is not None and not path.exists():
@@ -122,12 +123,12 @@ def _read(
     if name == "folder":
         if path is None:
             raise ValueError('"folder" needs `source`, the folder of images.')
-        return read_unlabelled(path) if test_only else read_folder(path)
+        return read_test_images(path, like.class_names) if like else read_folder(path)
 
     from keras_pcs.paper.builders import read_builder
 
     folder = None if data_dir is None else local_folder(data_dir)
-    return read_builder(name, path, folder, ["test"] if test_only else ["train", "test"])
+    return read_builder(name, path, folder, ["test"] if like else ["train", "test"])
 
 
 def _divide(

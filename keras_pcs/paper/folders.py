@@ -9,6 +9,7 @@ from keras_pcs.paper.images import Images, Source, as_square
 
 _SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 _VALIDATION_NAMES = ("val", "valid", "validation")
+_SYNONYMS = {"training": "train", "testing": "test"}
 
 
 def read_folder(root: Path) -> Source:
@@ -17,6 +18,7 @@ def read_folder(root: Path) -> Source:
     if "train" not in folders:
         if folders:
             raise ValueError(f"{str(root)!r} has a test or validation folder, but no `train`.")
+        _refuse_other_splits(root)
         folders = {"train": root}
     files = {split: _by_class(folder) for split, folder in folders.items()}
     names = sorted(files["train"])
@@ -37,18 +39,37 @@ def read_folder(root: Path) -> Source:
     return Source(splits, names)
 
 
-def read_unlabelled(root: Path) -> Source:
-    """Reads a folder's test images or, if it has no such split, all of them, as one class."""
+def read_test_images(root: Path, class_names: list[str]) -> Source:
+    """Reads a folder's test images or, if it has no such split, all of them.
+
+    An image that is in no folder of those classes has the label -1, which no score accepts.
+    """
     folder = _split_folders(root).get("test", root)
     if not (paths := _image_files(folder)):
         raise ValueError(f"{str(folder)!r} holds no images.")
-    return Source({"test": _images(paths, [0] * len(paths))}, [folder.name])
+    known = {name: label for label, name in enumerate(class_names)}
+    labels = [known.get(path.relative_to(folder).parts[0], -1) for path in paths]
+    return Source({"test": _images(paths, labels)}, class_names)
+
+
+def _refuse_other_splits(root: Path) -> None:
+    """Splits under names that we do not know would pass for classes."""
+    folders = _subfolders(root)
+    inner = {frozenset(path.name for path in _subfolders(folder)) for folder in folders}
+    if len(inner) == 1 and len(inner.pop()) > 1:
+        raise ValueError(
+            f"{[folder.name for folder in folders]} in {str(root)!r} have the same subfolders, so "
+            "they look like splits. Name them `train`, `val` and `test`. If they are classes, move "
+            "them into a folder `train`."
+        )
 
 
 def _split_folders(root: Path) -> dict[str, Path]:
     if not root.is_dir():
         raise FileNotFoundError(f"{str(root)!r} is not a folder. If it is an archive, unpack it.")
-    found = {path.name.lower(): path for path in _subfolders(root)}
+    found = {
+        _SYNONYMS.get(path.name.lower(), path.name.lower()): path for path in _subfolders(root)
+    }
     # "train" and "valid" are also names of classes, which then stand beside other classes.
     if not found.keys() <= {"train", "test", *_VALIDATION_NAMES} and not (
         "train" in found and _by_class(found["train"], strict=False)

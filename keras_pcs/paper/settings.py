@@ -32,7 +32,7 @@ def search_settings(dataset: str) -> dict[str, Any]:
         raise ValueError(f"`dataset` must be one of {list(_RATES)}. Received: {dataset!r}.")
     return {
         "objective": ErrorPlusECE(),
-        "strategy": GumbelSearch.published(),
+        "strategy": GumbelSearch(preset="published"),
         "fine_tune": FineTuning(optimizer=RecipeSGD(_RATES[dataset], l2=_L2)),
         "blend": False,
         "calibration": "grid",

@@ -38,21 +38,25 @@ def local_folder(directory: PathLike) -> Path:
 def require_plain(path: Path) -> None:
     """Refuses a link, which could lead out of its folder, and a pipe, which could never end."""
     with contextlib.suppress(FileNotFoundError):
-        if not stat.S_ISREG(path.lstat().st_mode):
-            raise ValueError(
-                f"{str(path)!r} is a link or otherwise not a plain file, and nothing outside its "
-                "folder is opened. If you trust it, put a copy in its place, as `cp -rL` does."
-            )
+        _require_regular(path, path.lstat().st_mode)
 
 
 def require_plain_tree(folder: Path) -> None:
     """Refuses a folder that is a link, or that holds anything but plain files and folders."""
-    if folder.is_symlink() or not folder.is_dir():
-        require_plain(folder)
-        return
     with contextlib.suppress(FileNotFoundError):  # Another process may be tidying up.
-        for path in folder.iterdir():
-            require_plain_tree(path)
+        if stat.S_ISDIR(mode := folder.lstat().st_mode):
+            for path in folder.iterdir():
+                require_plain_tree(path)
+        else:
+            _require_regular(folder, mode)
+
+
+def _require_regular(path: Path, mode: int) -> None:
+    if not stat.S_ISREG(mode):
+        raise ValueError(
+            f"{str(path)!r} is a link or otherwise not a plain file, and nothing outside its "
+            "folder is opened. If you trust it, put a copy in its place, as `cp -rL` does."
+        )
 
 
 def remove(path: Path) -> None:

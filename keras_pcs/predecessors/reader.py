@@ -82,6 +82,11 @@ class StoreReader:
         self, model: keras.Model, names: Collection[str], blocks: Blocks | None = None
     ) -> Blocks:
         """Finds the weights that each name stands for: a block, a weight or a layer."""
+        if names is None:
+            raise ValueError(
+                "`combination` is None. A result's is None where your own model won, whose weights "
+                "you already have."
+            )
         blocks = blocks or self.manifest.blocks
         known = {spec.label: [index] for index, spec in enumerate(self.manifest.weights)} | blocks
         for name in set(names) - known.keys():

@@ -13,14 +13,6 @@ from keras_pcs.report.reliability import reliability_curve
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = [
-    "combination",
-    "error_against_ece",
-    "good_epochs",
-    "reliability_diagram",
-    "search_progress",
-]
-
 
 def reliability_diagram(
     y_true: Any,

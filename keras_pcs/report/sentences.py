@@ -43,7 +43,11 @@ def describe_decisions(row: Row) -> str:
     change = f"changed {changed:,} of the result's {counts.sum():,} decisions"
     thresholds = classes.moved_thresholds(row) if len(counts) == 2 else None
     if thresholds is None:
-        return f"Calibration {change if changed else 'changed no decision'}."
+        return (
+            f"Calibration {change}."
+            if changed
+            else "Calibration changed no decision of the result."
+        )
     if not changed and max(map(abs, thresholds)) < _NO_SHIFT:
         return "Calibration did not move the decision threshold."
     old, new = map(_probability, thresholds)

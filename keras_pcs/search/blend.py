@@ -78,13 +78,13 @@ class Blend:
         return None
 
     def run(self, journal: Journal) -> None:
-        """Adds the blend to the journal, unless it has one that knew of every trial."""
-        latest = journal.of_kind(Kind.TRIAL, Kind.BLEND)[-1:]
-        if latest and latest[0].kind is Kind.BLEND:
-            return
+        """Adds the blend to the journal, unless it has one like it that knew of every trial."""
         evaluator, reader = self.evaluator, self.evaluator.reader
         room = self.cache_bytes // max(self._bytes, 2 * 4 * max(self._sizes.values()))
-        count = min(_MOST_GROUPS, len(reader.epochs), max(2, room))
+        count = int(min(_MOST_GROUPS, len(reader.epochs), max(2, room)))
+        latest = journal.of_kind(Kind.TRIAL, Kind.BLEND)[-1:]
+        if latest and latest[0].num_groups == count:
+            return
         members = np.array_split(np.arange(len(reader.epochs)), count)
         groups = [[reader.epochs[member] for member in group] for group in members]
         outcome, shares, spread = self._mixed(groups, journal.of_kind(Kind.TRIAL))
@@ -111,7 +111,8 @@ class Blend:
             for index, row in sorted(zip(self._block_of, shares, strict=True))
         }
         trial = dataclasses.replace(record.trial, combination=combination)
-        journal.append(dataclasses.replace(record, trial=trial), evaluator.working.weights)
+        record = dataclasses.replace(record, trial=trial, num_groups=count)
+        journal.append(record, evaluator.working.weights)
 
     def _mixed(
         self, groups: list[list[float]], trials: list[Record]

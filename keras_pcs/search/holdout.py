@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_pcs.data.identity import check_overlap
-from keras_pcs.data.reading import open_held_out
+from keras_pcs.data.reading import Prepare, open_held_out
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.models.head import Head
 
@@ -36,6 +36,7 @@ def split_holdout(
     head: Head,
     training_inputs: np.ndarray,
     seed: int,
+    prepare: Prepare,
 ) -> tuple[Samples, Samples | None, float | None]:
     """Returns the samples that rank candidates, the holdout, and the fraction split off for it.
 
@@ -46,13 +47,14 @@ def split_holdout(
         head: The model's head.
         training_inputs: The hashes of the training inputs.
         seed: Decides the split.
+        prepare: What named data go through before the network.
     """
     if isinstance(holdout, str) and holdout == "auto":
         holdout = _USUAL_FRACTION if len(samples) >= _FEWEST_TO_SPLIT else None
     if holdout is None:
         return samples, None, None
     if not isinstance(holdout, numbers.Real | str):
-        named = open_held_out(holdout, "holdout", samples.table.batch_size)
+        named = open_held_out(holdout, "holdout", samples.table.batch_size, prepare=prepare)
         check_overlap(named.inputs, training_inputs, "holdout", "train_data")
         check_overlap(named.inputs, inputs, "holdout", "validation_data")
         return samples, Samples.read(named.table, head, "holdout"), None

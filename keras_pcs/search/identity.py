@@ -37,7 +37,7 @@ def describe_network(evaluator: Evaluator) -> dict[str, Any]:
 
 
 def describe_fine_tuning(tuner: FineTuner) -> dict[str, Any]:
-    """Describes the fine-tuning, all but its loss."""
+    """Describes the fine-tuning. A loss that is no name is left to `probe_loss`."""
     settings = tuner.settings
     config = {**optimizer_config(tuner.optimizer), "name": type(tuner.optimizer).__name__}
     # Options that are off are left out, so that a Keras which adds one still finds the journal.
@@ -46,6 +46,7 @@ def describe_fine_tuning(tuner: FineTuner) -> dict[str, Any]:
     return _plain(
         {
             "optimizer": optimizer,
+            "losses": [loss for loss in keras.tree.flatten(tuner.loss) if isinstance(loss, str)],
             "epochs": settings.epochs,
             "steps_per_epoch": settings.steps_per_epoch,
             "class_weight": [[int(label), float(weight)] for label, weight in weights],
@@ -68,18 +69,35 @@ def probe_objective(objective: Objective, evaluator: Evaluator) -> list[float]:
     return [objective(raw, samples.predictions(logits / 2))]
 
 
+def probe_model(evaluator: Evaluator) -> list[float]:
+    """Returns some logits of the loaded model. They show what its weights and layer types do not.
+
+    A model that is random at inference has none that would come again.
+    """
+    samples = evaluator.samples.take(np.s_[:_PROBE_SIZE])
+    first, second = (evaluator.working.predict(samples).logits for _ in range(2))
+    if not np.allclose(first, second, rtol=1e-3, atol=1e-3, equal_nan=True):
+        return []
+    return (first[np.arange(len(first)), samples.labels] - first.mean(axis=1)).tolist()
+
+
 def probe_loss(loss: Any, head: Head, training: TrainingData) -> list[float]:
-    """Returns the loss's value on fixed predictions."""
-    labels = np.arange(_PROBE_SIZE) % head.num_classes
-    y_true = np.eye(head.units)[labels] if head.has_one_hot(training.first.y) else labels[:, None]
-    y_pred = np.random.default_rng(0).normal(size=(_PROBE_SIZE, head.units))
+    """Returns the loss's value on fixed predictions, with labels in the form that `fit` gives."""
+    loss, size = head.output.pick(loss), training.batch_size
+    if isinstance(loss, str):  # Some names mean something to `compile` alone.
+        return []
+    y_true: np.ndarray = np.arange(size) % head.num_classes
+    if head.has_one_hot(training.first.y):
+        y_true = np.eye(head.units)[y_true]
+    elif head.units == 1 or head.output.pick(training.first.y).ndim > 1:
+        y_true = y_true[:, None]
+    y_pred = np.random.default_rng(0).normal(size=(size, head.units))
     if not head.from_logits:
         y_pred = (
             scipy.special.expit(y_pred) if head.units == 1 else scipy.special.softmax(y_pred, 1)
         )
     tensors = [keras.ops.convert_to_tensor(array, "float32") for array in (y_true, y_pred)]
-    value = keras.losses.get(head.output.pick(loss))(*tensors)
-    return [float(np.mean(keras.ops.convert_to_numpy(value)))]
+    return [float(np.mean(keras.ops.convert_to_numpy(keras.losses.get(loss)(*tensors))))]
 
 
 def _plain(value: Any) -> Any:

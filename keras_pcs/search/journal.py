@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,6 +25,10 @@ from keras_pcs.search.trial import Kind, Record
 
 FORMAT_VERSION = 1
 
+Probes = Mapping[str, Sequence[float]]
+
+# Relative to a probe's norm. A network in half precision differs much between devices.
+_TOLERANCES = {"model": 0.03, "objective": 1e-4, "loss": 1e-4}
 _MALFORMED = (AttributeError, KeyError, RecursionError, TypeError, ValueError)
 
 
@@ -34,11 +38,11 @@ class Journal:
     Args:
         root: The folder that holds each search's own.
         settings: Everything that decides a candidate's record, as JSON.
-        probes: What the user's functions return for fixed arguments, since code cannot be
-            compared. They need only be close, as they may come from other hardware.
+        probes: What the user's model and functions return for fixed arguments, since code cannot
+            be compared. They need only be close, as they may come from other hardware.
     """
 
-    def __init__(self, root: Path, settings: dict[str, Any], probes: Sequence[float]) -> None:
+    def __init__(self, root: Path, settings: dict[str, Any], probes: Probes) -> None:
         key = fingerprint(sorted(settings.items()))
         for number in itertools.count(1):
             self.folder = root / f"{key}-{number}"
@@ -73,12 +77,12 @@ class Journal:
         """Returns the records of some kinds of candidate."""
         return [record for record in self.records if record.kind in kinds]
 
-    def append(self, record: Record, weights: Callable[[], Weights]) -> None:
-        """Adds a record. Its weights are fetched and kept only if it is the best so far."""
+    def append(self, record: Record, weights: Callable[[], Weights] | None) -> None:
+        """Adds a record. Any weights are fetched and kept only if it is the best so far."""
         best = self.best
         improves = record.standing < (np.inf if best is None else best.standing)
         with self._writing():
-            if improves:
+            if improves and weights:
                 tensors = {str(index): value for index, value in weights().items()}
                 write_tensors(self._weights_path(len(self.records)), tensors)
             with self._lines.open("a", encoding="utf-8") as file:
@@ -130,17 +134,24 @@ class Journal:
             raise _damaged(self._lines, error) from None
 
 
-def _agrees(header: Path, probes: Sequence[float]) -> bool:
+def _agrees(header: Path, probes: Probes) -> bool:
     try:
         fields = json.loads(header.read_bytes())
         if (version := fields["format_version"]) <= FORMAT_VERSION:
-            return np.allclose(fields["probes"], probes, rtol=1e-4, atol=1e-6, equal_nan=True)
+            stored = fields["probes"].items()
+            return all(_close(old, probes[name], _TOLERANCES[name]) for name, old in stored)
     except _MALFORMED as error:
         raise _damaged(header, error) from None
     raise ValueError(
         f"{str(header)!r} has format version {version}, and this keras-pcs reads up to "
         f"version {FORMAT_VERSION}. Upgrade keras-pcs."
     )
+
+
+def _close(stored: Sequence[float], own: Sequence[float], tolerance: float) -> bool:
+    old, new = (np.nan_to_num(np.array(v, float), posinf=0, neginf=0) for v in (stored, own))
+    limit = tolerance * np.linalg.norm(old) + 1e-6
+    return old.shape == new.shape and bool(np.linalg.norm(old - new) <= limit)
 
 
 def _damaged(path: Path, error: Exception) -> ValueError:

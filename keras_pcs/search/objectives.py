@@ -1,8 +1,4 @@
-"""What a search minimises.
-
-Besides these, any function `(y_true, probabilities, sample_weight) -> float` will do. It is given
-class indices, calibrated probabilities with a column for each class, and a weight for each sample.
-"""
+"""The objectives, and one form for them all."""
 
 import dataclasses
 import math
@@ -12,8 +8,6 @@ import numpy as np
 
 from keras_pcs.calibration import scores
 from keras_pcs.calibration.predictions import Predictions
-
-__all__ = ["NLL", "ErrorPlusECE"]
 
 
 @dataclasses.dataclass(frozen=True)

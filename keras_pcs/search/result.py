@@ -25,7 +25,8 @@ class SearchResult:
             Fine-tuning, new batch-norm statistics and calibration came after that. None where the
             user's own weights won.
         calibration: The temperature and bias that are in `model`.
-        trials: The strategy's trials, in order.
+        trials: The strategy's trials, in order, and any screened one again that was then run in
+            full.
     """
 
     def __init__(

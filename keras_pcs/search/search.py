@@ -19,6 +19,7 @@ from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.blocks import BlockSpec, find_blocks
 from keras_pcs.models.parking import ParkedWeights
+from keras_pcs.models.preprocessing import preprocessing_of
 from keras_pcs.predecessors.files import PathLike, local_folder
 from keras_pcs.predecessors.reader import Combination, StoreReader
 from keras_pcs.predecessors.writer import state_of
@@ -104,6 +105,8 @@ class PredecessorCombinationSearch:
         check_method(calibration)
         _check_counts(1, batch_size=batch_size, validation_steps=validation_steps)
         _check_counts(0, cache_bytes=cache_bytes, seed=seed)
+        if seed is None:
+            raise ValueError("`seed` must be an integer, so that the search can resume.")
         self._scorer = Scorer(read_objective(objective), calibration)
         self._strategy = _read_strategy(strategy)
         tuning = _read_fine_tune(fine_tune)
@@ -118,7 +121,10 @@ class PredecessorCombinationSearch:
             )
 
         steps = tuning.steps_per_epoch if tuning else None
-        training = open_training(train_data, batch_size, steps, reader.manifest.progress.steps)
+        self._prepare = prepare = preprocessing_of(model)
+        training = open_training(
+            train_data, batch_size, steps, reader.manifest.progress.steps, prepare
+        )
         working = WorkingModel(
             model,
             training.first.x,
@@ -127,12 +133,20 @@ class PredecessorCombinationSearch:
             constants=reader.constants,
         )
         batch_size = batch_size or training.batch_size
-        validation = open_held_out(validation_data, "validation_data", batch_size, validation_steps)
+        validation = open_held_out(
+            validation_data, "validation_data", batch_size, validation_steps, prepare
+        )
         self._training_inputs, training_name = training.identify()
         self._validation_inputs = validation.inputs
         self._validation = Samples.read(validation.table, working.head, "validation_data")
         samples, self._holdout, fraction = split_holdout(
-            self._validation, validation.inputs, holdout, working.head, self._training_inputs, seed
+            self._validation,
+            validation.inputs,
+            holdout,
+            working.head,
+            self._training_inputs,
+            seed,
+            prepare,
         )
         check_overlap(validation.inputs, self._training_inputs, "validation_data", "train_data")
         warn_if_few(self._validation, working.head.num_classes)
@@ -154,6 +168,7 @@ class PredecessorCombinationSearch:
         self._blend = (
             Blend(evaluator, self._scorer, cache_bytes, tuner is not None) if blend else None
         )
+        minimised = self._scorer.objective
         self._settings = {
             **identity.describe_network(evaluator),
             "model": state,
@@ -161,16 +176,19 @@ class PredecessorCombinationSearch:
             "validation_data": validation.name,
             "holdout": fraction,
             "batch_sizes": [training.batch_size, samples.table.batch_size],
-            "objective": self._scorer.objective.name,
+            "objective": [minimised.term_weights, minimised.calibrated],
             "strategy": identity.describe_strategy(self._strategy),
             "screened": self._screened,
             "fine_tune": identity.describe_fine_tuning(tuner) if tuner else None,
-            "blend": int(cache_bytes) if blend else None,
+            "blend": bool(blend),
             "calibration": calibration,
             "seed": int(seed),
         }
-        self._probes = identity.probe_objective(self._scorer.objective, evaluator)
-        self._probes += identity.probe_loss(tuner.loss, working.head, training) if tuner else [0.0]
+        self._probes = {
+            "model": identity.probe_model(evaluator),
+            "objective": identity.probe_objective(minimised, evaluator),
+            "loss": identity.probe_loss(tuner.loss, working.head, training) if tuner else [],
+        }
 
     def search(
         self, num_trials: int | None = None, *, max_seconds: float | None = None, verbose: int = 1
@@ -230,7 +248,8 @@ class PredecessorCombinationSearch:
         """Runs the four stages. `trials` is the second, and appends its records to `journal`."""
         evaluator, scorer, blend = self._evaluator, self._scorer, self._blend
         say = print if verbose else lambda text: None
-        notes = [f"There was no blend: {blend.obstacle}."] if blend and blend.obstacle else []
+        lacking = blend and not journal.of_kind(Kind.BLEND) and blend.obstacle
+        notes = [f"There was no blend: {lacking}."] if lacking else []
         try:
             say("Scoring your model, early stopping and the plain average.")
             run_baselines(evaluator, scorer, journal, self._before)
@@ -250,7 +269,9 @@ class PredecessorCombinationSearch:
         warn_if_at_bound(verdict.calibration)
 
         def compare(data: Any) -> Comparison:
-            other = open_held_out(data, "data", evaluator.samples.table.batch_size)
+            other = open_held_out(
+                data, "data", evaluator.samples.table.batch_size, prepare=self._prepare
+            )
             seen = (self._training_inputs, self._validation_inputs)
             independent = not any(overlaps(other.inputs, inputs) for inputs in seen)
             samples = Samples.read(other.table, evaluator.working.head, "data")

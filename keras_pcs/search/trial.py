@@ -71,6 +71,7 @@ class Record:
         terms: The objective's terms, or None if it failed.
         calibration: What was fitted to its predictions.
         allowance: What is taken off its score when it is ranked.
+        num_groups: Of a blend, into how many groups the epochs were averaged.
     """
 
     kind: Kind
@@ -78,6 +79,7 @@ class Record:
     terms: tuple[float, ...] | None
     calibration: Calibration
     allowance: float = 0.0
+    num_groups: int = 0
 
     @property
     def standing(self) -> float:
@@ -98,6 +100,7 @@ class Record:
             "temperature": self.calibration.temperature,
             "bias": None if bias is None else bias.tolist(),
             "allowance": self.allowance,
+            "num_groups": self.num_groups,
         }
 
     @classmethod
@@ -116,6 +119,7 @@ class Record:
             fields["terms"] and tuple(fields["terms"]),
             Calibration(fields["temperature"], fields["bias"]),
             fields["allowance"],
+            fields["num_groups"],
         )
 
 

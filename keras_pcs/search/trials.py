@@ -1,9 +1,11 @@
 """The second stage: the strategy's trials."""
 
 import collections
+import functools
 import math
 import sys
 import time
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 from tqdm.auto import tqdm
@@ -20,6 +22,16 @@ from keras_pcs.strategies.base import Indices, Space, Strategy
 def space_of(evaluator: Evaluator, scorer: Scorer) -> Space:
     """Returns what a strategy may propose."""
     return Space(tuple(map(len, evaluator.choices.values())), scorer.objective.term_weights)
+
+
+def picks_of(indices: Indices, choices: Mapping[str, Sequence[float]]) -> dict[str, float]:
+    """Returns the epoch of each block."""
+    return {block: choices[block][i] for block, i in zip(choices, indices, strict=True)}
+
+
+def indices_of(picks: Picks, choices: Mapping[str, Sequence[float]]) -> Indices:
+    """Returns the position of each block's epoch. A block that is left out takes the last."""
+    return tuple(epochs.index(picks.get(block, epochs[-1])) for block, epochs in choices.items())
 
 
 def run_trial(
@@ -61,13 +73,10 @@ def run_trials(
         waiting.append(propose())
         return waiting.popleft()
 
-    def picks(indices: Indices) -> Picks:
-        return {name: choices[name][i] for name, i in zip(choices, indices, strict=True)}
-
+    picks = functools.partial(picks_of, choices=choices)
     for record in done:
         ask()  # This puts the strategy in the state that an unbroken search would be in.
-        chosen = cast(Picks, record.trial.combination)
-        tell([epochs.index(chosen[name]) for name, epochs in choices.items()], record.terms)
+        tell(indices_of(cast(Picks, record.trial.combination), choices), record.terms)
 
     best = min((record.trial.score for record in done), default=math.inf)
     began, resumed = time.monotonic(), len(done)

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import numbers
 from collections.abc import Iterator
-from typing import Literal, Self
+from typing import Literal, cast
 
 import numpy as np
 
@@ -67,18 +67,9 @@ class GumbelSearch(Strategy):
         # Settings that mean the same compare equal, and a NumPy integer would not fit in JSON.
         object.__setattr__(self, "warmup_trials", int(count))
 
-    @classmethod
-    def published(cls) -> Self:
-        """Returns the search with the settings of the paper and of its authors' code.
-
-        Its first 100 trials are random, and the paper runs 100 more.
-        """
-        return cls(preset="published")
-
     def _start(self, space: Space, seed: int) -> Proposer:
-        settings = PRESETS[self.preset]
-        if self.warmup_trials is not None:
-            settings = dataclasses.replace(settings, warmup_trials=self.warmup_trials)
+        count = cast(int, self.warmup_trials)
+        settings = dataclasses.replace(PRESETS[self.preset], warmup_trials=count)
         return _GumbelProposer(space, seed, settings)
 
 

@@ -1,15 +1,15 @@
 """A strategy as a KerasTuner oracle."""
 
 import collections
-import math
 from typing import Any
 
 import keras_tuner
-from keras_tuner.engine.trial import TrialStatus
+from keras_tuner.engine.trial import Trial, TrialStatus
 
 from keras_pcs.evaluation.replicas import one_device
+from keras_pcs.search.trials import indices_of, picks_of
 from keras_pcs.strategies.base import Indices, Proposer, Space, Strategy
-from keras_pcs.tuner.space import SCORE, Choices, combination_of, indices_of, term_names
+from keras_pcs.tuner.space import SCORE, Choices, term_names
 
 
 class StrategyOracle(keras_tuner.Oracle):
@@ -34,14 +34,7 @@ class StrategyOracle(keras_tuner.Oracle):
         ahead: int,
         seed: int,
     ) -> None:
-        super().__init__(
-            objective=keras_tuner.Objective(SCORE, "min"),
-            max_trials=max_trials,
-            # A trial whose worker died runs once more, but no oftener: it may be what killed it.
-            max_retries_per_trial=1,
-            # Some combinations diverge, and the strategy learns to avoid them.
-            max_consecutive_failed_trials=math.inf,
-        )
+        super().__init__(objective=keras_tuner.Objective(SCORE, "min"), max_trials=max_trials)
         self._start = lambda: strategy._start(space, seed)
         self._choices, self._ahead = choices, ahead
         self._terms = term_names(len(space.term_weights))
@@ -58,11 +51,11 @@ class StrategyOracle(keras_tuner.Oracle):
             for ended in self._ended_before:
                 self._ask(self._proposer, ended)
         # On other hardware a replay can take another course, and miss a trial that is running.
-        started = {indices_of(trial, self._choices) for trial in self.trials.values()}
+        started = set(map(self._indices, self.trials.values()))
         while (indices := self._ask(self._proposer, len(self.end_order))) is not None:
             self._ended_before.append(len(self.end_order))
             if indices not in started:
-                values = combination_of(indices, self._choices)
+                values = picks_of(indices, self._choices)
                 return {"status": TrialStatus.RUNNING, "values": values}
         return {"status": TrialStatus.STOPPED, "values": None}
 
@@ -75,11 +68,14 @@ class StrategyOracle(keras_tuner.Oracle):
         super().set_state(state)
         self._ended_before, self._proposer = state["ended_before"], None
 
+    def _indices(self, trial: Trial) -> Indices:
+        return indices_of(trial.hyperparameters.values, self._choices)
+
     def _ask(self, proposer: Proposer, ended: int) -> Indices | None:
         for trial in map(self.get_trial, self.end_order[self._num_told : ended]):
             completed = trial.status == TrialStatus.COMPLETED
             terms = list(map(trial.metrics.get_last_value, self._terms)) if completed else None
-            proposer.tell(indices_of(trial, self._choices), terms)
+            proposer.tell(self._indices(trial), terms)
         self._num_told = ended
         self._waiting.append(proposer.ask())
         return self._waiting.popleft()

@@ -2,16 +2,17 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import filelock
 import keras_tuner
+from keras_tuner.engine.trial import Trial
 
 from keras_pcs.predecessors.files import remove, replacing, require_plain
 from keras_pcs.predecessors.manifest import fingerprint
-from keras_pcs.search.journal import Journal
+from keras_pcs.search.journal import Journal, Probes
 
 # The chief takes a worker's lock for an instant, to see whether it is free.
 _PATIENCE_SECONDS = 2
@@ -26,7 +27,7 @@ class Project:
         probes: Likewise.
     """
 
-    def __init__(self, root: Path, settings: dict[str, Any], probes: Sequence[float]) -> None:
+    def __init__(self, root: Path, settings: dict[str, Any], probes: Probes) -> None:
         self._open = lambda: Journal(root, settings, probes)
         try:
             root.mkdir(parents=True, exist_ok=True)
@@ -91,6 +92,10 @@ class Project:
     def restore(self, oracle: keras_tuner.Oracle) -> None:
         """Gives the oracle what was saved, if anything. Unfinished trials will run first."""
         if self._oracle_file.exists():
+            # KerasTuner takes the path for a pattern, and finds no trials in `run[1]`.
+            for path in self.folder.glob("trial_*/trial.json"):
+                trial = Trial.from_state(json.loads(path.read_bytes()))
+                oracle.trials[trial.trial_id] = trial
             oracle.reload()
             # A crash between a new trial's file and the oracle's leaves a trial that nobody runs.
             oracle.trials = {trial_id: oracle.trials[trial_id] for trial_id in oracle.start_order}

@@ -3,10 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 import keras_tuner
-from keras_tuner.engine.trial import Trial
 
 from keras_pcs.search.trial import Record
-from keras_pcs.strategies.base import Indices
 
 Choices = Mapping[str, Sequence[float]]
 
@@ -42,17 +40,6 @@ def declare(choices: Choices, oracle: keras_tuner.Oracle) -> None:
         kind = int if all(epoch == int(epoch) for epoch in epochs) else float
         space.Choice(block, list(map(kind, epochs)), default=kind(epochs[-1]))
     oracle.update_space(space)
-
-
-def indices_of(trial: Trial, choices: Choices) -> Indices:
-    """Returns the position of each block's epoch. A block that is not tuned takes the last."""
-    values = trial.hyperparameters.values
-    return tuple(epochs.index(values.get(block, epochs[-1])) for block, epochs in choices.items())
-
-
-def combination_of(indices: Indices, choices: Choices) -> dict[str, float]:
-    """Returns the epoch of each block."""
-    return {block: choices[block][i] for block, i in zip(choices, indices, strict=True)}
 
 
 def term_names(count: int) -> list[str]:

@@ -1,5 +1,6 @@
 """The KerasTuner tuner that runs a search's trials."""
 
+import math
 import numbers
 import os
 import time
@@ -16,7 +17,7 @@ from keras_pcs.search.journal import Journal
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.search import USUAL_TRIALS, PredecessorCombinationSearch
 from keras_pcs.search.trial import Kind, Record
-from keras_pcs.search.trials import run_trial
+from keras_pcs.search.trials import indices_of, picks_of, run_trial
 from keras_pcs.tuner import boards, space
 from keras_pcs.tuner.oracle import StrategyOracle
 from keras_pcs.tuner.project import Project
@@ -73,8 +74,12 @@ class PredecessorTuner(keras_tuner.Tuner):
             )
         self._search, self._choices = search, search._evaluator.choices
         self._own_oracle = oracle = _read_oracle(oracle, max_trials, search)
+        # A trial whose worker died runs once more, but no oftener: it may be what killed it.
+        oracle.max_retries_per_trial = max(1, oracle.max_retries_per_trial)
+        oracle.max_consecutive_failed_trials = math.inf  # Some combinations diverge.
         space.declare(self._choices, oracle)
-        identity = [type(oracle).__name__, oracle.objective.name, repr(oracle.get_space().space)]
+        values = [[block.name, list(block.values)] for block in oracle.get_space().space]
+        identity = [type(oracle).__name__, oracle.objective.name, values]
         self._project = project = Project(
             local_folder(directory or search._journals) / (project_name or ""),
             search._settings | {"oracle": identity},
@@ -84,6 +89,7 @@ class PredecessorTuner(keras_tuner.Tuner):
             project.clear()
         project.adopt(oracle)
         super().__init__(oracle, directory=project.folder.parent, project_name=project.folder.name)
+        self.oracle: Any
         # A worker speaks to the chief during `search` only, since the chief does not outlast it.
         self._client = None if self.oracle is oracle else self.oracle
         self.oracle = oracle
@@ -229,7 +235,7 @@ class PredecessorTuner(keras_tuner.Tuner):
         return record
 
     def _combination(self, trial: Trial) -> dict[str, float]:
-        return space.combination_of(space.indices_of(trial, self._choices), self._choices)
+        return picks_of(indices_of(trial.hyperparameters.values, self._choices), self._choices)
 
     def _best_trials(self, count: int) -> list[Trial]:
         # KerasTuner pads its list with trials that failed.
@@ -264,7 +270,7 @@ def _read_oracle(
         if oracle.trials:
             raise ValueError("This oracle has another tuner's trials. Make a new one.")
         return oracle
-    if max_trials is not None and not (isinstance(max_trials, numbers.Integral) and max_trials > 0):
+    if max_trials is not None and (not isinstance(max_trials, numbers.Integral) or max_trials < 1):
         raise ValueError(f"`max_trials` must be an integer, 1 or more. Received: {max_trials!r}.")
     return StrategyOracle(
         search._strategy,

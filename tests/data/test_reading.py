@@ -144,3 +144,14 @@ def test_endless_training_data_are_read_for_as_long_as_in_training(known):
     data = tf.data.Dataset.from_tensor_slices((X, Y)).repeat().batch(8)
     data = data if known else data.filter(lambda x, y: True)
     assert len(open_training(data, None, None, 3).identify()[0]) == 24
+
+
+def test_a_generator_that_seems_endless_warns():
+    def endless():
+        while True:
+            yield np.zeros((1, 2), "float32"), np.zeros(1, "int32")
+
+    spec = tf.TensorSpec((1, 2)), tf.TensorSpec((1,), "int32")
+    data = tf.data.Dataset.from_generator(endless, output_signature=spec).take(2001)
+    with pytest.warns(UserWarning, match="no known length.*`validation_steps`"):
+        assert len(open_held_out(data, "validation_data").table) == 2001

@@ -178,6 +178,22 @@ def test_strange_images_are_scaled_like_the_ordinary_ones_and_stand_upright(tmp_
     assert pixels(strange, "test")[0][0, [0, 63], 0, 0].tolist() == [0, 255]
 
 
+def test_splits_under_other_names_never_pass_for_classes(tmp_path):
+    for name in ("training", "validation"):
+        archives.class_folders(tmp_path / name, ["cat", "dog"], 6)
+    data = paper.load_dataset("folder", source=tmp_path)
+    assert data.class_names == ["cat", "dog"]
+
+    (tmp_path / "validation" / "cat").rename(tmp_path / "validation" / "fox")
+    other = paper.load_dataset("folder", source=tmp_path / "validation", like=data)
+    assert sorted(np.concatenate([y for _, y in other.test])) == [-1] * 6 + [1] * 6
+
+    (tmp_path / "validation" / "fox").rename(tmp_path / "validation" / "cat")
+    (tmp_path / "training").rename(tmp_path / "seg_train")
+    with pytest.raises(ValueError, match="look like splits"):
+        paper.load_dataset("folder", source=tmp_path)
+
+
 def test_bad_sources_are_refused_by_name(tmp_path):
     def refused(message, name="folder", source=tmp_path / "own", **options):
         with pytest.raises((ValueError, FileNotFoundError), match=message):

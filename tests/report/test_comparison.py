@@ -79,7 +79,7 @@ def test_class_figures_are_for_two_classes_or_rare_ones(make_rows, compare):
     assert "AUROC" not in str(compare(make_rows(noises)))
     rare = str(compare(make_rows(noises, prior=np.array([0, 0, -4]))))
     assert "AUROC" in rare
-    assert "Calibration changed no decision." in rare
+    assert "Calibration changed no decision of the result." in rare
     assert "classwise" not in rare
     assert "did not move the decision threshold" in str(compare(make_rows(noises, k=2)))
 

@@ -143,10 +143,10 @@ def test_a_journal_that_leads_out_of_the_store_is_refused(run, tmp_path, pattern
     ids=range(5),
 )
 def test_a_damaged_or_newer_journal_is_named(tmp_path, name, text, message):
-    with Journal(tmp_path, {}, [0.0]) as journal:
+    with Journal(tmp_path, {}, {}) as journal:
         (journal.folder / name).write_text(text)
     with pytest.raises(ValueError, match=f"{name}.*{message}"):
-        Journal(tmp_path, {}, [0.0])
+        Journal(tmp_path, {}, {})
 
 
 def test_500_trials_leave_memory_and_disk_flat(tmp_path, monkeypatch):

@@ -15,6 +15,7 @@ FIXTURE = Path(__file__).with_name("journal_v1")
 # What the searches returned when they were written. The last trial is the finalist.
 TRIALS = [((3, 2), 0.8074), ((2, 1), 0.7557), ((1, 1), 0.7721), ((2, 1), 0.7557)]
 NLL = 0.7141
+WHOLE = {1: 0.7715, 3: 0.8505}
 
 
 def samples(start, stop):
@@ -30,11 +31,16 @@ def network():
     return model
 
 
-def search_of(folder):
+def arguments(folder):
     model, store = network(), keras_pcs.PredecessorStore(folder)
     store.load_into(model, dict.fromkeys(store.blocks, store.epochs[-1]))
     data = {"train_data": samples(0, 32), "validation_data": samples(32, 200)}
-    return keras_pcs.PredecessorCombinationSearch(model, folder, batch_size=128, **data)
+    return model, data | {"batch_size": 128}
+
+
+def search_of(folder):
+    model, data = arguments(folder)
+    return keras_pcs.PredecessorCombinationSearch(model, folder, **data)
 
 
 DRIVERS = {
@@ -59,4 +65,15 @@ def test_a_version_1_journal_opens_whole_and_goes_on(tmp_path, driver):
     longer = DRIVERS[driver](search, 4).trials
     assert longer[:4] == result.trials
     assert len({str(trial.combination) for trial in longer}) == 4
-    assert len(list(folder.glob("searches/*-1"))) == 2
+    assert len(list(folder.glob("searches/*/"))) == 3
+
+
+def diagnose(folder):
+    model, data = arguments(folder)
+    return keras_pcs.diagnosis.block_overfitting(model, folder, **data, num_epochs=2, verbose=0)
+
+
+def test_a_version_1_journal_of_a_diagnosis_opens_whole(tmp_path):
+    with mock.patch.object(Journal, "append", side_effect=AssertionError("work was repeated")):
+        diagnosis = diagnose(shutil.copytree(FIXTURE, tmp_path / "run"))
+    assert {epoch: round(trial.nll, 4) for epoch, trial in diagnosis.whole.items()} == WHOLE

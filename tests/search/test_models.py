@@ -120,7 +120,84 @@ def own_step():
     return PairStep(plain.input, plain.output), toys.LOSS, X, Y
 
 
+class OwnCompile(Subclassed):
+    def get_config(self):
+        return {"name": self.name}
+
+    def compile(self, optimizer, loss_fn):
+        super().compile(optimizer=optimizer)
+        self.loss_fn = loss_fn
+
+    def train_step(self, batch):
+        x, y = batch
+        with tf.GradientTape() as tape:
+            loss = keras.ops.mean(self.loss_fn(y, self(x, training=True)))
+        self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
+        return {"loss": loss}
+
+
+def own_compile():
+    if keras.backend.backend() != "tensorflow":
+        pytest.skip("Its step is written for TensorFlow")
+    return OwnCompile(), keras.losses.sparse_categorical_crossentropy, X, Y
+
+
+def flat_labels_loss(y, probabilities):
+    chosen = keras.ops.take_along_axis(probabilities, keras.ops.cast(y, "int32")[:, None], 1)
+    return -keras.ops.log(chosen[:, 0])
+
+
+class Preprocessor(layers.Layer):
+    """With `Task`, what KerasHub does: the preprocessor is outside the model's graph."""
+
+    presets = ()
+
+    def build(self, shape):
+        self.late = layers.Rescaling(0.05, -5)
+
+    def call(self, x):
+        return self.late(x)
+
+
+class Task(keras.Model):
+    def __init__(self, preprocessor, name=None):
+        inputs = keras.Input((6,))
+        outputs = layers.Dense(3, "softmax")(layers.Dense(16, "relu")(inputs))
+        super().__init__(inputs, outputs, name=name)
+        self.preprocessor = preprocessor
+
+    def get_config(self):
+        return {"preprocessor": None, "name": self.name}
+
+    def preprocess_samples(self, x):
+        return x if self.preprocessor is None else self.preprocessor(x)
+
+    def train_on_batch(self, x, *rest):
+        return super().train_on_batch(self.preprocess_samples(x), *rest)
+
+
+def test_a_preprocessor_outside_the_graph_is_applied_once_to_all_data(tmp_path):
+    keras.utils.set_random_seed(0)
+    train, *others = (rows((X, Y), np.s_[start::4]) for start in range(4))
+    run = toys.train(Task(None), tmp_path, train, None)
+    outcomes = []
+    for preprocessor, scale, offset in [(None, 1, 0), (Preprocessor(), 20, 100)]:
+        run.model.preprocessor = preprocessor
+        run.train, run.validation, holdout, test = (
+            (scale * x + offset, y) for x, y in [train, *others]
+        )
+        # A stream of one batch has the same order in any case.
+        stream = tf.data.Dataset.from_tensors(run.train)
+        search = run.search(None, train_data=stream, holdout=holdout, blend=False)
+        result, calibrated = search.search(0, verbose=0), keras_pcs.calibrate(run.model, test)
+        assert result.model.preprocessor is calibrated.preprocessor is preprocessor
+        nll = result.compare(test).rows["your model"]["nll"]
+        outcomes.append([nll, search.evaluate({}).nll, calibrated.get_weights()[-1][0]])
+    assert outcomes[1] == pytest.approx(outcomes[0], rel=1e-3)
+
+
 CASES = {
+    "own compile and gradients": own_compile,
     "own train_step": own_step,
     "one-hot logits": lambda: (
         toys.network(3, None),
@@ -170,6 +247,26 @@ def test_a_backbone_that_is_unfrozen_for_a_second_fit(tmp_path):
     check_contract(run, test)
 
 
+def test_layers_of_a_nested_model_frozen_after_training_keep_their_weights(tmp_path):
+    body = keras.Sequential([keras.Input((6,)), layers.Dense(6), layers.Dense(6)])
+    run = toys.train(stack(keras.Input((6,)), body), tmp_path, (X[:99], Y[:99]), (X[99:], Y[99:]))
+    trained, store = run.model.get_weights(), keras_pcs.PredecessorStore(tmp_path)
+    body.layers[0].trainable = False
+    last = dict.fromkeys(store.blocks, 6)
+    nll = keras_pcs.metrics.negative_log_likelihood(Y[99:], run.model.predict_on_batch(X[99:]))
+    assert run.search(None, fine_tune=None, holdout=None).evaluate(last).nll == pytest.approx(nll)
+    store.load_into(run.model, dict.fromkeys(store.blocks, 1))
+    assert not any(map(np.array_equal, run.model.get_weights(), trained))
+    store.load_into(run.model, last)
+    assert toys.same_weights(run.model.get_weights(), trained)
+
+
+@pytest.mark.parametrize("loss", ["crossentropy", flat_labels_loss])
+def test_any_loss_that_fit_takes_will_fine_tune(loss, tmp_path):
+    run = toys.train(toys.network(), tmp_path, (X[:99], Y[:99]), (X[99:], Y[99:]), loss=loss)
+    assert run.search(None).evaluate({}).error < 0.5
+
+
 def test_a_moving_average_of_the_weights(tmp_path):
     model = toys.network()
     model.compile(keras.optimizers.Adam(0.01, use_ema=True, ema_momentum=0.8), toys.LOSS)
@@ -194,10 +291,11 @@ def check_contract(run, test, from_logits=False, **options):
     search = run.search(None, validation_data=shuffled, strategy=strategy, **options)
     result = search.search(3, verbose=0)
     assert not any(trial.failed for trial in [*result.trials, search.evaluate({})])
-    assert "no blend" not in result.summary()
+    with search._open_journal() as journal:
+        assert [record.trial.failed for record in journal.of_kind("blend")] == [False]
 
     result.model.save(run.folder / "model.keras")
-    custom = {cls.__name__: cls for cls in (Subclassed, PairStep, Gate)}
+    custom = {cls.__name__: cls for cls in (Subclassed, PairStep, OwnCompile, Gate)}
     loaded = keras.saving.load_model(run.folder / "model.keras", custom, safe_mode=False)
     predicted = loaded.predict(test[0], verbose=0)
     nll = keras_pcs.metrics.negative_log_likelihood(

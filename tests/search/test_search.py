@@ -122,6 +122,61 @@ def test_other_settings_or_data_get_their_own_journal(run, tmp_path):
     assert len(list(tmp_path.iterdir())) == len(variants)
 
 
+def test_a_model_that_differs_only_in_code_gets_its_own_journal(tmp_path):
+    def network(scale):
+        keras.utils.set_random_seed(0)
+        layers = [keras.layers.Rescaling(scale), keras.layers.Dense(3, "softmax")]
+        return keras.Sequential([keras.Input((6,)), *layers])
+
+    run = toys.train(network(1), tmp_path, toys.problem(99, 0), toys.problem(300, 1))
+    weights, temperatures = run.model.get_weights(), []
+    for scale in (10, 1, 1.0001):
+        run.model = network(scale)
+        run.model.set_weights(weights)
+        search = run.search(None, blend=False, fine_tune=None, calibration="temperature")
+        temperatures.append(search.search(0, verbose=0).calibration.temperature)
+    assert temperatures[0] > 3 * temperatures[1]
+    assert len(list(tmp_path.glob("searches/*"))) == 2
+
+
+def test_another_cache_size_repeats_only_the_blend(run, tmp_path):
+    for copies in (0, 3, 3, 5):
+        options = {"fine_tune": None, "cache_bytes": copies * 8 * run.model.count_params()}
+        run.search(tmp_path, strategy=keras_pcs.strategies.RandomSearch(), **options).search(2)
+    (lines,) = tmp_path.glob("*/records.jsonl")
+    kinds = [json.loads(line)["kind"] for line in lines.read_text().splitlines()]
+    assert (kinds.count("trial"), kinds.count("blend")) == (2, 2)
+
+
+def test_a_weight_that_training_never_changed_is_never_fine_tuned(tmp_path):
+    model = toys.network()
+    kernel = model.get_layer("first").kernel
+    kernel.trainable = False
+    run = toys.train(model, tmp_path, toys.problem(99, 0), toys.problem(300, 1))
+    kernel.trainable = True  # As after saving and loading.
+    search = run.search(None, fine_tune=FineTuning(learning_rate=0.01))
+    assert search.evaluate({"head": 2}) == search.evaluate({"head": 2})
+
+
+def test_tiny_validation_batches_do_not_spoil_screening(run, tmp_path):
+    import tensorflow as tf
+
+    singly = tf.data.Dataset.from_tensor_slices(run.validation).batch(1)
+    options = {"blend": False, "fine_tune": "auto", "batch_size": 32}
+    searches = [
+        run.search(tmp_path, validation_data=d, **options) for d in (singly, run.validation)
+    ]
+    first, second = (search._run_trial({"second": 9}).trial.nll for search in searches)
+    assert first == pytest.approx(second, rel=1e-5)
+
+
+def test_none_for_a_seed_or_a_combination_is_named(run, tmp_path):
+    with pytest.raises(ValueError, match="`seed` must be an integer"):
+        run.search(tmp_path, seed=None)
+    with pytest.raises(ValueError, match="where your own model won"):
+        run.search(tmp_path).evaluate(None)
+
+
 def test_a_small_space_ends_early_without_repeats(tmp_path):
     model = toys.network()
     store = toys.drifted_store(model, tmp_path, epochs=1)

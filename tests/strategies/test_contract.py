@@ -17,7 +17,7 @@ from keras_pcs.strategies.settings import PRESETS
 STRATEGIES = {
     "random": RandomSearch(),
     "gumbel": GumbelSearch(warmup_trials=3),
-    "published": dataclasses.replace(GumbelSearch.published(), warmup_trials=3),
+    "published": dataclasses.replace(GumbelSearch(preset="published"), warmup_trials=3),
 }
 
 

@@ -25,7 +25,7 @@ def test_refuses_bad_arguments(arguments):
 def test_equal_settings_have_equal_fields():
     explicit = GumbelSearch(warmup_trials=np.int64(100), preset="published")
     assert json.dumps(dataclasses.asdict(explicit)) == json.dumps(
-        dataclasses.asdict(GumbelSearch.published())
+        dataclasses.asdict(GumbelSearch(preset="published"))
     )
 
 
@@ -83,7 +83,7 @@ def test_published_settings_learn_from_each_trials_own_noise(monkeypatch):
     )
     monkeypatch.setattr(Selection, "prepare", lambda self: None)
     monkeypatch.setattr(Selection, "train_on_batch", lambda self, x: steps.append(self.pick(x)))
-    proposer = GumbelSearch.published()._start(Space((20, 20, 20), (1.0, 25.0)), seed=0)
+    proposer = GumbelSearch(preset="published")._start(Space((20, 20, 20), (1.0, 25.0)), seed=0)
 
     for _ in range(100):
         proposer.tell(proposer.ask(), (0.1, 0.01))

@@ -157,6 +157,21 @@ def test_diverged_trials_fail_and_the_search_goes_on(search, tmp_path):
     assert [each.values for each in tuner.get_best_hyperparameters(3)] == [trials[-1].combination]
 
 
+def test_another_oracle_outlasts_diverged_trials_and_resumes_in_any_path(search, tmp_path):
+    def tuner(count):
+        oracle = RandomSearchOracle(max_trials=count, seed=1)
+        return PredecessorTuner(search, oracle=oracle, directory=tmp_path / "run[lr=0.1]")
+
+    def diverging(combination, run_trial=search._run_trial):
+        record = run_trial(combination)
+        failed = dataclasses.replace(record.trial, score=math.inf)
+        return dataclasses.replace(record, trial=failed, terms=None)
+
+    with counting_trials(search, side_effect=diverging):
+        tuner(4).search(verbose=0)
+    assert [trial.failed for trial in tuner(5).search(verbose=0).trials] == [True] * 4 + [False]
+
+
 def test_any_other_error_ends_the_search_as_itself_and_costs_no_trial(search, tmp_path):
     tuner = PredecessorTuner(search, max_trials=2, directory=tmp_path)
     with counting_trials(search, side_effect=OSError("full")), pytest.raises(OSError, match="full"):

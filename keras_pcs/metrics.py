@@ -1,0 +1,21 @@
+"""Scores of how well a classifier is calibrated."""
+
+from keras_pcs.calibration.metrics import (
+    adaptive_calibration_error,
+    brier_score,
+    classwise_calibration_error,
+    expected_calibration_error,
+    maximum_calibration_error,
+    negative_log_likelihood,
+)
+from keras_pcs.calibration.streaming import ExpectedCalibrationError
+
+__all__ = [
+    "ExpectedCalibrationError",
+    "adaptive_calibration_error",
+    "brier_score",
+    "classwise_calibration_error",
+    "expected_calibration_error",
+    "maximum_calibration_error",
+    "negative_log_likelihood",
+]
