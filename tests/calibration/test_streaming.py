@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from keras_pcs.calibration.metrics import ExpectedCalibrationError, expected_calibration_error
+from keras_pcs.metrics import ExpectedCalibrationError, expected_calibration_error
 
 
 def make_data(width):
