@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from keras_pcs.calibration import metrics
+from keras_pcs import metrics
 
 LOGITS = np.array([[2, 0, -1], [0.5, 0.2, 0.1], [-1, 3, 0], [0, 0.3, 2.5], [1, 1.2, 0], [4, 0, 0]])
 LABELS = np.array([0, 1, 1, 0, 0, 0])

@@ -79,6 +79,7 @@ def test_what_cannot_be_built_is_refused(arguments, message):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The temperature fit reached its bound")  # The data are noise.
 @pytest.mark.parametrize(
     "name", ["resnet50", "tiny", "resnet110", "wide_resnet26", "densenet121", "vit", "mixer"]
 )
