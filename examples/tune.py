@@ -16,7 +16,6 @@ from keras import layers
 from sklearn.datasets import load_digits
 
 import keras_pcs
-from keras_pcs.tuner import PredecessorTuner
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("folder", type=Path, help="for the predecessors and the trials")
@@ -48,7 +47,7 @@ search = keras_pcs.PredecessorCombinationSearch(
     validation_data=validation,
     fine_tune=keras_pcs.FineTuning(),
 )
-tuner = PredecessorTuner(search, max_trials=options.trials)
+tuner = keras_pcs.tuner.PredecessorTuner(search, max_trials=options.trials)
 result = tuner.search()
 if result is not None:  # Workers get none.
     tuner.results_summary(3)

@@ -1,5 +1,6 @@
 """A search in KerasTuner's terms: blocks as hyperparameters, and records as metrics."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import keras_tuner
@@ -10,6 +11,13 @@ Choices = Mapping[str, Sequence[float]]
 
 SCORE = "score"
 _UNNAMED_OBJECTIVE = "default_objective"  # What KerasTuner makes of `objective=None`.
+
+
+def tolerate_failures(oracle: keras_tuner.Oracle) -> None:
+    """Keeps an oracle going when combinations diverge, or a worker dies."""
+    oracle.max_consecutive_failed_trials = math.inf
+    # A trial whose worker died runs once more, but no oftener: it may be what killed it.
+    oracle.max_retries_per_trial = max(1, oracle.max_retries_per_trial)
 
 
 def declare(choices: Choices, oracle: keras_tuner.Oracle) -> None:

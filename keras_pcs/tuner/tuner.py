@@ -1,6 +1,5 @@
 """The KerasTuner tuner that runs a search's trials."""
 
-import math
 import numbers
 import os
 import time
@@ -74,9 +73,7 @@ class PredecessorTuner(keras_tuner.Tuner):
             )
         self._search, self._choices = search, search._evaluator.choices
         self._own_oracle = oracle = _read_oracle(oracle, max_trials, search)
-        # A trial whose worker died runs once more, but no oftener: it may be what killed it.
-        oracle.max_retries_per_trial = max(1, oracle.max_retries_per_trial)
-        oracle.max_consecutive_failed_trials = math.inf  # Some combinations diverge.
+        space.tolerate_failures(oracle)
         space.declare(self._choices, oracle)
         values = [[block.name, list(block.values)] for block in oracle.get_space().space]
         identity = [type(oracle).__name__, oracle.objective.name, values]

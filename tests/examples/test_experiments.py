@@ -96,7 +96,8 @@ def test_a_searchs_temperature_is_taken_out_again(example, tmp_path):
 
 @pytest.mark.slow
 def test_cifar_on_the_official_files_with_every_search(example, tmp_path, monkeypatch, capsys):
-    for name, builder in archives.BUILDERS.items():
+    # The builder of CIFAR-100 would inherit what is patched into that of CIFAR-10.
+    for name, builder in reversed(archives.BUILDERS.items()):
         getattr(archives, name)(tmp_path)
         archives.trust(monkeypatch, tfds.builder_cls(builder), tmp_path)
     monkeypatch.setattr(paper, "build_network", two_layers)

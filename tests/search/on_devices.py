@@ -1,4 +1,4 @@
-"""Searches one store on one device and on three. Devices are fixed at start-up, hence a script."""
+"""Runs a trial or a whole search on three devices. Devices are fixed at start-up, hence a script."""
 
 import contextlib
 import os
@@ -28,33 +28,33 @@ def count_devices(variable):
     return len(value.values if hasattr(value, "values") else value.devices())
 
 
+folder, whole = sys.argv[1], sys.argv[2] == "search"
 train, validation, test = toys.problem(150, 1), toys.problem(500, 2), toys.problem(3000, 3)
-for norm in (False, True):
-    with scope():
-        model = toys.network(norm=norm)
-        run = toys.train(
-            model, f"{sys.argv[1]}/{norm}", train, validation, epochs=30, batch_size=30
-        )
-    options = {"fine_tune": keras_pcs.FineTuning(learning_rate=0.003), "batch_size": 30}
-    if norm:
-        # Neither 32 nor the last batch of 22 can be shared evenly.
-        options = {"strategy": keras_pcs.strategies.GumbelSearch(warmup_trials=3), "batch_size": 32}
-    with around_search():
-        search = run.search(None, **options)
-        trial = search.evaluate({"second": 5})
-        assert count_devices(search._evaluator.working.network.weights[0]) == 3
-        result = search.search(6, verbose=0) if norm else None
-        comparison = result and result.compare(test)
-    if not norm:
-        # Without batch norm, dividing a batch changes nothing.
-        run.model = toys.network()
-        run.model.set_weights(model.get_weights())
-        run.model.compile("adam", toys.LOSS)
-        single = run.search(None, **options).evaluate({"second": 5})
-        np.testing.assert_allclose(trial.nll, single.nll, rtol=1e-4)
+with scope():
+    model = toys.network(norm=whole)
+    run = toys.train(model, folder, train, validation, epochs=30 if whole else 6, batch_size=30)
+options = {"fine_tune": keras_pcs.FineTuning(learning_rate=0.003), "batch_size": 30}
+if whole:
+    # Neither 32 nor the last batch of 22 can be shared evenly.
+    options = {"strategy": keras_pcs.strategies.GumbelSearch(warmup_trials=3), "batch_size": 32}
+with around_search():
+    search = run.search(None, **options)
+    trial = search.evaluate({"second": 5})
+    assert count_devices(search._evaluator.working.network.weights[0]) == 3
+    if whole:
+        result = search.search(6, verbose=0)
+        comparison = result.compare(test)
 
-assert "is better than" in comparison.verdict
-result.model.save(f"{sys.argv[1]}/model.keras")
-predicted = keras.saving.load_model(f"{sys.argv[1]}/model.keras").predict_on_batch(test[0])
-nll = keras_pcs.metrics.negative_log_likelihood(test[1], predicted)
-np.testing.assert_allclose(nll, comparison.rows["blend"]["calibrated_nll"], rtol=1e-4)
+if whole:
+    assert "is better than" in comparison.verdict
+    result.model.save(f"{folder}/model.keras")
+    predicted = keras.saving.load_model(f"{folder}/model.keras").predict_on_batch(test[0])
+    nll = keras_pcs.metrics.negative_log_likelihood(test[1], predicted)
+    np.testing.assert_allclose(nll, comparison.rows["blend"]["calibrated_nll"], rtol=1e-4)
+else:
+    # Without batch norm, dividing a batch changes nothing.
+    run.model = toys.network()
+    run.model.set_weights(model.get_weights())
+    run.model.compile("adam", toys.LOSS)
+    single = run.search(None, **options).evaluate({"second": 5})
+    np.testing.assert_allclose(trial.nll, single.nll, rtol=1e-4)

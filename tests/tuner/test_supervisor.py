@@ -1,10 +1,12 @@
 """The chief's decisions, with workers played by their locks."""
 
 from pathlib import Path
+from unittest import mock
 
 import keras_tuner
 import pytest
 
+from keras_pcs.search.trials import indices_of
 from keras_pcs.strategies import GumbelSearch, RandomSearch
 from keras_pcs.strategies.base import Space
 from keras_pcs.tuner import space
@@ -17,7 +19,7 @@ CHOICES = {"body": [1, 2, 3, 4, 5], "head": [0.3333, 0.5, 1, 2]}
 
 @pytest.fixture
 def project(tmp_path):
-    return Project(tmp_path, {}, [0.0])
+    return Project(tmp_path, {}, {})
 
 
 def chief(project, max_trials, oracle=None, strategy=None):
@@ -29,6 +31,7 @@ def chief(project, max_trials, oracle=None, strategy=None):
         ahead=0,
         seed=0,
     )
+    space.tolerate_failures(oracle)
     space.declare(CHOICES, oracle)
     oracle._set_project_dir(project.folder.parent, project.folder.name)
     project.adopt(oracle)
@@ -50,7 +53,7 @@ def test_the_lstm_proposes_while_trials_are_pending_and_repeats_none(project):
             trial for trial in map(supervisor.create_trial, "abc") if trial.status == "RUNNING"
         ]:
             for trial in reversed(running):
-                seen.append(space.indices_of(trial, CHOICES))
+                seen.append(indices_of(trial.hyperparameters.values, CHOICES))
                 finish(supervisor, trial)
     assert sorted(seen) == [(body, head) for body in range(5) for head in range(4)]
     assert project.is_finished(99)
@@ -68,20 +71,19 @@ def test_a_trial_that_kills_two_workers_is_given_up(project):
     assert supervisor.get_trial("0").message == "Worker 'b' died."
 
 
-def test_an_oracle_that_gives_up_stops_every_worker(project):
-    oracle = keras_tuner.oracles.RandomSearchOracle(max_consecutive_failed_trials=1)
+def test_an_oracle_that_raises_stops_every_worker(project):
+    oracle = keras_tuner.oracles.RandomSearchOracle()
     supervisor = chief(project, None, oracle)
+    oracle.populate_space = mock.Mock(side_effect=RuntimeError("singular"))
     with project.working("a"), project.working("b"):
-        with project.working("dies"):
-            supervisor.create_trial("dies")
         assert [supervisor.create_trial(name).status for name in "ab"] == ["STOPPED"] * 2
-    assert "consecutive failures" in str(supervisor.error)
+    assert "singular" in str(supervisor.error)
     assert not project.is_finished(oracle.max_trials)
 
 
 def test_a_worker_from_another_folder_or_with_a_taken_name_is_refused(project, tmp_path):
     supervisor = chief(project, 3)
-    with Project(tmp_path, {"seed": 1}, [0.0]).working("a"):
+    with Project(tmp_path, {"seed": 1}, {}).working("a"):
         with pytest.raises(ValueError, match="same model, data and settings, and one shared"):
             supervisor.create_trial("a")
         assert not supervisor.trials
@@ -110,4 +112,4 @@ def test_a_chief_that_dies_in_any_write_resumes(project, monkeypatch, writes):
                 run_to_the_end(chief(project, 3))
         run_to_the_end(second := chief(project, 3))
     assert [trial.status for trial in second.trials.values()] == ["COMPLETED"] * 3
-    assert len({space.indices_of(trial, CHOICES) for trial in second.trials.values()}) == 3
+    assert len({str(trial.hyperparameters.values) for trial in second.trials.values()}) == 3

@@ -80,6 +80,7 @@ def cluster(run, tmp_path, monkeypatch):
         process.wait()
 
 
+@pytest.mark.slow
 def test_the_launcher_runs_a_chief_and_two_workers(cluster):
     launcher = cluster.run(launch.__file__, "--workers=2", *cluster.command)
     cluster.await_trials("tuner0-1", "tuner1-1")
