@@ -132,11 +132,23 @@ def _job(method: Any, task: str, options: argparse.Namespace, *arguments: Any) -
     return method(trained(task, options.seed, options.runs), *arguments)
 
 
+def _median_pair(task: str, options: argparse.Namespace) -> dict[str, Any]:
+    """Times an epoch and the default search in turn, since a shared machine's pace drifts."""
+    pairs = [
+        (alone(_job, warm_epoch, task, options, 5), alone(_job, search, task, options, None))
+        for _ in range(options.pairs)
+    ]
+    costs = [default["seconds"] / epoch["seconds"] for epoch, default in pairs]
+    epoch, default = pairs[np.argsort(costs)[len(costs) // 2]]
+    return {"costs": costs, "epoch": epoch, "default": default}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tasks", nargs="+", choices=ALL_TASKS, default=["resnet", "convnet"])
     parser.add_argument("--seed", type=int, default=3)
     parser.add_argument("--trials", type=int, default=200, help="of the published procedure")
+    parser.add_argument("--pairs", type=int, default=7, help="of an epoch and a default search")
     parser.add_argument("--runs", type=Path, default=Path("runs"), help="where stores are kept")
     parser.add_argument("--results", type=Path, default=RESULTS)
     parser.add_argument("--plot", type=Path, default=Path("docs/speed.png"))
@@ -149,8 +161,7 @@ def main() -> None:
         results[task] = {
             "seed": options.seed,
             "backend": keras.backend.backend(),
-            "epoch": alone(_job, warm_epoch, task, options, 5),
-            "default": alone(_job, search, task, options, None),
+            **_median_pair(task, options),
             "loop": alone(_job, own_loop, task, options, options.trials),
             "published": alone(_job, search, task, options, options.trials),
         }

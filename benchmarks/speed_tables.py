@@ -32,9 +32,11 @@ def render(results: dict[str, Any]) -> str:
                 f"| {row['peak_bytes'] / 1e6:,.0f}{gpu} | {row.get('bytes_read', 0) / 1e6:,.0f} "
                 f"| {quality} |"
             )
+        costs = figures["costs"]
         lines.append(
-            f"\nThe default ends {figures['loop']['seconds'] / default['seconds']:.0f} times "
-            "sooner than (a). Its estimator and selection take "
+            f"\nOver {len(costs)} pairs the default cost {min(costs):.1f} to {max(costs):.1f} "
+            f"epochs. It ends {figures['loop']['seconds'] / default['seconds']:.0f} times "
+            "sooner than (a).\nIts estimator and selection take "
             f"{default['strategy_seconds'] / default['trials']:.3f} s for each of "
             f"{default['trials']} trials, on {devices}.\n"
         )
