@@ -1,4 +1,4 @@
-"""Runs a trial or a whole search on three devices. Devices are fixed at start-up, hence a script."""
+"""Runs a trial or a search on three devices. Devices are fixed at start-up, hence a script."""
 
 import contextlib
 import os
