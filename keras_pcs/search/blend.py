@@ -35,6 +35,7 @@ _POLISH_RATES = (0.03, 0.1, 0.3, 1.0)
 _HALF_REFRESH_SAMPLES = 1024  # A half's blend is only scored, and there are up to ten of them.
 _STANDARD_ERRORS = 2
 _PARTS = 10  # Into which the samples are cut to estimate a standard error.
+_NEGLIGIBLE_BYTES = 2**25
 
 
 class _Outcome(NamedTuple):
@@ -88,11 +89,11 @@ class Blend:
         members = np.array_split(np.arange(len(reader.epochs)), count)
         groups = [[reader.epochs[member] for member in group] for group in members]
         outcome, shares, spread = self._mixed(groups, journal.of_kind(Kind.TRIAL))
-        gc.collect()  # A Keras model has cycles, and the mixer holds the whole cache.
+        _release(count * self._bytes)  # The mixer's stacks.
         weights = ParkedWeights.mean(*outcome.halves)
         if self.polish:
             outcome, weights = self._polished(outcome, weights, spread)
-            gc.collect()
+            _release(2 * self._bytes)  # Adam's moments.
         record, raw, _ = outcome
 
         if rival := journal.best:
@@ -232,3 +233,9 @@ class Blend:
             bumps = np.exp(-0.5 * (np.arange(len(groups)) - centres[:, None]) ** 2)
             start += bumps / bumps.sum(axis=1, keepdims=True) / len(elite)
         return start / start.sum(axis=1, keepdims=True)
+
+
+def _release(size: int) -> None:
+    """Frees a Keras model, which has cycles, if its bytes are worth a collection's half second."""
+    if size > _NEGLIGIBLE_BYTES:
+        gc.collect()
