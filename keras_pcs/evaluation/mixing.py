@@ -13,7 +13,9 @@ from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
 
 _RATE = 0.15
-_STEPS = 50  # At batches of 128 or more. Smaller batches get more steps, up to four times as many.
+_PASSES = 4
+# At batches of 128 or more. Smaller batches get more steps, up to four times as many.
+_FEWEST_STEPS, _MOST_STEPS = 25, 50
 
 
 class Mixer(Descent):
@@ -63,7 +65,8 @@ class Mixer(Descent):
         for row, value in zip(self._rows, (0, np.log(start), 0), strict=True):
             row.assign(np.full(row.shape, value, "float32"))
         self._load()
-        steps = round(_STEPS * np.clip(128 / samples.table.batch_size, 1, 4))
+        usual = np.clip(_PASSES * len(samples) / 128, _FEWEST_STEPS, _MOST_STEPS)
+        steps = round(usual * np.clip(128 / samples.table.batch_size, 1, 4))
         rates = _RATE * (1 + np.cos(np.linspace(0, np.pi, steps, endpoint=False))) / 2
         self._descend(samples, rates, method, seed)
         self._load()
