@@ -42,11 +42,11 @@ class Descent(keras.Model):
         """Returns the scope in which the network has the weights that are being trained."""
         return contextlib.nullcontext()
 
-    def _prepare(self) -> None:
+    def _prepare(self, momentum: float = 0.9) -> None:
         """Compiles the model, once a subclass has added its variables."""
         self.built = True
         self.compile(
-            keras.optimizers.Adam(epsilon=_LOSS_SCALE * 1e-7),
+            keras.optimizers.Adam(beta_1=momentum, epsilon=_LOSS_SCALE * 1e-7),
             keras.losses.SparseCategoricalCrossentropy(from_logits=True, dtype="float32"),
             **self._working().compile_options,
         )

@@ -13,6 +13,7 @@ from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
 
 _RATE = 0.15
+_MOMENTUM = 0.6  # With Adam's usual 0.9, so few steps end while still overshooting.
 _PASSES = 4
 # At batches of 128 or more. Smaller batches get more steps, up to four times as many.
 _FEWEST_STEPS, _MOST_STEPS = 25, 50
@@ -49,7 +50,7 @@ class Mixer(Descent):
             self.add_weight(shape=(count, len(stack)), initializer="zeros")
             for count in (len(blocks), max(blocks.values()) + 1, 1)
         ]
-        self._prepare()
+        self._prepare(_MOMENTUM)
 
     def learn(
         self, samples: Samples, start: np.ndarray, method: str | None, seed: int
