@@ -13,7 +13,7 @@ from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
 
 _RATE = 0.15
-_MOMENTUM = 0.6  # With Adam's usual 0.9, so few steps end while still overshooting.
+_MOMENTUM = 0.6  # At the usual 0.9, the shares still overshoot when the steps end.
 _PASSES = 4
 # At batches of 128 or more. Smaller batches get more steps, up to four times as many.
 _FEWEST_STEPS, _MOST_STEPS = 25, 50
