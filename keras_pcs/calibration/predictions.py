@@ -80,11 +80,14 @@ class Predictions:
         logits: float64 `(n, k)` with `k >= 2`. One sigmoid logit `z` is the columns `[0, z]`.
         labels: int64 `(n,)`.
         weights: float64 `(n,)`; none is negative and their sum is positive.
+        units: int64 `(n,)`, the patient, image or sentence that each row belongs to. Splits and
+            resamples move whole units. `None` makes each row a unit of its own.
     """
 
     logits: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
+    units: np.ndarray | None = None
 
     @classmethod
     def read(
@@ -130,12 +133,17 @@ class Predictions:
 
     def take(self, indices: Any) -> Self:
         """Returns the samples that indices, a boolean mask or a slice select."""
-        taken = type(self)(self.logits[indices], self.labels[indices], self.weights[indices])
+        units = None if self.units is None else self.units[indices]
+        taken = type(self)(self.logits[indices], self.labels[indices], self.weights[indices], units)
         # Every cached array has one row for each sample. Carrying them over keeps given
         # probabilities as given, and spares a bootstrap its softmaxes.
         for name in vars(self).keys() - vars(taken).keys():
             vars(taken)[name] = vars(self)[name][indices]
         return taken
+
+    def with_logits(self, logits: np.ndarray) -> Self:
+        """Returns other predictions of the same samples."""
+        return type(self)(logits, self.labels, self.weights, self.units)
 
     @cached_property
     def log_probabilities(self) -> np.ndarray:

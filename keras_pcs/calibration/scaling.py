@@ -146,7 +146,7 @@ def rescale(p: Predictions, calibration: Calibration) -> Predictions:
                 f"predictions have {logits.shape[1]}. Fit it to this model's predictions."
             )
         logits += calibration.bias
-    return Predictions(logits, p.labels, p.weights)
+    return p.with_logits(logits)
 
 
 def warn_if_at_bound(calibration: Calibration) -> None:
