@@ -38,6 +38,11 @@ def cifar10(train_size: int, seed: int) -> Splits:
 
 
 def fashion_mnist(train_size: int, seed: int) -> Splits:
+    """A part of Fashion-MNIST."""
+    return _split_images(*fashion_mnist_files(), train_size, seed)
+
+
+def fashion_mnist_files() -> tuple[Pair, Pair]:
     """Fashion-MNIST (Zalando Research), from the four IDX files in `$FASHION_MNIST_DIR`."""
     root = Path(os.environ.get("FASHION_MNIST_DIR", "/usr/share/datasets/fashion-mnist"))
 
@@ -51,7 +56,7 @@ def fashion_mnist(train_size: int, seed: int) -> Splits:
         )
         for part in ("train", "t10k")
     )
-    return _split_images(train, test, train_size, seed)
+    return train, test
 
 
 def loans(seed: int) -> Splits:

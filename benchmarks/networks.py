@@ -56,6 +56,47 @@ def table_mlp(features: int) -> keras.Model:
     return keras.Sequential([keras.Input((features,)), *hidden, layers.Dense(1, "sigmoid")])
 
 
+def normalised_convnet() -> keras.Model:
+    """Three convolutions with batch norm, and two dense layers with dropout."""
+    x = inputs = keras.Input((28, 28, 1))
+    for number, (width, stride) in enumerate([(16, 2), (32, 2), (48, 1)]):
+        x = layers.Conv2D(width, 3, stride, "same" if stride > 1 else "valid", use_bias=False)(x)
+        x = layers.ReLU()(layers.BatchNormalization(momentum=0.9, name=f"norm{number}")(x))
+    x = layers.Dropout(0.2)(layers.Dense(128, activation="relu")(layers.Flatten()(x)))
+    return keras.Model(inputs, layers.Dense(10, activation="softmax")(x))
+
+
+def text_convnet(vocabulary: int, tokens: int) -> keras.Model:
+    """An embedding, a convolution and a maximum over the tokens, with dropout."""
+    return keras.Sequential(
+        [
+            keras.Input((tokens,), dtype="int32"),
+            layers.Embedding(vocabulary, 32),
+            layers.Dropout(0.3),
+            layers.Conv1D(96, 3, activation="relu"),
+            layers.GlobalMaxPooling1D(),
+            layers.Dropout(0.4),
+            layers.Dense(28, activation="softmax"),
+        ]
+    )
+
+
+def embedding_mlp(codes: int, columns: int) -> keras.Model:
+    """An embedding of categorical columns, two hidden layers with dropout, and one sigmoid."""
+    return keras.Sequential(
+        [
+            keras.Input((columns,), dtype="int32"),
+            layers.Embedding(codes, 16),
+            layers.Flatten(),
+            layers.Dense(128, activation="relu"),
+            layers.Dropout(0.15),
+            layers.Dense(64, activation="relu"),
+            layers.Dropout(0.15),
+            layers.Dense(1, "sigmoid"),
+        ]
+    )
+
+
 def pretrained_resnet18() -> keras.Model:
     """timm's `resnet18.a1_in1k`, trained on ImageNet, with a new head."""
     import huggingface_hub

@@ -1,4 +1,7 @@
-"""Five training runs that overfit. They were fixed before anything was tuned on them."""
+"""The training runs: five that overfit, and six that are trained well.
+
+They were fixed before anything was tuned on them.
+"""
 
 import dataclasses
 from collections.abc import Callable
@@ -9,12 +12,12 @@ import keras
 import numpy as np
 
 import keras_pcs
-from benchmarks import datasets, networks
+from benchmarks import datasets, full_datasets, networks
 
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """Data, a network and a recipe. No task augments its data."""
+    """Data, a network and a recipe."""
 
     title: str
     data: Callable[[int], datasets.Splits]
@@ -23,6 +26,8 @@ class Task:
     epochs: int
     batch_size: int = 128
     balanced: bool = False
+    augmented: bool = False
+    validated: bool = False  # Whether `fit` is given the validation data.
 
 
 TASKS = {
@@ -72,16 +77,75 @@ TASKS = {
         batch_size=64,
     ),
 }
-# The quality benchmark has no use for a task that needs a GPU.
-ALL_TASKS = TASKS | {
-    "resnet50": Task(
-        "ResNet-50, SGD, CIFAR-10 (JPEG copy)",
-        lambda seed: datasets.cifar10(45_000, seed),
-        lambda: keras.applications.ResNet50(weights=None, input_shape=(32, 32, 3), classes=10),
-        lambda: keras.optimizers.SGD(keras.optimizers.schedules.CosineDecay(0.01, 50 * 352), 0.9),
-        epochs=50,
-    )
+
+
+def _both_rates(
+    name: str, title: str, rate: float, steps: int, epochs: int, **fields: Any
+) -> dict[str, Task]:
+    """Returns a task with AdamW at a constant rate, and one whose rate falls to zero."""
+    rates = {
+        "constant": lambda: rate,
+        "cosine": lambda: keras.optimizers.schedules.CosineDecay(2 * rate, epochs * steps),
+    }
+    return {
+        f"{name}-{kind}": Task(
+            f"{title}, {kind} rate",
+            optimizer=lambda make=make: keras.optimizers.AdamW(make(), weight_decay=0.05),
+            epochs=epochs,
+            validated=True,
+            **fields,
+        )
+        for kind, make in rates.items()
+    }
+
+
+WELL_TRAINED = {
+    **_both_rates(
+        "images",
+        "ConvNet, augmented Fashion-MNIST",
+        rate=2e-3,
+        steps=375,
+        epochs=20,
+        data=full_datasets.fashion_mnist,
+        network=networks.normalised_convnet,
+        augmented=True,
+    ),
+    **_both_rates(
+        "text",
+        "Text ConvNet, GoEmotions",
+        rate=1e-3,
+        steps=250,
+        epochs=12,
+        data=full_datasets.emotions,
+        network=lambda: networks.text_convnet(full_datasets.VOCABULARY, full_datasets.TOKENS),
+    ),
+    **_both_rates(
+        "table",
+        "MLP, flights",
+        rate=2e-3,
+        steps=625,
+        epochs=15,
+        data=full_datasets.flights,
+        network=lambda: networks.embedding_mlp(full_datasets.FLIGHT_CODES, 6),
+        batch_size=256,
+    ),
 }
+# The quality benchmark has no use for a task that needs a GPU.
+ALL_TASKS = (
+    TASKS
+    | WELL_TRAINED
+    | {
+        "resnet50": Task(
+            "ResNet-50, SGD, CIFAR-10 (JPEG copy)",
+            lambda seed: datasets.cifar10(45_000, seed),
+            lambda: keras.applications.ResNet50(weights=None, input_shape=(32, 32, 3), classes=10),
+            lambda: keras.optimizers.SGD(
+                keras.optimizers.schedules.CosineDecay(0.01, 50 * 352), 0.9
+            ),
+            epochs=50,
+        )
+    }
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,9 +159,14 @@ class Run:
     store: Path
     class_weight: dict[int, float] | None
 
+    @property
+    def train_data(self) -> Any:
+        """The training data, as `fit` had them."""
+        return _train_data(self.task, self.data)
+
     def search(self, **settings: Any) -> keras_pcs.PredecessorCombinationSearch:
         """Returns a search of the run's store."""
-        data = {"train_data": self.data.train, "validation_data": self.data.validation}
+        data = {"train_data": self.train_data, "validation_data": self.data.validation}
         return keras_pcs.PredecessorCombinationSearch(
             self.model, self.store, seed=self.seed, **data | settings
         )
@@ -120,9 +189,10 @@ def train(task: Task, seed: int, store: Path) -> Run:
         loss = "binary" if model.output_shape[-1] == 1 else "sparse_categorical"
         model.compile(task.optimizer(), f"{loss}_crossentropy")
         model.fit(
-            *data.train,
-            batch_size=task.batch_size,
+            **fit_arguments(task, data),
             epochs=task.epochs,
+            validation_data=data.validation if task.validated else None,
+            validation_batch_size=1024,
             class_weight=weights,
             callbacks=[keras_pcs.PredecessorCheckpoint(store, overwrite=True)],
             verbose=2,
@@ -130,3 +200,14 @@ def train(task: Task, seed: int, store: Path) -> Run:
         model.save(store / "partial.keras")
         (store / "partial.keras").rename(saved)
     return Run(task, seed, data, keras.saving.load_model(saved), store, weights)
+
+
+def fit_arguments(task: Task, data: datasets.Splits) -> dict[str, Any]:
+    """Returns the arguments that give `fit` the training data."""
+    if task.augmented:
+        return {"x": _train_data(task, data)}
+    return {"x": data.train[0], "y": data.train[1], "batch_size": task.batch_size}
+
+
+def _train_data(task: Task, data: datasets.Splits) -> Any:
+    return full_datasets.Augmented(data.train, task.batch_size) if task.augmented else data.train
