@@ -8,6 +8,7 @@ for the test set.
 import collections
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import keras
@@ -18,7 +19,7 @@ from benchmarks.datasets import FIRST_TUNING_SEED, Pair, Splits
 
 VOCABULARY, TOKENS = 6000, 30
 FLIGHT_CODES = 600  # More than the values of all the columns together.
-_SHIFT = 2
+_SHIFT = 1
 
 
 def fashion_mnist(seed: int) -> Splits:
@@ -65,7 +66,7 @@ def flights(seed: int) -> Splits:
 
 
 class Augmented(keras.utils.PyDataset):
-    """Images that are mirrored half the time, and shifted by up to two pixels."""
+    """Images that are mirrored half the time, and shifted by up to a pixel."""
 
     def __init__(self, data: Pair, batch_size: int) -> None:
         super().__init__()
@@ -86,8 +87,11 @@ class Augmented(keras.utils.PyDataset):
         mirrored = rng.random((len(rows), 1, 1, 1)) < 0.5
         return np.where(mirrored, x[:, :, ::-1], x), self._labels[rows]
 
-    def on_epoch_end(self) -> None:
-        self._order = np.random.permutation(len(self._order))  # noqa: NPY002
+    def for_ever(self) -> Iterator[Pair]:
+        """Yields the batches of one epoch after another, each in a new order."""
+        while True:
+            self._order = np.random.permutation(len(self._order))  # noqa: NPY002
+            yield from map(self.__getitem__, range(len(self)))
 
 
 def _split(pool: Pair, test: Pair, train_size: int, validation_size: int, seed: int) -> Splits:

@@ -57,11 +57,11 @@ def table_mlp(features: int) -> keras.Model:
 
 
 def normalised_convnet() -> keras.Model:
-    """Three convolutions with batch norm, and two dense layers with dropout."""
+    """Two convolutions with batch norm, and two dense layers with dropout."""
     x = inputs = keras.Input((28, 28, 1))
-    for number, (width, stride) in enumerate([(16, 2), (32, 2), (48, 1)]):
-        x = layers.Conv2D(width, 3, stride, "same" if stride > 1 else "valid", use_bias=False)(x)
-        x = layers.ReLU()(layers.BatchNormalization(momentum=0.9, name=f"norm{number}")(x))
+    for width, size, stride in [(24, 4, 3), (48, 3, 2)]:
+        x = layers.Conv2D(width, size, stride, use_bias=False)(x)
+        x = layers.ReLU()(layers.BatchNormalization(momentum=0.9)(x))
     x = layers.Dropout(0.2)(layers.Dense(128, activation="relu")(layers.Flatten()(x)))
     return keras.Model(inputs, layers.Dense(10, activation="softmax")(x))
 

@@ -105,7 +105,7 @@ WELL_TRAINED = {
         "ConvNet, augmented Fashion-MNIST",
         rate=2e-3,
         steps=375,
-        epochs=20,
+        epochs=16,
         data=full_datasets.fashion_mnist,
         network=networks.normalised_convnet,
         augmented=True,
@@ -205,7 +205,9 @@ def train(task: Task, seed: int, store: Path) -> Run:
 def fit_arguments(task: Task, data: datasets.Splits) -> dict[str, Any]:
     """Returns the arguments that give `fit` the training data."""
     if task.augmented:
-        return {"x": _train_data(task, data)}
+        # One endless pass: TensorFlow 2.22 can idle for seconds whenever it ends an iterator.
+        batches = _train_data(task, data)
+        return {"x": batches.for_ever(), "steps_per_epoch": len(batches), "shuffle": False}
     return {"x": data.train[0], "y": data.train[1], "batch_size": task.batch_size}
 
 
