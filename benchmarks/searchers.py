@@ -19,7 +19,7 @@ def ours(strategy: Strategy, pending: int = 1) -> Searcher:
     """Keeps `pending` proposals open, as that many workers would. The oldest ends first."""
 
     def search(sizes: tuple[int, ...], score: Score, budget: int, seed: int) -> None:
-        proposer = strategy._start(Space(sizes, (1.0,)), seed)
+        proposer = strategy.start(Space(sizes, (1.0,)), seed)
         running = collections.deque(proposer.ask() for _ in range(pending - 1))
         for _ in range(budget):
             running.append(proposer.ask())

@@ -25,10 +25,10 @@ from keras_pcs.calibration import scores
 from keras_pcs.calibration.scaling import fit_scaling, rescale
 from keras_pcs.data.reading import open_held_out
 from keras_pcs.evaluation.samples import Samples
-from keras_pcs.models.parking import ParkedWeights
+from keras_pcs.storage.parking import ParkedWeights
 from keras_pcs.predecessors.reader import StoreReader
-from keras_pcs.search.journal import Journal
-from keras_pcs.search.trial import Kind, Record
+from keras_pcs.study.journal import Journal
+from keras_pcs.study.records import Kind, Record
 from keras_pcs.strategies.base import Proposer
 
 RESULTS = Path(__file__).parent / "results" / "speed.json"

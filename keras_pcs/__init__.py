@@ -12,7 +12,7 @@ from keras_pcs.predecessors.sampling import PiecewiseLaplace
 from keras_pcs.predecessors.store import PredecessorStore
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.search import PredecessorCombinationSearch
-from keras_pcs.search.trial import Trial
+from keras_pcs.study.records import Trial
 
 __all__ = [
     "Calibration",

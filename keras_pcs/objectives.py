@@ -4,6 +4,6 @@ Besides these, any function `(y_true, probabilities, sample_weight) -> float` wi
 class indices, calibrated probabilities with a column for each class, and a weight for each sample.
 """
 
-from keras_pcs.search.objectives import NLL, ErrorPlusECE
+from keras_pcs.study.objectives import NLL, ErrorPlusECE
 
 __all__ = ["NLL", "ErrorPlusECE"]

@@ -20,8 +20,8 @@ import numpy as np
 
 from keras_pcs import PredecessorCheckpoint, PredecessorCombinationSearch, PredecessorStore
 from keras_pcs.predecessors import writer
-from keras_pcs.predecessors.background import finish_write
-from keras_pcs.search.journal import Journal
+from keras_pcs.storage.background import finish_write
+from keras_pcs.study.journal import Journal
 from keras_pcs.strategies import GumbelSearch
 
 RNG = np.random.default_rng(0)

@@ -4,7 +4,7 @@ import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from keras_pcs.report import figures, layout
-from keras_pcs.search.trial import Trial
+from keras_pcs.study.records import Trial
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

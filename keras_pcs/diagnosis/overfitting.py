@@ -10,10 +10,15 @@ from tqdm.auto import tqdm
 
 from keras_pcs.diagnosis.curves import FIGURE_OPTIONS, BlockOverfitting, Curve, best_epoch
 from keras_pcs.evaluation.fine_tuning import FineTuning
-from keras_pcs.predecessors.files import PathLike, local_folder
+from keras_pcs.predecessors.reader import StoreReader
 from keras_pcs.predecessors.schedule import best_epochs
-from keras_pcs.search.search import PredecessorCombinationSearch
-from keras_pcs.search.trial import Trial
+from keras_pcs.search.search import PredecessorCombinationSearch, study_of
+from keras_pcs.stages.trials import Trials
+from keras_pcs.storage.files import PathLike, local_folder
+from keras_pcs.study.candidate import Candidate
+from keras_pcs.study.journal import Journal
+from keras_pcs.study.records import Trial
+from keras_pcs.study.study import Study
 
 _ONE_EPOCH = FineTuning()
 # Every sample scores the points, and nothing is chosen or calibrated.
@@ -68,8 +73,9 @@ def block_overfitting(
         raise ValueError(f"`num_epochs` must be an integer, 2 or more. Received: {num_epochs!r}.")
     path = None if save_to is None else _image_path(save_to)
     data = {"train_data": train_data, "validation_data": validation_data}
-    search = _Sweep(model, directory, **data, fine_tune=fine_tune, **options | _FIXED)
-    result = search.sweep(num_epochs, verbose)
+    options |= _FIXED | data
+    search = PredecessorCombinationSearch(model, directory, fine_tune=fine_tune, **options)
+    result = _sweep(*study_of(search), num_epochs, verbose)
     if path is not None:
         from matplotlib.figure import Figure
 
@@ -77,48 +83,48 @@ def block_overfitting(
     return result
 
 
-class _Sweep(PredecessorCombinationSearch):
-    """The search's trials and journal, with combinations that are planned and not proposed."""
+def _sweep(study: Study, trials: Trials, num_epochs: int, verbose: int) -> BlockOverfitting:
+    """Runs the search's trials, on combinations that are planned and not proposed."""
+    choices, epochs = study.choices, _epochs(study.reader, num_epochs)
+    total = len(epochs) * (1 + 2 * len(choices))
+    with (
+        study.opened(Journal(study.journals, study.identity.extended(diagnosis=True))),
+        tqdm(desc="Blocks", total=total, disable=not verbose) as bar,
+    ):
+        known = {
+            frozenset(r.trial.combination.items()): r.trial for r in study.records(trials.kind)
+        }
 
-    def sweep(self, num_epochs: int, verbose: int) -> BlockOverfitting:
-        choices, epochs = self._evaluator.choices, self._epochs(num_epochs)
-        total = len(epochs) * (1 + 2 * len(choices))
-        with (
-            self._open_journal(diagnosis=True) as journal,
-            tqdm(desc="Blocks", total=total, disable=not verbose) as bar,
-        ):
-            known = {frozenset(r.trial.combination.items()): r.trial for r in journal.records}
+        def trial(wanted: dict[str, float]) -> Trial:
+            if (key := frozenset(wanted.items())) not in known:
+                _, record = trials.attempt(study, wanted)
+                # Without its weights, which nobody will want.
+                known[key] = study.record(Candidate(trials.kind, wanted), record).trial
+            bar.update()
+            return known[key]
 
-            def trial(wanted: dict[str, float]) -> Trial:
-                if (key := frozenset(wanted.items())) not in known:
-                    record = self._run_trial(dict(wanted))
-                    journal.append(record, None)
-                    known[key] = record.trial
-                bar.update()
-                return known[key]
+        def curve(block: str, anchor: float) -> Curve:
+            return {e: trial({**dict.fromkeys(choices, anchor), block: e}) for e in epochs}
 
-            def curve(block: str, anchor: float) -> Curve:
-                return {e: trial({**dict.fromkeys(choices, anchor), block: e}) for e in epochs}
+        whole = {epoch: trial(dict.fromkeys(choices, epoch)) for epoch in epochs}
+        if all(point.failed for point in whole.values()):
+            raise ValueError(
+                "No epoch has finite predictions on `validation_data`. Check the inputs for "
+                "NaN, or lower the rate with `fine_tune=FineTuning(learning_rate=...)`."
+            )
+        anchors = {"loss": best_epoch(whole, "nll"), "error": best_epoch(whole, "error")}
+        curves = {
+            criterion: {block: curve(block, anchor) for block in choices}
+            for criterion, anchor in anchors.items()
+        }
+    return BlockOverfitting(whole, anchors, curves)
 
-            whole = {epoch: trial(dict.fromkeys(choices, epoch)) for epoch in epochs}
-            if all(point.failed for point in whole.values()):
-                raise ValueError(
-                    "No epoch has finite predictions on `validation_data`. Check the inputs for "
-                    "NaN, or lower the rate with `fine_tune=FineTuning(learning_rate=...)`."
-                )
-            anchors = {"loss": best_epoch(whole, "nll"), "error": best_epoch(whole, "error")}
-            curves = {
-                criterion: {block: curve(block, anchor) for block in choices}
-                for criterion, anchor in anchors.items()
-            }
-        return BlockOverfitting(whole, anchors, curves)
 
-    def _epochs(self, count: int) -> list[float]:
-        reader = self._evaluator.reader
-        stored = reader.epochs
-        spread = np.linspace(0, len(stored) - 1, min(count, len(stored))).round().astype(int)
-        logged = set(best_epochs(reader.manifest.entries).values()).intersection(stored)
-        return sorted(logged.union(stored[position] for position in spread))
+def _epochs(reader: StoreReader, count: int) -> list[float]:
+    stored = reader.epochs
+    spread = np.linspace(0, len(stored) - 1, min(count, len(stored))).round().astype(int)
+    logged = set(best_epochs(reader.manifest.entries).values()).intersection(stored)
+    return sorted(logged.union(stored[position] for position in spread))
 
 
 def _image_path(save_to: PathLike) -> Path:

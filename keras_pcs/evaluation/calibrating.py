@@ -7,7 +7,6 @@ import numpy as np
 
 from keras_pcs.calibration.scaling import check_method, fit_scaling, warn_if_at_bound
 from keras_pcs.data.reading import open_held_out
-from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.preprocessing import preprocessing_of
 from keras_pcs.models.weights import require_built
@@ -39,11 +38,11 @@ def calibrate(
     table = open_held_out(validation_data, "validation_data", prepare=preprocessing_of(model)).table
     _, first = next(table.full_batches())
     working = WorkingModel(model, table.inputs(first), from_logits=from_logits)
-    predictions = working.predict(Samples.read(table, working.head, "validation_data"))
+    predictions = working.predict(working.task.samples(table, "validation_data"))
     if not np.isfinite(predictions.logits).all():
         raise ValueError(
             "The model predicts NaN or infinity on `validation_data`. Check the inputs."
         )
     calibration = fit_scaling(predictions, method)
     warn_if_at_bound(calibration)
-    return working.export(working.weights(), calibration)
+    return working.blueprint.build(working.weights(), calibration)

@@ -11,7 +11,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.calibration.predictions import class_labels
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.data.seeding import seeded
@@ -19,7 +18,6 @@ from keras_pcs.evaluation.batch_norm import Reestimator
 from keras_pcs.evaluation.steps import train_on_batches
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.copying import compile_like
-from keras_pcs.models.head import Head
 
 _RATE_SHARE = 0.1  # Of the rate at which training ended.
 _RATE_FLOOR = 0.01  # Of a schedule's peak, for schedules that end at zero.
@@ -84,8 +82,10 @@ class FineTuner:
         self.settings = settings
         self._working, self._training, self._seed = working, training, seed
         original = working.original
-        self.loss = _loss(settings, original, working.head, training.first)
-        self._class_weights = _class_weights(settings.class_weight, working.head)
+        losses = (settings.loss, getattr(original, "loss", None), working.task.loss(training.first))
+        self.loss = next(loss for loss in losses if loss is not None)
+        given = settings.class_weight
+        self._class_weights = None if given is None else working.task.class_weights(given)
         several = len(keras.tree.flatten(training.first.y)) > 1
         if several and self._class_weights is not None:
             raise ValueError("`class_weight` needs a model with one output, as it does in `fit`.")
@@ -148,30 +148,13 @@ class FineTuner:
             yield from itertools.islice(batches, self.settings.steps_per_epoch)
 
     def _weighted(self, batch: Batch) -> Batch:
-        weights, head = batch.weights, self._working.head
-        if self._class_weights is not None:
-            by_class = self._class_weights[
-                class_labels(head.output.pick(batch.y), head.num_classes)
-            ]
-            weights = by_class * (1 if weights is None else head.output.pick(weights).reshape(-1))
-        return batch._replace(weights=weights)
+        weights = self._class_weights
+        return batch if weights is None else self._working.task.weighted(batch, weights)
 
 
 def _compact(value: np.ndarray) -> Any:
     value = np.asarray(value)
     return value.flat[0] if (value == value.flat[0]).all() else value.copy()
-
-
-def _loss(settings: FineTuning, original: keras.Model, head: Head, batch: Batch) -> Any:
-    if settings.loss is not None:
-        return settings.loss
-    if getattr(original, "loss", None) is not None:
-        return original.loss
-    if head.units == 1:
-        return keras.losses.BinaryCrossentropy(from_logits=head.from_logits)
-    if head.has_one_hot(batch.y):
-        return keras.losses.CategoricalCrossentropy(from_logits=head.from_logits)
-    return keras.losses.SparseCategoricalCrossentropy(from_logits=head.from_logits)
 
 
 def _optimizer(settings: FineTuning, own: keras.Optimizer | None) -> keras.Optimizer:
@@ -215,14 +198,3 @@ def _final_rate(optimizer: keras.Optimizer) -> float:
         peak = max(float(schedule(keras.ops.convert_to_tensor(step))) for step in steps)
         rate = max(rate, _RATE_FLOOR * peak)
     return rate
-
-
-def _class_weights(class_weight: Mapping[int, float] | None, head: Head) -> np.ndarray | None:
-    if class_weight is None:
-        return None
-    if not set(class_weight) <= set(range(head.num_classes)):
-        raise ValueError(
-            f"`class_weight` must map classes from 0 to {head.num_classes - 1} to weights. "
-            f"Received the keys {list(class_weight)}."
-        )
-    return np.array([class_weight.get(c, 1) for c in range(head.num_classes)], "float32")

@@ -4,28 +4,27 @@ import dataclasses
 import functools
 import itertools
 import math
-import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_pcs.calibration.folding import fold
 from keras_pcs.calibration.predictions import Predictions
-from keras_pcs.calibration.scaling import Calibration
 from keras_pcs.data.batches import Batch, map_arrays
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.data.tables import Table
 from keras_pcs.evaluation.batch_norm import Reestimator, adaptable_layers, batch_statistics
+from keras_pcs.evaluation.blueprint import Blueprint
 from keras_pcs.evaluation.cache import DeviceCache
 from keras_pcs.evaluation.replicas import Replicas
 from keras_pcs.evaluation.samples import Samples
+from keras_pcs.evaluation.task import Task
 from keras_pcs.models.copying import copy_model
 from keras_pcs.models.head import Head, read_head
-from keras_pcs.models.parking import ParkedWeights
 from keras_pcs.models.preprocessing import has_preprocessor
-from keras_pcs.models.weights import Weights, all_layers, read_weights, write_weights
+from keras_pcs.models.weights import Weights, all_layers, copy_weights, write_weights
+from keras_pcs.storage.parking import ParkedWeights
 
 _PROBE_SIZE = 4
 REFRESH_SAMPLES = 2048
@@ -39,6 +38,7 @@ class WorkingModel:
         inputs: A batch of inputs.
         output: The output to calibrate, where there are several.
         from_logits: The user's word on whether it holds logits.
+        head: The head, where it is already known.
         constants: The weights that training never changed. They stay frozen.
     """
 
@@ -49,22 +49,24 @@ class WorkingModel:
         *,
         output: str | int | None = None,
         from_logits: bool | None = None,
+        head: Head | None = None,
         constants: set[int] | None = None,
     ) -> None:
         self.original = model
-        self._sample = map_arrays(lambda array: array[:_PROBE_SIZE], inputs)
+        sample = map_arrays(lambda array: array[:_PROBE_SIZE], inputs)
         self.replicas = Replicas(model)
         with self.replicas.scope():
-            self.network = copy_model(model, self._sample)
+            self.network = copy_model(model, sample)
         if has_preprocessor(model):
             self.network.preprocessor = None  # The data come preprocessed.
-        self.head = read_head(
+        self.head = head or read_head(
             self.network,
-            self._sample,
+            sample,
             loss=getattr(model, "loss", None),
             output=output,
             from_logits=from_logits,
         )
+        self.task, self.blueprint = Task(self.head), Blueprint(model, self.head, sample)
         self.norms = adaptable_layers(self.network, constants or set())
         _freeze(self.network, constants or set())
         self.compile_options = (
@@ -82,11 +84,7 @@ class WorkingModel:
 
     def weights(self) -> Weights:
         """Returns a copy of all the weights."""
-        return read_weights(self.network)
-
-    def park(self, positions: Iterable[int] | None = None) -> ParkedWeights:
-        """Returns a copy on disk of some or all of the weights."""
-        return ParkedWeights.of(self.network, positions)
+        return copy_weights(self.network)
 
     def predict(
         self, samples: Samples, *, batchwise: bool = False, cache: DeviceCache | None = None
@@ -130,24 +128,11 @@ class WorkingModel:
 
     def reestimator(self, step: Callable[[Batch], object], batch: Batch) -> Reestimator:
         """Measures `step` on the user's weights, which are sound, and keeps what is loaded."""
-        loaded, sound = self.park(), ParkedWeights.of(self.original)
+        loaded, sound = ParkedWeights.of(self.network), ParkedWeights.of(self.original)
         (batch,) = self.replicas.even([batch])
         reestimator = Reestimator(self.norms, step, batch, lambda: self.load(sound))
         self.load(loaded)
         return reestimator
-
-    def export(self, weights: Mapping[int, np.ndarray], calibration: Calibration) -> keras.Model:
-        """Returns a new, stock model with these weights and the calibration inside it."""
-        model = copy_model(self.original, self._sample)
-        write_weights(model, weights)
-        folded = fold(model, self.head, calibration, self._sample)
-        if has_preprocessor(model) and folded is not model:
-            warnings.warn(
-                "The calibration did not fit into the head's weights, so the result is a plain "
-                "model without the preprocessor. Give it `model.preprocessor(x)`.",
-                stacklevel=2,
-            )
-        return folded
 
     def _view(self, batchwise: list[keras.Layer]) -> keras.Model:
         def run(network: keras.Model, inputs: Any) -> Any:

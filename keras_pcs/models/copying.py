@@ -10,7 +10,7 @@ from typing import Any
 import keras
 
 from keras_pcs.models.preprocessing import has_preprocessor, is_preprocessor
-from keras_pcs.models.weights import all_layers, read_weights, write_weights
+from keras_pcs.models.weights import all_layers, copy_weights, write_weights
 
 # The attributes that `compile` and `fit` give a model.
 _TRAINING_STATE = re.compile(
@@ -53,7 +53,7 @@ def copy_model(model: keras.Model, sample: Any = None) -> keras.Model:
             _copy_assets(source, target)
     for source, target in zip(model.weights, copy.weights, strict=True):
         target.trainable = source.trainable
-    write_weights(copy, read_weights(model))
+    write_weights(copy, copy_weights(model))
     return copy
 
 

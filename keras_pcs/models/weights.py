@@ -47,7 +47,7 @@ def weight_positions(model: keras.Model) -> dict[int, int]:
     return {id(weight): index for index, weight in enumerate(model.weights)}
 
 
-def read_weights(model: keras.Model) -> Weights:
+def copy_weights(model: keras.Model) -> Weights:
     """Returns a copy of the weights that later training cannot change."""
     return {index: np.array(w.numpy(), order="C") for index, w in enumerate(model.weights)}
 

@@ -9,7 +9,7 @@ import tensorflow_datasets as tfds
 from PIL import Image
 from tensorflow_datasets.core.download.download_manager import NonMatchingChecksumError
 
-from keras_pcs.paper.images import Images, Source, as_square
+from keras_pcs.paper.images import Images, ImageSets, as_square
 from keras_pcs.paper.tiny_imagenet import TinyImagenet200
 
 _TFDS_NAMES = {
@@ -21,7 +21,7 @@ _READING_BATCH = 1024
 
 def read_builder(
     name: str, source: Path | None, data_dir: Path | None, splits: Collection[str]
-) -> Source:
+) -> ImageSets:
     """Prepares a data set, unless TFDS has it already, and reads those of `splits` that it has."""
     manual_dir = None
     if name == "tiny_imagenet":
@@ -50,7 +50,7 @@ def read_builder(
             f"Could not download or prepare {name!r}. {_by_hand(builder, folder)}\n"
             f"The cause: {error}"
         ) from error
-    return Source(
+    return ImageSets(
         {split: _images(builder, split) for split in splits if split in builder.info.splits},
         builder.info.features["label"].names,
     )

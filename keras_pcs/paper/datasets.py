@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from keras_pcs.paper.folders import read_folder, read_test_images
-from keras_pcs.paper.images import Images, Source
+from keras_pcs.paper.images import Images, ImageSets
 from keras_pcs.paper.recipe import BATCH_SIZE
-from keras_pcs.predecessors.files import PathLike, local_folder
+from keras_pcs.storage.files import PathLike, local_folder
 
 _NAMES = ("cifar10", "cifar100", "tiny_imagenet", "svhn", "cifar10_c", "folder")
 _Scale = tuple[tuple[float, ...], tuple[float, ...]]  # Each channel's mean, then its deviation.
@@ -116,7 +116,7 @@ def load_dataset(
 
 def _read(
     name: str, source: PathLike | None, data_dir: PathLike | None, like: ImageData | None
-) -> Source:
+) -> ImageSets:
     path = None if source is None else Path(source).expanduser()
     if path is not None and not path.exists():
         raise FileNotFoundError(f"`source` must be a local file or folder. Received: {source!r}.")

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_pcs.paper.images import Images, Source, as_square
+from keras_pcs.paper.images import Images, ImageSets, as_square
 
 _SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 _VALIDATION_NAMES = ("val", "valid", "validation")
 _SYNONYMS = {"training": "train", "testing": "test"}
 
 
-def read_folder(root: Path) -> Source:
+def read_folder(root: Path) -> ImageSets:
     """Reads `root/<class>/`, or `root/train/<class>/` with `test` and `val` beside it."""
     folders = _split_folders(root)
     if "train" not in folders:
@@ -36,10 +36,10 @@ def read_folder(root: Path) -> Source:
         if classes:
             labels = [names.index(name) for name, paths in classes.items() for _ in paths]
             splits[split] = _images([path for paths in classes.values() for path in paths], labels)
-    return Source(splits, names)
+    return ImageSets(splits, names)
 
 
-def read_test_images(root: Path, class_names: list[str]) -> Source:
+def read_test_images(root: Path, class_names: list[str]) -> ImageSets:
     """Reads a folder's test images or, if it has no such split, all of them.
 
     An image that is in no folder of those classes has the label -1, which no score accepts.
@@ -49,7 +49,7 @@ def read_test_images(root: Path, class_names: list[str]) -> Source:
         raise ValueError(f"{str(folder)!r} holds no images.")
     known = {name: label for label, name in enumerate(class_names)}
     labels = [known.get(path.relative_to(folder).parts[0], -1) for path in paths]
-    return Source({"test": _images(paths, labels)}, class_names)
+    return ImageSets({"test": _images(paths, labels)}, class_names)
 
 
 def _refuse_other_splits(root: Path) -> None:

@@ -23,7 +23,7 @@ class Images:
     read: Callable[[np.ndarray, int], np.ndarray]
 
 
-class Source(NamedTuple):
+class ImageSets(NamedTuple):
     """Whichever of "train", "validation" and "test" a source has, and the names of its classes."""
 
     splits: dict[str, Images]

@@ -14,15 +14,15 @@ import keras
 
 from keras_pcs.models.blocks import BlockSpec, check_block_spec
 from keras_pcs.models.weights import Weights, frozen_weights, require_built
-from keras_pcs.predecessors.background import finish_write, start_write
 from keras_pcs.predecessors.cluster import agree, weights_for_chief
 from keras_pcs.predecessors.continuation import continues
-from keras_pcs.predecessors.files import FolderLock, PathLike, local_folder
 from keras_pcs.predecessors.listing import announce
 from keras_pcs.predecessors.manifest import COUNT_LIMIT, read_manifest
 from keras_pcs.predecessors.sampling import Sampling, check_sampling
 from keras_pcs.predecessors.schedule import SaveFreq, Schedule
 from keras_pcs.predecessors.writer import StoreWriter, new_manifest, state_of
+from keras_pcs.storage.background import finish_write, start_write
+from keras_pcs.storage.files import FolderLock, PathLike, local_folder
 
 # The model in each store whose `fit` has not ended. After Ctrl-C it is still listed here.
 _TRAINING: weakref.WeakValueDictionary[Path, keras.Model] = weakref.WeakValueDictionary()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from keras_pcs.predecessors.files import PathLike, local_folder
+from keras_pcs.storage.files import PathLike, local_folder
 
 Checkpoints = PathLike | Iterable[PathLike] | Mapping[float, PathLike]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from keras_pcs.models.weights import Weights, read_weights
+from keras_pcs.models.weights import Weights, copy_weights
 
 
 def is_chief(model: keras.Model) -> bool:
@@ -21,7 +21,7 @@ def is_chief(model: keras.Model) -> bool:
 def weights_for_chief(model: keras.Model) -> Weights | None:
     """Returns a copy of the weights to the chief, and None to the rest, who must call it too."""
     if is_chief(model):
-        return read_weights(model)
+        return copy_weights(model)
     for weight in _read_together(model):
         weight.numpy()
     return None

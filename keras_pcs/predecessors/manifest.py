@@ -15,8 +15,8 @@ import numpy as np
 
 from keras_pcs.models.blocks import Blocks
 from keras_pcs.models.weights import weight_labels
-from keras_pcs.predecessors.background import finish_write
-from keras_pcs.predecessors.files import replacing, require_plain
+from keras_pcs.storage.background import finish_write
+from keras_pcs.storage.files import replacing, require_plain
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "predecessors.json"

@@ -19,6 +19,15 @@ Combination = Mapping[str, float | Shares]
 _NUMBERS_AT_ONCE = 2**20
 
 
+def require_combination(combination: object) -> None:
+    """Refuses None, which is the `combination` of a result that is the user's own model."""
+    if combination is None:
+        raise ValueError(
+            "`combination` is None. A result's is None where your own model won, whose weights "
+            "you already have."
+        )
+
+
 class StoreReader:
     """A store as it was when opened. It takes no lock.
 
@@ -82,11 +91,7 @@ class StoreReader:
         self, model: keras.Model, names: Collection[str], blocks: Blocks | None = None
     ) -> Blocks:
         """Finds the weights that each name stands for: a block, a weight or a layer."""
-        if names is None:
-            raise ValueError(
-                "`combination` is None. A result's is None where your own model won, whose weights "
-                "you already have."
-            )
+        require_combination(names)
         blocks = blocks or self.manifest.blocks
         known = {spec.label: [index] for index, spec in enumerate(self.manifest.weights)} | blocks
         for name in set(names) - known.keys():

@@ -8,10 +8,8 @@ import keras
 
 from keras_pcs.models.copying import copy_model
 from keras_pcs.models.weights import frozen_weights, require_built, write_weights
-from keras_pcs.predecessors.background import finish_write
 from keras_pcs.predecessors.checkpoints import Checkpoints, number_checkpoints
 from keras_pcs.predecessors.cluster import weights_for_chief
-from keras_pcs.predecessors.files import FolderLock, PathLike, local_folder
 from keras_pcs.predecessors.listing import describe
 from keras_pcs.predecessors.manifest import (
     COUNT_LIMIT,
@@ -24,6 +22,8 @@ from keras_pcs.predecessors.reader import Combination, StoreReader
 from keras_pcs.predecessors.sampling import thin
 from keras_pcs.predecessors.schedule import best_epochs
 from keras_pcs.predecessors.writer import StoreWriter, new_manifest, state_of
+from keras_pcs.storage.background import finish_write
+from keras_pcs.storage.files import FolderLock, PathLike, local_folder
 
 
 class PredecessorStore:

@@ -8,8 +8,8 @@ import safetensors
 import safetensors.numpy
 
 from keras_pcs.models.weights import Weights
-from keras_pcs.predecessors.files import replacing
 from keras_pcs.predecessors.manifest import Entry, Manifest, checksum
+from keras_pcs.storage.files import replacing
 
 
 def write_tensors(path: Path, tensors: Mapping[str, np.ndarray]) -> None:

@@ -11,7 +11,6 @@ import numpy as np
 
 from keras_pcs.models.blocks import BlockSpec, find_blocks
 from keras_pcs.models.weights import Weights
-from keras_pcs.predecessors.files import PARTIAL_PREFIX, FolderLock, remove
 from keras_pcs.predecessors.manifest import (
     TENSOR_FILE,
     Entry,
@@ -23,6 +22,7 @@ from keras_pcs.predecessors.manifest import (
     write_manifest,
 )
 from keras_pcs.predecessors.tensors import tensor_names, write_tensors
+from keras_pcs.storage.files import PARTIAL_PREFIX, FolderLock, remove
 
 
 def state_of(source: keras.Model | Weights) -> str:

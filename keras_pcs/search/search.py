@@ -1,43 +1,43 @@
 """Predecessor Combination Search."""
 
+import dataclasses
 import math
 import numbers
+import sys
 import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
 import keras
 
-from keras_pcs.calibration.scaling import check_method, warn_if_at_bound
-from keras_pcs.data.identity import check_overlap, overlaps
+from keras_pcs.calibration.scaling import check_method
 from keras_pcs.data.reading import open_held_out, open_training
-from keras_pcs.evaluation.evaluator import Evaluator
 from keras_pcs.evaluation.fine_tuning import FineTuner, FineTuning
-from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.blocks import BlockSpec, find_blocks
-from keras_pcs.models.parking import ParkedWeights
 from keras_pcs.models.preprocessing import preprocessing_of
-from keras_pcs.predecessors.files import PathLike, local_folder
-from keras_pcs.predecessors.reader import Combination, StoreReader
+from keras_pcs.predecessors.reader import Combination, StoreReader, require_combination
 from keras_pcs.predecessors.writer import state_of
-from keras_pcs.report.comparison import Comparison
-from keras_pcs.search import identity
-from keras_pcs.search.baselines import run_baselines
-from keras_pcs.search.blend import Blend
-from keras_pcs.search.holdout import split_holdout, warn_if_few
-from keras_pcs.search.journal import Journal
-from keras_pcs.search.objectives import ObjectiveSpec, read_objective
 from keras_pcs.search.result import SearchResult
-from keras_pcs.search.trial import Kind, Record, Scorer, Trial
-from keras_pcs.search.trials import run_finalist, run_trial, run_trials, space_of
-from keras_pcs.search.verdict import Verdict
+from keras_pcs.search.running import conclude
+from keras_pcs.stages import plan
+from keras_pcs.stages.baselines import OwnModel
+from keras_pcs.stages.blend.stage import Blend
+from keras_pcs.stages.trials import USUAL_TRIALS, Trials, in_full
+from keras_pcs.storage.files import PathLike, local_folder
+from keras_pcs.storage.parking import ParkedWeights
 from keras_pcs.strategies import GumbelSearch
-from keras_pcs.strategies.base import Space, Strategy
+from keras_pcs.strategies.base import Strategy
+from keras_pcs.study import description
+from keras_pcs.study.candidate import Candidate
+from keras_pcs.study.journal import Identity
+from keras_pcs.study.loading import Loader
+from keras_pcs.study.objectives import ObjectiveSpec, read_objective
+from keras_pcs.study.records import Trial
+from keras_pcs.study.splits import split_validation
+from keras_pcs.study.study import Study
 
-USUAL_TRIALS = 30
 _USUAL_CACHE_BYTES = 2**30
 
 
@@ -107,12 +107,10 @@ class PredecessorCombinationSearch:
         _check_counts(0, cache_bytes=cache_bytes, seed=seed)
         if seed is None:
             raise ValueError("`seed` must be an integer, so that the search can resume.")
-        self._scorer = Scorer(read_objective(objective), calibration)
-        self._strategy = _read_strategy(strategy)
-        tuning = _read_fine_tune(fine_tune)
-        self._screened = fine_tune == "auto"
+        minimised, strategy = read_objective(objective), _read_strategy(strategy)
+        tuning, screened = _read_fine_tune(fine_tune), fine_tune == "auto"
         folder = local_folder(directory)
-        self._journals = _journal_root(folder, journal_directory)
+        journals = _journal_root(folder, journal_directory)
         reader = StoreReader(folder, model)
         if len(reader.constants) == len(model.weights):
             raise ValueError(
@@ -121,7 +119,7 @@ class PredecessorCombinationSearch:
             )
 
         steps = tuning.steps_per_epoch if tuning else None
-        self._prepare = prepare = preprocessing_of(model)
+        prepare = preprocessing_of(model)
         training = open_training(
             train_data, batch_size, steps, reader.manifest.progress.steps, prepare
         )
@@ -136,21 +134,9 @@ class PredecessorCombinationSearch:
         validation = open_held_out(
             validation_data, "validation_data", batch_size, validation_steps, prepare
         )
-        self._training_inputs, training_name = training.identify()
-        self._validation_inputs = validation.inputs
-        self._validation = Samples.read(validation.table, working.head, "validation_data")
-        samples, self._holdout, fraction = split_holdout(
-            self._validation,
-            validation.inputs,
-            holdout,
-            working.head,
-            self._training_inputs,
-            seed,
-            prepare,
-        )
-        check_overlap(validation.inputs, self._training_inputs, "validation_data", "train_data")
-        warn_if_few(self._validation, working.head.num_classes)
-        self._before, state = ParkedWeights.of(model), state_of(model)
+        trained_on, training_name = training.identify()
+        split = split_validation(validation, holdout, working.task, trained_on, seed, prepare)
+        state = state_of(model)
         if state not in reader.manifest.progress.states:
             warnings.warn(
                 f"The model's weights are none of those stored in {str(folder)!r}: it was trained "
@@ -159,36 +145,47 @@ class PredecessorCombinationSearch:
                 stacklevel=2,
             )
 
-        tuner = FineTuner(working, tuning, training, seed) if tuning else None
+        fine_tuner = FineTuner(working, tuning, training, seed) if tuning else None
         grouping = reader.manifest.blocks if blocks is None else find_blocks(model, blocks)
-        cache_bytes = _USUAL_CACHE_BYTES if cache_bytes is None else cache_bytes
-        self._evaluator = evaluator = Evaluator(
-            working, reader, grouping, training, samples, tuner, cache_bytes, seed
-        )
-        self._blend = (
-            Blend(evaluator, self._scorer, cache_bytes, tuner is not None) if blend else None
-        )
-        minimised = self._scorer.objective
-        self._settings = {
-            **identity.describe_network(evaluator),
+        settings = {
+            **description.describe_network(working, reader.manifest.entries, grouping),
             "model": state,
             "train_data": training_name,
             "validation_data": validation.name,
-            "holdout": fraction,
-            "batch_sizes": [training.batch_size, samples.table.batch_size],
+            "holdout": split.fraction,
+            "batch_sizes": [training.batch_size, validation.table.batch_size],
             "objective": [minimised.term_weights, minimised.calibrated],
-            "strategy": identity.describe_strategy(self._strategy),
-            "screened": self._screened,
-            "fine_tune": identity.describe_fine_tuning(tuner) if tuner else None,
+            "strategy": description.describe_strategy(strategy),
+            "screened": screened,
+            "fine_tune": fine_tuner and description.describe_fine_tuning(fine_tuner),
             "blend": bool(blend),
             "calibration": calibration,
             "seed": int(seed),
         }
-        self._probes = {
-            "model": identity.probe_model(evaluator),
-            "objective": identity.probe_objective(minimised, evaluator),
-            "loss": identity.probe_loss(tuner.loss, working.head, training) if tuner else [],
+        task, samples = working.task, split.ranking
+        probes = {
+            "model": description.probe_model(working, samples),
+            "objective": description.probe_objective(minimised, samples, task.head.num_classes),
+            "loss": description.probe_loss(fine_tuner.loss, task, training) if fine_tuner else [],
         }
+        cache_bytes = _USUAL_CACHE_BYTES if cache_bytes is None else cache_bytes
+        self._trials = Trials(strategy) if screened else Trials(strategy, screening=None)
+        blending = Blend(cache_bytes) if tuning else Blend(cache_bytes, polishing=None)
+        self._study = Study(
+            own=Candidate(OwnModel.kind, None, ParkedWeights.of(model)),
+            stages=plan(self._trials, blending if blend else None),
+            working=working,
+            reader=reader,
+            loader=Loader(working, reader, grouping, cache_bytes),
+            fine_tuner=fine_tuner,
+            training=training,
+            split=split,
+            objective=minimised,
+            method=calibration,
+            seed=seed,
+            identity=Identity(settings, probes),
+            journals=journals,
+        )
 
     def search(
         self, num_trials: int | None = None, *, max_seconds: float | None = None, verbose: int = 1
@@ -207,22 +204,11 @@ class PredecessorCombinationSearch:
         if max_seconds is not None and not 0 <= max_seconds < math.inf:
             raise ValueError(f"`max_seconds` must be zero or more. Received: {max_seconds!r}.")
         deadline = time.monotonic() + (math.inf if max_seconds is None else max_seconds)
-        usual = USUAL_TRIALS if max_seconds is None else math.inf
-        with self._open_journal() as journal:
-
-            def trials() -> None:
-                run_trials(
-                    self._evaluator,
-                    self._scorer,
-                    journal,
-                    self._strategy,
-                    num_trials=usual if num_trials is None else num_trials,
-                    deadline=deadline,
-                    screened=self._screened,
-                    verbose=bool(verbose),
-                )
-
-            return self._run_stages(journal, trials, verbose)
+        if (count := num_trials) is None:
+            count = USUAL_TRIALS if max_seconds is None else sys.maxsize
+        trials = dataclasses.replace(self._trials, count=count, deadline=deadline, verbose=verbose)
+        with self._study.opened() as journal:
+            return conclude(self._study, journal, trials, verbose)
 
     def evaluate(self, combination: Combination) -> Trial:
         """Runs one full trial, which is not recorded.
@@ -230,55 +216,13 @@ class PredecessorCombinationSearch:
         Args:
             combination: As for `PredecessorStore.load_into`. What it omits takes the last epoch.
         """
-        return run_trial(self._evaluator, self._scorer, combination, screened=False).trial
+        require_combination(combination)
+        return in_full(self._study, Candidate(Trials.kind, combination))[1].trial
 
-    def _space(self) -> Space:
-        return space_of(self._evaluator, self._scorer)
 
-    def _run_trial(self, combination: Combination) -> Record:
-        """Screens or fine-tunes, as the settings say. The working model keeps the weights."""
-        return run_trial(self._evaluator, self._scorer, combination, screened=self._screened)
-
-    def _open_journal(self, **extra_settings: Any) -> Journal:
-        return Journal(self._journals, self._settings | extra_settings, self._probes)
-
-    def _run_stages(
-        self, journal: Journal, trials: Callable[[], None], verbose: int
-    ) -> SearchResult:
-        """Runs the four stages. `trials` is the second, and appends its records to `journal`."""
-        evaluator, scorer, blend = self._evaluator, self._scorer, self._blend
-        say = print if verbose else lambda text: None
-        lacking = blend and not journal.of_kind(Kind.BLEND) and blend.obstacle
-        notes = [f"There was no blend: {lacking}."] if lacking else []
-        try:
-            say("Scoring your model, early stopping and the plain average.")
-            run_baselines(evaluator, scorer, journal, self._before)
-            trials()
-            evaluator.cache.clear()  # The blend fills the same room.
-            if blend and not blend.obstacle:
-                say("Blending the predecessors.")
-                blend.run(journal)
-            run_finalist(evaluator, scorer, journal)
-            evaluator.cache.clear()
-        except KeyboardInterrupt:
-            say(f"Interrupted. What was finished is in {journal.folder}; the same call resumes.")
-            raise
-        verdict = Verdict(
-            evaluator, scorer, journal, self._before, self._holdout, self._validation, notes
-        )
-        warn_if_at_bound(verdict.calibration)
-
-        def compare(data: Any) -> Comparison:
-            other = open_held_out(
-                data, "data", evaluator.samples.table.batch_size, prepare=self._prepare
-            )
-            seen = (self._training_inputs, self._validation_inputs)
-            independent = not any(overlaps(other.inputs, inputs) for inputs in seen)
-            samples = Samples.read(other.table, evaluator.working.head, "data")
-            return verdict.compare(samples, independent=independent)
-
-        records = journal.of_kind(Kind.TRIAL, Kind.FINALIST)
-        return SearchResult(verdict, [record.trial for record in records], compare)
+def study_of(search: PredecessorCombinationSearch) -> tuple[Study, Trials]:
+    """Returns what another driver needs of a search: its study, and its way of running trials."""
+    return search._study, search._trials
 
 
 def _journal_root(store: Path, given: PathLike | None) -> Path:

@@ -138,5 +138,5 @@ class Strategy(abc.ABC):
     """
 
     @abc.abstractmethod
-    def _start(self, space: Space, seed: int) -> Proposer:
+    def start(self, space: Space, seed: int) -> Proposer:
         """Returns the state of a new search of `space`."""

@@ -67,7 +67,7 @@ class GumbelSearch(Strategy):
         # Settings that mean the same compare equal, and a NumPy integer would not fit in JSON.
         object.__setattr__(self, "warmup_trials", int(count))
 
-    def _start(self, space: Space, seed: int) -> Proposer:
+    def start(self, space: Space, seed: int) -> Proposer:
         count = cast(int, self.warmup_trials)
         settings = dataclasses.replace(PRESETS[self.preset], warmup_trials=count)
         return _GumbelProposer(space, seed, settings)

@@ -21,7 +21,7 @@ class RandomSearch(Strategy):
         ```
     """
 
-    def _start(self, space: Space, seed: int) -> Proposer:
+    def start(self, space: Space, seed: int) -> Proposer:
         return _RandomProposer(space, seed)
 
 

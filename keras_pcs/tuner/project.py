@@ -10,9 +10,9 @@ import filelock
 import keras_tuner
 from keras_tuner.engine.trial import Trial
 
-from keras_pcs.predecessors.files import remove, replacing, require_plain
 from keras_pcs.predecessors.manifest import fingerprint
-from keras_pcs.search.journal import Journal, Probes
+from keras_pcs.storage.files import remove, replacing, require_plain
+from keras_pcs.study.journal import Identity, Journal
 
 # The chief takes a worker's lock for an instant, to see whether it is free.
 _PATIENCE_SECONDS = 2
@@ -23,15 +23,14 @@ class Project:
 
     Args:
         root: The folder that holds each search's own.
-        settings: As for `Journal`.
-        probes: Likewise.
+        identity: The journal's.
     """
 
-    def __init__(self, root: Path, settings: dict[str, Any], probes: Probes) -> None:
-        self._open = lambda: Journal(root, settings, probes)
+    def __init__(self, root: Path, identity: Identity) -> None:
+        self._open = lambda: Journal(root, identity)
         try:
             root.mkdir(parents=True, exist_ok=True)
-            self._turn = _lock(root / f".pcs-lock-{fingerprint(sorted(settings.items()))}")
+            self._turn = _lock(root / f".pcs-lock-{identity.key}")
             with self.journal() as journal:
                 self.folder = journal.folder
         except PermissionError as error:

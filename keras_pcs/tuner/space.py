@@ -1,13 +1,11 @@
 """A search in KerasTuner's terms: blocks as hyperparameters, and records as metrics."""
 
 import math
-from collections.abc import Mapping, Sequence
 
 import keras_tuner
 
-from keras_pcs.search.trial import Record
-
-Choices = Mapping[str, Sequence[float]]
+from keras_pcs.study.proposals import Choices
+from keras_pcs.study.records import Record
 
 SCORE = "score"
 _UNNAMED_OBJECTIVE = "default_objective"  # What KerasTuner makes of `objective=None`.

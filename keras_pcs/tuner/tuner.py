@@ -1,5 +1,6 @@
 """The KerasTuner tuner that runs a search's trials."""
 
+import functools
 import numbers
 import os
 import time
@@ -11,12 +12,15 @@ import keras
 import keras_tuner
 from keras_tuner.engine.trial import Trial, TrialStatus
 
-from keras_pcs.predecessors.files import PathLike, local_folder
-from keras_pcs.search.journal import Journal
 from keras_pcs.search.result import SearchResult
-from keras_pcs.search.search import USUAL_TRIALS, PredecessorCombinationSearch
-from keras_pcs.search.trial import Kind, Record
-from keras_pcs.search.trials import indices_of, picks_of, run_trial
+from keras_pcs.search.running import conclude
+from keras_pcs.search.search import PredecessorCombinationSearch, study_of
+from keras_pcs.stages.trials import USUAL_TRIALS, Finalist, Trials, in_full
+from keras_pcs.storage.files import PathLike, local_folder
+from keras_pcs.study.candidate import Candidate
+from keras_pcs.study.proposals import Picks, completed
+from keras_pcs.study.records import Record
+from keras_pcs.study.study import Study
 from keras_pcs.tuner import boards, space
 from keras_pcs.tuner.oracle import StrategyOracle
 from keras_pcs.tuner.project import Project
@@ -71,16 +75,15 @@ class PredecessorTuner(keras_tuner.Tuner):
                 "With a chief and workers, `overwrite=True` would let each process that starts "
                 "erase the others' trials. Use a new `project_name`."
             )
-        self._search, self._choices = search, search._evaluator.choices
-        self._own_oracle = oracle = _read_oracle(oracle, max_trials, search)
+        self._study, self._trials = study, trials = study_of(search)
+        self._own_oracle = oracle = _read_oracle(oracle, max_trials, study, trials)
         space.tolerate_failures(oracle)
-        space.declare(self._choices, oracle)
+        space.declare(study.choices, oracle)
         values = [[block.name, list(block.values)] for block in oracle.get_space().space]
         identity = [type(oracle).__name__, oracle.objective.name, values]
         self._project = project = Project(
-            local_folder(directory or search._journals) / (project_name or ""),
-            search._settings | {"oracle": identity},
-            search._probes,
+            local_folder(directory or study.journals) / (project_name or ""),
+            study.identity.extended(oracle=identity),
         )
         if overwrite:
             project.clear()
@@ -133,8 +136,8 @@ class PredecessorTuner(keras_tuner.Tuner):
             else:
                 self._run_loop(self.oracle, log_folders)
             # Workers write to the journal, so it is held only once the trials are in it.
-            with self._project.journal() as journal:
-                return self._search._run_stages(journal, lambda: None, verbose)
+            with self._study.opened(self._project.journal()) as journal:
+                return conclude(self._study, journal, self._trials, verbose)
 
     def run_trial(self, trial: Trial, log_folders: Sequence[str] = ()) -> dict[str, float]:
         """Scores a trial's combination, unless the journal has it, and returns its figures."""
@@ -153,16 +156,15 @@ class PredecessorTuner(keras_tuner.Tuner):
 
     def load_model(self, trial: Trial) -> keras.Model:
         """Returns a trial's network, calibrated. Unless its weights were kept, it runs in full."""
-        evaluator, combination = self._search._evaluator, self._combination(trial)
-        with self._project.journal() as journal:
-            best = journal.best
-            in_full = (Kind.TRIAL, Kind.FINALIST)
-            if best and best.kind in in_full and best.trial.combination == combination:
-                return evaluator.working.export(journal.best_weights(), best.calibration)
-        record = run_trial(evaluator, self._search._scorer, combination, screened=False)
+        study, picks = self._study, self._combination(trial)
+        with study.opened(self._project.journal()):
+            leaders = (r for r in study.leaders() if r.kind in (Trials.kind, Finalist.kind))
+            record = next((r for r in leaders if r.trial.combination == picks), None)
+            kept = record and (study.candidate(record), record)
+        candidate, record = kept or in_full(study, Candidate(Trials.kind, picks))
         if record.trial.failed:
-            raise ValueError(f"Trial {trial.trial_id} diverges when run in full: {combination}.")
-        return evaluator.working.export(evaluator.working.weights(), record.calibration)
+            raise ValueError(f"Trial {trial.trial_id} diverges when run in full: {picks}.")
+        return study.working.blueprint.build(study.loader.weights(candidate), record.calibration)
 
     def get_best_models(self, num_models: int = 1) -> list[keras.Model]:
         """Returns the best trials' networks, calibrated. `result.model` also weighs the blend."""
@@ -220,19 +222,17 @@ class PredecessorTuner(keras_tuner.Tuner):
         finally:
             self.oracle = self._own_oracle
 
-    def _record(self, combination: dict[str, float]) -> Record:
-        with self._project.journal() as journal:
-            if known := _find(journal, combination):
+    def _record(self, picks: Picks) -> Record:
+        study = self._study
+        with study.opened(self._project.journal()):
+            if known := _find(study, picks):
                 return known
-        record = self._search._run_trial(combination)
-        with self._project.journal() as journal:
-            if known := _find(journal, combination):  # From another worker, meanwhile.
-                return known
-            journal.append(record, self._search._evaluator.working.weights)
-        return record
+        attempt = self._trials.attempt(study, picks)
+        with study.opened(self._project.journal()):
+            return _find(study, picks) or study.record(*attempt)  # Another worker may have run it.
 
-    def _combination(self, trial: Trial) -> dict[str, float]:
-        return picks_of(indices_of(trial.hyperparameters.values, self._choices), self._choices)
+    def _combination(self, trial: Trial) -> Picks:
+        return completed(trial.hyperparameters.values, self._study.choices)
 
     def _best_trials(self, count: int) -> list[Trial]:
         # KerasTuner pads its list with trials that failed.
@@ -244,14 +244,11 @@ class _Abort(keras_tuner.errors.FatalError):
     """Carries an error out of KerasTuner's loop, which swallows any other kind."""
 
 
-def _find(journal: Journal, combination: dict[str, float]) -> Record | None:
-    records = journal.of_kind(Kind.TRIAL)
-    return next((record for record in records if record.trial.combination == combination), None)
+def _find(study: Study, picks: Picks) -> Record | None:
+    return next((r for r in study.records(Trials.kind) if r.trial.combination == picks), None)
 
 
-def _read_oracle(
-    oracle: Any, max_trials: Any, search: PredecessorCombinationSearch
-) -> keras_tuner.Oracle:
+def _read_oracle(oracle: Any, max_trials: Any, study: Study, trials: Trials) -> keras_tuner.Oracle:
     if oracle is not None:
         if not isinstance(oracle, keras_tuner.Oracle):
             raise TypeError(
@@ -269,12 +266,5 @@ def _read_oracle(
         return oracle
     if max_trials is not None and (not isinstance(max_trials, numbers.Integral) or max_trials < 1):
         raise ValueError(f"`max_trials` must be an integer, 1 or more. Received: {max_trials!r}.")
-    return StrategyOracle(
-        search._strategy,
-        search._space(),
-        search._evaluator.choices,
-        max_trials=int(max_trials or USUAL_TRIALS),
-        # As in the local search, so that one process runs the very same trials.
-        ahead=int(search._screened),
-        seed=search._evaluator.seed,
-    )
+    start = functools.partial(trials.proposals, study)
+    return StrategyOracle(start, len(study.objective.term_weights), int(max_trials or USUAL_TRIALS))

@@ -8,7 +8,7 @@ import pytest
 
 from keras_pcs import strategies
 from keras_pcs.evaluation.cache import DeviceCache
-from keras_pcs.models.parking import ParkedWeights
+from keras_pcs.storage.parking import ParkedWeights
 from keras_pcs.predecessors.reader import StoreReader
 
 
@@ -37,7 +37,7 @@ def test_the_cache_spares_reading_and_changes_no_trial(run, tmp_path, monkeypatc
         trials.append(search.search(40, verbose=0).trials)
         counts.append(len(reads))
         if size == 0 and fine_tune:
-            assert reads.count(False) == 40 * len(search._evaluator.choices)
+            assert reads.count(False) == 40 * len(search._study.choices)
     assert trials[0] == trials[1] == trials[2]
     assert counts[0] >= counts[1] > counts[2]
 

@@ -11,7 +11,7 @@ from tests import toys
 X, Y = toys.problem(320, 0)
 
 
-def tuner_for(model, data=(X, Y), constants=None, **settings):
+def fine_tuner_for(model, data=(X, Y), constants=None, **settings):
     training = open_training(data, 32, None, None)
     working = WorkingModel(model, training.first.x, constants=constants)
     return FineTuner(working, FineTuning(**settings), training, seed=0), working, training
@@ -45,7 +45,7 @@ def test_the_rate_suits_the_optimizer(own, settings, kind, rate):
     model = toys.network()
     if own:
         model.compile(own(), toys.LOSS)
-    optimizer = tuner_for(model, **settings)[0].optimizer
+    optimizer = fine_tuner_for(model, **settings)[0].optimizer
     assert type(optimizer).__name__ == kind
     assert float(optimizer.learning_rate) == pytest.approx(rate)
 
@@ -55,8 +55,8 @@ def test_ten_steps_at_momentum_099_leave_no_stale_statistics(how):
     model = toys.network(norm=True)
     model.get_layer("norm").moving_mean.assign(np.full(32, 100.0))
     model.get_layer("norm").moving_variance.assign(np.full(32, 100.0))
-    tuner, working, training = tuner_for(model, learning_rate=0.0)
-    tuner.run() if how == "fine-tune" else working.refresh(training, 0)
+    fine_tuner, working, training = fine_tuner_for(model, learning_rate=0.0)
+    fine_tuner.run() if how == "fine-tune" else working.refresh(training, 0)
     activations = keras.ops.convert_to_numpy(model.get_layer("first")(X))
     mean, variance = working.network.get_layer("norm").get_weights()[2:]
     np.testing.assert_allclose(mean, activations.mean(0), atol=0.05)
@@ -71,8 +71,8 @@ def test_frozen_batch_norm_stays_frozen(how):
         inputs = keras.Input((6,))
         model = keras.Model(inputs, model(inputs, training=False))
     constants = {"flag": set(), "store": {2, 3, 4, 5}, "training=False": {4, 5}}[how]
-    tuner, working, training = tuner_for(model, constants=constants)
-    tuner.run()
+    fine_tuner, working, training = fine_tuner_for(model, constants=constants)
+    fine_tuner.run()
     working.refresh(training, 0)
     before, after = model.get_weights(), working.network.get_weights()
     assert toys.same_weights(before[4:6], after[4:6])
@@ -82,8 +82,8 @@ def test_frozen_batch_norm_stays_frozen(how):
 def test_the_users_loss_is_the_default():
     model = toys.network()
     model.compile("adam", lambda y, p: 0 * keras.ops.sum(p, axis=1))
-    tuner, working, _ = tuner_for(model)
-    tuner.run()
+    fine_tuner, working, _ = fine_tuner_for(model)
+    fine_tuner.run()
     assert toys.same_weights(model.get_weights(), working.network.get_weights())
 
 
@@ -94,8 +94,8 @@ def test_class_weights_equal_the_same_sample_weights():
         ((X, Y, np.where(Y == 0, 5.0, 1.0)), {}),
         ((X, Y), {}),
     ]:
-        tuner, working, _ = tuner_for(toys.network(), data, **settings)
-        tuner.run()
+        fine_tuner, working, _ = fine_tuner_for(toys.network(), data, **settings)
+        fine_tuner.run()
         outcomes.append(working.network.get_weights())
     assert toys.same_weights(outcomes[0], outcomes[1])
     assert not toys.same_weights(outcomes[0], outcomes[2])
@@ -115,10 +115,12 @@ def test_several_steps_for_each_call_train_as_single_ones_do(class_weight, monke
     for steps in (1, 4):
         model = toys.network(norm=True)
         model.compile(keras.optimizers.SGD(0.5), toys.LOSS, steps_per_execution=steps)
-        tuner, working, _ = tuner_for(model, (X[:300], Y[:300]), class_weight=class_weight)
+        fine_tuner, working, _ = fine_tuner_for(
+            model, (X[:300], Y[:300]), class_weight=class_weight
+        )
         if steps > 1:
             monkeypatch.setattr(working.network, "train_on_batch", singles.append)
-        tuner.run()
+        fine_tuner.run()
         weights.append(working.network.get_weights())
     assert not singles
     for single, grouped in zip(*weights, strict=True):

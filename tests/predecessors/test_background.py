@@ -58,7 +58,7 @@ def test_training_goes_on_beside_a_write_and_cannot_change_it(model, tmp_path, m
 
 
 def test_a_slow_disk_holds_training_back_and_not_more_copies(model, tmp_path, monkeypatch):
-    copies, alive, read = [], [], cluster.read_weights
+    copies, alive, read = [], [], cluster.copy_weights
 
     def counted(model):
         alive.append(sum(copy() is not None for copy in copies))
@@ -66,7 +66,7 @@ def test_a_slow_disk_holds_training_back_and_not_more_copies(model, tmp_path, mo
         copies.append(weakref.ref(weights[0]))
         return weights
 
-    monkeypatch.setattr(cluster, "read_weights", counted)
+    monkeypatch.setattr(cluster, "copy_weights", counted)
     before(monkeypatch, writer, "write_tensors", lambda *_: time.sleep(0.05))
     fit(model, tmp_path, 2, save_freq=1)
     # Files are counted before any reader, which would wait, can look.
@@ -78,7 +78,7 @@ def test_a_slow_disk_holds_training_back_and_not_more_copies(model, tmp_path, mo
 @pytest.mark.parametrize(
     ("module", "step", "error"),
     [
-        (cluster, "read_weights", MemoryError()),
+        (cluster, "copy_weights", MemoryError()),
         (writer, "checksum", TypeError("odd")),
         (writer, "write_tensors", OSError(errno.EIO, "Input/output error")),
         (writer, "write_manifest", OSError(errno.ENOSPC, "No space left on device")),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from keras_pcs import PredecessorStore
-from keras_pcs.predecessors.files import FolderLock
+from keras_pcs.storage.files import FolderLock
 from keras_pcs.predecessors.manifest import read_manifest
 from tests.predecessors.stores import stored
 

@@ -40,7 +40,7 @@ if whole:
 with around_search():
     search = run.search(None, **options)
     trial = search.evaluate({"second": 5})
-    assert count_devices(search._evaluator.working.network.weights[0]) == 3
+    assert count_devices(search._study.working.network.weights[0]) == 3
     if whole:
         result = search.search(6, verbose=0)
         comparison = result.compare(test)

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from keras_pcs import PredecessorStore
-from keras_pcs.search.journal import Journal
+from keras_pcs.study.journal import Identity, Journal
 from keras_pcs.strategies import RandomSearch
 from tests import toys
 
@@ -72,7 +72,9 @@ def test_a_full_disk_is_named_and_the_same_call_resumes(run, tmp_path, monkeypat
         with pytest.raises(OSError, match=r"journal in .*No space left.*same call resumes"):
             search.search(2, verbose=0)
     assert len(search.search(2, verbose=0).trials) == 2
-    assert len(list(tmp_path.rglob("*best-*"))) == 1
+    (lines,) = tmp_path.glob("*/records.jsonl")
+    kinds = {json.loads(line)["kind"] for line in lines.read_text().splitlines()}
+    assert len(list(tmp_path.rglob("*best-*"))) == len(kinds)
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -91,7 +93,7 @@ def test_a_full_temporary_folder_is_named(run, tmp_path, monkeypatch, streamed):
 def test_a_second_search_on_one_journal_is_refused(forked, undisturbed):
     (header,) = undisturbed.journals.glob("*/settings.json")
     fields, before = json.loads(header.read_bytes()), contents(undisturbed.journals)
-    with Journal(undisturbed.journals, fields["settings"], fields["probes"]):
+    with Journal(undisturbed.journals, Identity(fields["settings"], fields["probes"])):
         (ending,) = forked(("search", undisturbed.store, undisturbed.journals))
     assert "Another training run or search is writing" in ending.log
     assert contents(undisturbed.journals) == before
@@ -121,7 +123,7 @@ def test_a_journal_that_leads_out_of_the_store_is_refused(run, tmp_path, pattern
     store = shutil.copytree(run.folder, tmp_path / "store")
     copy = toys.Run(run.model, store, run.train, run.validation)
     copy.search(None, **QUICK).search(0, verbose=0)
-    (path,), outside = store.glob(pattern), tmp_path / "outside"
+    path, outside = next(store.glob(pattern)), tmp_path / "outside"
     outside.mkdir()
     path.symlink_to(path.rename(outside / path.name))
     before = contents(outside)
@@ -134,7 +136,7 @@ def test_a_journal_that_leads_out_of_the_store_is_refused(run, tmp_path, pattern
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("settings.json", '{"format_version": 2}', "version 2.*Upgrade"),
+        ("settings.json", '{"format_version": 3}', "version 3.*Upgrade"),
         ("settings.json", '{"format_version": 1, "probes": "x"}', "damaged"),
         ("settings.json", "[" * 100_000, "damaged"),
         ("records.jsonl", '{"trial": {"combination": 3}}\n', "damaged"),
@@ -143,10 +145,10 @@ def test_a_journal_that_leads_out_of_the_store_is_refused(run, tmp_path, pattern
     ids=range(5),
 )
 def test_a_damaged_or_newer_journal_is_named(tmp_path, name, text, message):
-    with Journal(tmp_path, {}, {}) as journal:
+    with Journal(tmp_path, Identity({}, {})) as journal:
         (journal.folder / name).write_text(text)
     with pytest.raises(ValueError, match=f"{name}.*{message}"):
-        Journal(tmp_path, {}, {})
+        Journal(tmp_path, Identity({}, {}))
 
 
 def test_500_trials_leave_memory_and_disk_flat(tmp_path, monkeypatch):
@@ -161,7 +163,7 @@ def test_500_trials_leave_memory_and_disk_flat(tmp_path, monkeypatch):
 
     def measuring(journal, record, weights):
         append(journal, record, weights)
-        if (count := len(journal.of_kind("trial"))) == 450:
+        if (count := len(journal.current({"trial": record.stamp}))) == 450:
             tracemalloc.start()
         if count in (460, 500):
             gc.collect()
@@ -179,4 +181,4 @@ def test_500_trials_leave_memory_and_disk_flat(tmp_path, monkeypatch):
     assert len(trials) == 500
     # A trial leaves its record: far less than its weights, or its predictions, which are as large.
     assert (held[1] - held[0]) / 40 < size / 10
-    assert sum(map(len, contents(tmp_path / "journal").values())) < 1.1 * size + 520 * 600
+    assert sum(map(len, contents(tmp_path / "journal").values())) < 1.1 * size + 520 * 700

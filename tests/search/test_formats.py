@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import keras_pcs
-from keras_pcs.search.journal import Journal
+from keras_pcs.stages.trials import Trials
+from keras_pcs.study.journal import Journal
 
 FIXTURE = Path(__file__).with_name("journal_v1")
 # What the searches returned when they were written. The last trial is the finalist.
@@ -52,15 +53,19 @@ DRIVERS = {
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
-def test_a_version_1_journal_opens_whole_and_goes_on(tmp_path, driver):
+def test_the_trials_of_a_version_1_journal_count_and_the_search_goes_on(tmp_path, driver):
     folder = shutil.copytree(FIXTURE, tmp_path / "run")
     search = search_of(folder)
-    with mock.patch.object(Journal, "append", side_effect=AssertionError("work was repeated")):
+    with mock.patch.object(Trials, "attempt", side_effect=AssertionError("a trial was repeated")):
         result = DRIVERS[driver](search, 3)
     assert [(tuple(t.combination.values()), round(t.score, 4)) for t in result.trials] == TRIALS
     x, y = samples(200, 211)
     nll = keras_pcs.metrics.negative_log_likelihood(y, result.model(x), from_logits=True)
-    assert nll == pytest.approx(NLL, abs=1e-4)
+    assert nll < NLL + 0.01  # The other stages are redone, since their settings are not known.
+    (lines,) = (p for p in folder.glob("searches/*/records.jsonl") if "stamp" in p.read_text())
+    written = (FIXTURE / lines.relative_to(folder)).read_text()
+    assert lines.read_text().startswith(written)
+    assert '"kind": "blend"' in lines.read_text().removeprefix(written)
 
     longer = DRIVERS[driver](search, 4).trials
     assert longer[:4] == result.trials

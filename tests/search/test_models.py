@@ -291,8 +291,8 @@ def check_contract(run, test, from_logits=False, **options):
     search = run.search(None, validation_data=shuffled, strategy=strategy, **options)
     result = search.search(3, verbose=0)
     assert not any(trial.failed for trial in [*result.trials, search.evaluate({})])
-    with search._open_journal() as journal:
-        assert [record.trial.failed for record in journal.of_kind("blend")] == [False]
+    with search._study.opened():
+        assert [record.trial.failed for record in search._study.records("blend")] == [False]
 
     result.model.save(run.folder / "model.keras")
     custom = {cls.__name__: cls for cls in (Subclassed, PairStep, OwnCompile, Gate)}

@@ -9,6 +9,8 @@ import tensorflow as tf
 
 import keras_pcs
 from keras_pcs import FineTuning, metrics, objectives, strategies
+from keras_pcs.search.search import study_of
+from keras_pcs.study.study import Study
 from tests import toys
 
 PLAIN = {"blend": False, "holdout": None, "strategy": strategies.RandomSearch()}
@@ -78,15 +80,15 @@ def test_ctrl_c_keeps_everything_and_the_same_call_resumes(run, tmp_path, monkey
     whole = run.search(tmp_path / "whole", **options).search(12, verbose=0)
 
     search, screened = run.search(tmp_path / "broken", **options), []
-    screen = type(search._evaluator).screen
+    screen = Study.screen
 
-    def interrupting(evaluator, combination, *others, **options):
-        screened.append(combination)
+    def interrupting(study, candidate, *others, **options):
+        screened.append(candidate)
         if len(screened) == 8:
             raise KeyboardInterrupt
-        return screen(evaluator, combination, *others, **options)
+        return screen(study, candidate, *others, **options)
 
-    monkeypatch.setattr(type(search._evaluator), "screen", interrupting)
+    monkeypatch.setattr(Study, "screen", interrupting)
     with pytest.raises(KeyboardInterrupt):
         search.search(12, verbose=0)
     with next(tmp_path.glob("broken/*/records.jsonl")).open("a") as file:
@@ -95,7 +97,8 @@ def test_ctrl_c_keeps_everything_and_the_same_call_resumes(run, tmp_path, monkey
     assert len(screened) == 12 + 1 + 1  # The broken trial, and the look at the finalist.
     assert resumed.trials == whole.trials
     assert toys.same_weights(resumed.model.get_weights(), whole.model.get_weights())
-    assert len(list(tmp_path.glob("broken/*/best-*"))) == 1
+    kinds = {record["kind"] for record in records(tmp_path / "broken")} - {"trial"}
+    assert len(list(tmp_path.glob("broken/*/best-*"))) == len(kinds)
 
     finished = records(tmp_path / "broken")
     assert search.search(12, verbose=0).combination == whole.combination
@@ -166,7 +169,10 @@ def test_tiny_validation_batches_do_not_spoil_screening(run, tmp_path):
     searches = [
         run.search(tmp_path, validation_data=d, **options) for d in (singly, run.validation)
     ]
-    first, second = (search._run_trial({"second": 9}).trial.nll for search in searches)
+    first, second = (
+        trials.attempt(study, dict.fromkeys(study.choices, 9))[1].trial.nll
+        for study, trials in map(study_of, searches)
+    )
     assert first == pytest.approx(second, rel=1e-5)
 
 
@@ -204,7 +210,7 @@ def test_a_budget_of_seconds_and_the_progress_bar(run, tmp_path, capsys, monkeyp
         monotonic = staticmethod(lambda: len(records(tmp_path)))
 
     monkeypatch.setattr("keras_pcs.search.search.time", Clock)
-    monkeypatch.setattr("keras_pcs.search.trials.time", Clock)
+    monkeypatch.setattr("keras_pcs.stages.trials.time", Clock)
     trials = search.search(max_seconds=70).trials
     assert len(trials) == 70
     assert f"00:00 left, best NLL {min(t.score for t in trials):.4f}" in capsys.readouterr().err

@@ -51,7 +51,7 @@ def test_settings_are_frozen_and_fit_in_json(strategy):
 
 @pytest.mark.parametrize("sizes", [(1,), (9,), (5, 1, 2, 3)], ids=str)
 def test_proposes_every_combination_once_and_then_none(strategy, sizes):
-    proposer = strategy._start(Space(sizes, (1.0, 25.0)), seed=0)
+    proposer = strategy.start(Space(sizes, (1.0, 25.0)), seed=0)
     asked = run(proposer, math.prod(sizes), lambda indices: (sum(indices) / 10, 0.02))
     assert sorted(asked) == everything(sizes)
     assert all(type(index) is int for indices in asked for index in indices)
@@ -61,7 +61,7 @@ def test_proposes_every_combination_once_and_then_none(strategy, sizes):
 
 def test_pending_and_foreign_trials_are_not_proposed(strategy):
     sizes = (4, 3, 3)
-    proposer = strategy._start(Space(sizes, (1.0,)), seed=0)
+    proposer = strategy.start(Space(sizes, (1.0,)), seed=0)
     foreign = everything(sizes)[::7]
     for indices in foreign:
         proposer.tell(np.array(indices), [sum(indices)])
@@ -76,7 +76,7 @@ def test_pending_and_foreign_trials_are_not_proposed(strategy):
 
 
 def test_survives_failures_in_a_huge_space(strategy):
-    proposer = strategy._start(Space((50,) * 12, (1.0,)), seed=0)
+    proposer = strategy.start(Space((50,) * 12, (1.0,)), seed=0)
     outcomes = [None] * 5 + [[1.0], None, [math.nan], [-math.inf], [1.0], [-3e9], [7.0], None]
     results = iter(outcomes)
     asked = run(proposer, len(outcomes), lambda _: next(results))
@@ -89,7 +89,7 @@ def test_depends_on_its_seed_and_on_no_global_state(strategy):
     space = Space((20, 7), (1.0,))
 
     def search():
-        return run(strategy._start(space, seed=3), 15, lambda indices: [indices[0] / 20])
+        return run(strategy.start(space, seed=3), 15, lambda indices: [indices[0] / 20])
 
     def draw_from_global_generators():
         from_keras = keras.ops.convert_to_numpy(keras.random.uniform(()))
@@ -109,7 +109,7 @@ def test_depends_on_its_seed_and_on_no_global_state(strategy):
     finally:
         keras.config.set_dtype_policy(policy)
 
-    other = strategy._start(space, seed=4)
+    other = strategy.start(space, seed=4)
     assert [other.ask() for _ in range(3)] != first[:3]
 
 
@@ -124,7 +124,7 @@ def test_depends_on_its_seed_and_on_no_global_state(strategy):
 )
 def test_refuses_a_trial_from_another_space(strategy, indices, terms, message):
     with pytest.raises(ValueError, match=message):
-        strategy._start(Space((2, 3), (1.0,)), seed=0).tell(indices, terms)
+        strategy.start(Space((2, 3), (1.0,)), seed=0).tell(indices, terms)
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def test_equal_settings_have_equal_fields():
 
 def test_a_short_search_nears_the_optimum_and_avoids_failures():
     sizes, optimum = np.array([40, 25, 30]), np.array([0.2, 0.8, 0.3])
-    proposer = GumbelSearch()._start(Space(tuple(sizes), (1.0,)), seed=0)
+    proposer = GumbelSearch().start(Space(tuple(sizes), (1.0,)), seed=0)
     scores, failed = [], []
     for _ in range(60):
         indices = proposer.ask()
@@ -63,7 +63,7 @@ def test_nothing_is_traced_after_the_first_trial(preset, monkeypatch):
     count_traces(Selection)
     short = dataclasses.replace(PRESETS[preset], warmup_steps=2, refit_steps=1)
     monkeypatch.setitem(PRESETS, preset, short)
-    proposer = GumbelSearch(preset=preset, warmup_trials=5)._start(Space((30, 9), (1.0,)), seed=0)
+    proposer = GumbelSearch(preset=preset, warmup_trials=5).start(Space((30, 9), (1.0,)), seed=0)
 
     proposer.tell(proposer.ask(), None)
     assert set(traces) == {Estimator, Selection}
@@ -83,7 +83,7 @@ def test_published_settings_learn_from_each_trials_own_noise(monkeypatch):
     )
     monkeypatch.setattr(Selection, "prepare", lambda self: None)
     monkeypatch.setattr(Selection, "train_on_batch", lambda self, x: steps.append(self.pick(x)))
-    proposer = GumbelSearch(preset="published")._start(Space((20, 20, 20), (1.0, 25.0)), seed=0)
+    proposer = GumbelSearch(preset="published").start(Space((20, 20, 20), (1.0, 25.0)), seed=0)
 
     for _ in range(100):
         proposer.tell(proposer.ask(), (0.1, 0.01))

@@ -14,6 +14,7 @@ from pathlib import Path
 import keras
 
 import keras_pcs
+from keras_pcs.stages.trials import Trials
 from keras_pcs.tuner import PredecessorTuner
 from tests import toys
 
@@ -34,16 +35,16 @@ def make_search(store, folder):
 
 def main(store, folder):
     search, name = make_search(store, folder), os.environ["KERASTUNER_TUNER_ID"]
-    run_trial, counter = search._run_trial, itertools.count(1)
+    attempt, counter = Trials.attempt, itertools.count(1)
 
-    def gated(combination):
-        record, mark = run_trial(combination), f"{name}-{next(counter)}"
+    def gated(trials, study, combination):
+        outcome, mark = attempt(trials, study, combination), f"{name}-{next(counter)}"
         (folder / mark).write_text(json.dumps(combination))
         while not any((folder / f"{gate}.go").exists() for gate in (name, mark)):
             time.sleep(0.05)
-        return record
+        return outcome
 
-    search._run_trial = gated
+    Trials.attempt = gated
     tuner = PredecessorTuner(search, max_trials=TRIALS)
     result = tuner.search()
     outcome = {

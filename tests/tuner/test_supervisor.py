@@ -1,14 +1,16 @@
 """The chief's decisions, with workers played by their locks."""
 
+import functools
+import itertools
 from pathlib import Path
 from unittest import mock
 
 import keras_tuner
 import pytest
 
-from keras_pcs.search.trials import indices_of
 from keras_pcs.strategies import GumbelSearch, RandomSearch
-from keras_pcs.strategies.base import Space
+from keras_pcs.study.journal import Identity
+from keras_pcs.study.proposals import Proposals
 from keras_pcs.tuner import space
 from keras_pcs.tuner.oracle import StrategyOracle
 from keras_pcs.tuner.project import Project
@@ -19,18 +21,12 @@ CHOICES = {"body": [1, 2, 3, 4, 5], "head": [0.3333, 0.5, 1, 2]}
 
 @pytest.fixture
 def project(tmp_path):
-    return Project(tmp_path, {}, {})
+    return Project(tmp_path, Identity({}, {}))
 
 
 def chief(project, max_trials, oracle=None, strategy=None):
-    oracle = oracle or StrategyOracle(
-        strategy or RandomSearch(),
-        Space((5, 4), (1.0,)),
-        CHOICES,
-        max_trials=max_trials,
-        ahead=0,
-        seed=0,
-    )
+    start = functools.partial(Proposals, strategy or RandomSearch(), CHOICES, (1.0,), 0, 0)
+    oracle = oracle or StrategyOracle(start, 1, max_trials)
     space.tolerate_failures(oracle)
     space.declare(CHOICES, oracle)
     oracle._set_project_dir(project.folder.parent, project.folder.name)
@@ -53,9 +49,9 @@ def test_the_lstm_proposes_while_trials_are_pending_and_repeats_none(project):
             trial for trial in map(supervisor.create_trial, "abc") if trial.status == "RUNNING"
         ]:
             for trial in reversed(running):
-                seen.append(indices_of(trial.hyperparameters.values, CHOICES))
+                seen.append(tuple(map(trial.hyperparameters.get, CHOICES)))
                 finish(supervisor, trial)
-    assert sorted(seen) == [(body, head) for body in range(5) for head in range(4)]
+    assert sorted(seen) == list(itertools.product(*CHOICES.values()))
     assert project.is_finished(99)
     assert not project.is_finished(100)
 
@@ -83,7 +79,7 @@ def test_an_oracle_that_raises_stops_every_worker(project):
 
 def test_a_worker_from_another_folder_or_with_a_taken_name_is_refused(project, tmp_path):
     supervisor = chief(project, 3)
-    with Project(tmp_path, {"seed": 1}, {}).working("a"):
+    with Project(tmp_path, Identity({"seed": 1}, {})).working("a"):
         with pytest.raises(ValueError, match="same model, data and settings, and one shared"):
             supervisor.create_trial("a")
         assert not supervisor.trials

@@ -7,8 +7,10 @@ import keras_tuner
 import numpy as np
 import pytest
 from keras_tuner.oracles import BayesianOptimizationOracle, RandomSearchOracle
+from safetensors.numpy import load_file
 
 import keras_pcs
+from keras_pcs.stages.trials import Trials
 from keras_pcs.strategies import GumbelSearch, RandomSearch
 from keras_pcs.tuner import PredecessorTuner
 from tests import toys
@@ -26,8 +28,17 @@ def search(run, tmp_path_factory):
     )
 
 
-def counting_trials(search, **behaviour):
-    return mock.patch.object(search, "_run_trial", **(behaviour or {"wraps": search._run_trial}))
+ATTEMPT = Trials.attempt
+
+
+def counting_trials(side_effect=ATTEMPT):
+    return mock.patch.object(Trials, "attempt", autospec=True, side_effect=side_effect)
+
+
+def diverging(*arguments):
+    candidate, record = ATTEMPT(*arguments)
+    failed = dataclasses.replace(record.trial, score=math.inf)
+    return candidate, dataclasses.replace(record, trial=failed, terms=None)
 
 
 @pytest.mark.parametrize(
@@ -40,16 +51,16 @@ def counting_trials(search, **behaviour):
 )
 def test_an_interrupted_tuner_gives_the_local_searchs_result(run, tmp_path, options):
     search = run.search(tmp_path, strategy=GumbelSearch(warmup_trials=3), **options)
-    local, run_trial, left = search.search(9, verbose=0), search._run_trial, iter(range(6, -1, -1))
+    local, left = search.search(9, verbose=0), iter(range(6, -1, -1))
 
-    def interrupted(combination):
+    def interrupted(*arguments):
         if not next(left):
             raise KeyboardInterrupt
-        return run_trial(combination)
+        return ATTEMPT(*arguments)
 
-    with counting_trials(search, side_effect=interrupted), pytest.raises(KeyboardInterrupt):
+    with counting_trials(side_effect=interrupted), pytest.raises(KeyboardInterrupt):
         PredecessorTuner(search, max_trials=9).search(verbose=0)
-    with counting_trials(search) as trials:
+    with counting_trials() as trials:
         result = PredecessorTuner(search, max_trials=9).search()
     assert trials.call_count == 3
     assert result.trials == local.trials
@@ -63,7 +74,8 @@ def test_reports_as_keras_tuner_does(search, run, tmp_path, capsys):
 
     ranked = sorted(make().search(verbose=0).trials, key=lambda trial: trial.score)
     assert capsys.readouterr().out == ""
-    assert len(list(tmp_path.rglob("*.safetensors"))) == 1
+    kept = [path for path in tmp_path.rglob("*.safetensors") if "0" in load_file(path)]
+    assert len(kept) <= 3  # Two averages with new batch norm, and one trial of the five.
 
     tuner = make()
     assert tuner.remaining_trials == 0
@@ -84,16 +96,10 @@ def test_reports_as_keras_tuner_does(search, run, tmp_path, capsys):
 
 
 def test_the_best_model_comes_from_disk_where_its_weights_were_kept(search, tmp_path):
-    run_trial = search._run_trial
-
-    def ahead_of_the_baselines(combination):
-        return dataclasses.replace(run_trial(combination), allowance=9.0)
-
     tuner = PredecessorTuner(search, max_trials=2, directory=tmp_path)
-    with counting_trials(search, side_effect=ahead_of_the_baselines):
-        tuner.search(verbose=0)
+    tuner.search(verbose=0)
     best = tuner.oracle.get_best_trials()[0]
-    with mock.patch.object(search._evaluator, "run", side_effect=AssertionError):
+    with mock.patch.object(search._study.fine_tuner, "run", side_effect=AssertionError):
         (kept,) = tuner.get_best_models()
     rerun = PredecessorTuner(search, directory=tmp_path / "empty").load_model(best)
     np.testing.assert_equal(kept.get_weights(), rerun.get_weights())
@@ -101,7 +107,7 @@ def test_the_best_model_comes_from_disk_where_its_weights_were_kept(search, tmp_
 
 def test_resumes_only_the_same_search(search, run, tmp_path):
     def trials_run(**options):
-        with counting_trials(search) as trials:
+        with counting_trials() as trials:
             PredecessorTuner(search, directory=tmp_path, **options).search(verbose=0)
         return trials.call_count
 
@@ -143,15 +149,9 @@ def test_the_user_can_narrow_a_block(search, tmp_path):
 
 
 def test_diverged_trials_fail_and_the_search_goes_on(search, tmp_path):
-    run_trial, outcomes = search._run_trial, iter([False] * 4 + [True])
-
-    def diverging(combination):
-        record = run_trial(combination)
-        failed = dataclasses.replace(record.trial, score=math.inf)
-        return record if next(outcomes) else dataclasses.replace(record, trial=failed, terms=None)
-
+    outcomes = iter([diverging] * 4 + [ATTEMPT])
     tuner = PredecessorTuner(search, max_trials=5, directory=tmp_path)
-    with counting_trials(search, side_effect=diverging):
+    with counting_trials(lambda *arguments: next(outcomes)(*arguments)):
         trials = tuner.search(verbose=0).trials
     assert [trial.failed for trial in trials] == [True] * 4 + [False]
     assert [each.values for each in tuner.get_best_hyperparameters(3)] == [trials[-1].combination]
@@ -162,19 +162,14 @@ def test_another_oracle_outlasts_diverged_trials_and_resumes_in_any_path(search,
         oracle = RandomSearchOracle(max_trials=count, seed=1)
         return PredecessorTuner(search, oracle=oracle, directory=tmp_path / "run[lr=0.1]")
 
-    def diverging(combination, run_trial=search._run_trial):
-        record = run_trial(combination)
-        failed = dataclasses.replace(record.trial, score=math.inf)
-        return dataclasses.replace(record, trial=failed, terms=None)
-
-    with counting_trials(search, side_effect=diverging):
+    with counting_trials(side_effect=diverging):
         tuner(4).search(verbose=0)
     assert [trial.failed for trial in tuner(5).search(verbose=0).trials] == [True] * 4 + [False]
 
 
 def test_any_other_error_ends_the_search_as_itself_and_costs_no_trial(search, tmp_path):
     tuner = PredecessorTuner(search, max_trials=2, directory=tmp_path)
-    with counting_trials(search, side_effect=OSError("full")), pytest.raises(OSError, match="full"):
+    with counting_trials(side_effect=OSError("full")), pytest.raises(OSError, match="full"):
         tuner.search(verbose=0)
     assert [trial.failed for trial in tuner.search().trials] == [False, False]
 

@@ -59,7 +59,7 @@ class Cluster:
         tuner = PredecessorTuner(search, max_trials=script.TRIALS)
         trials = tuner.oracle.get_best_trials(script.TRIALS + 1)
         assert [trial.status for trial in trials] == ["COMPLETED"] * script.TRIALS
-        blocks = list(search._evaluator.choices)
+        blocks = list(search._study.choices)
         local = [search.evaluate({b: t.hyperparameters[b] for b in blocks}) for t in trials]
         assert len({repr(trial.combination) for trial in local}) == script.TRIALS
         assert sorted(self.read("chief.json")["trials"]) == sorted(map(repr, local))

@@ -4,8 +4,8 @@ from typing import Any
 
 from keras_pcs.evaluation.fine_tuning import FineTuning
 from keras_pcs.paper.recipe import BATCH_SIZE, RecipeSGD
-from keras_pcs.search.objectives import ErrorPlusECE
 from keras_pcs.strategies import GumbelSearch
+from keras_pcs.study.objectives import ErrorPlusECE
 
 _RATES = {"cifar10": 1e-4, "cifar100": 5e-4, "tiny_imagenet": 1e-3}
 _L2 = 1e-4

@@ -1,6 +1,7 @@
 """Learning each weight's shares of its predecessors, through the network itself."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -8,15 +9,25 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_pcs.evaluation.descent import Descent
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
+from keras_pcs.stages.blend.descent import Descent
 
-_RATE = 0.15
-_MOMENTUM = 0.6  # At the usual 0.9, the shares still overshoot when the steps end.
-_PASSES = 4
-# At batches of 128 or more. Smaller batches get more steps, up to four times as many.
-_FEWEST_STEPS, _MOST_STEPS = 25, 50
+
+@dataclasses.dataclass(frozen=True)
+class Mixing:
+    """How Adam fits the shares.
+
+    Attributes:
+        momentum: At the usual 0.9, the shares still overshoot when the steps end.
+        steps: The fewest and the most, at batches of 128 or more. Smaller batches get up to four
+            times as many.
+    """
+
+    rate: float = 0.15
+    momentum: float = 0.6
+    passes: int = 4
+    steps: tuple[int, int] = (25, 50)
 
 
 class Mixer(Descent):
@@ -27,6 +38,7 @@ class Mixer(Descent):
 
     Args:
         working: The network.
+        settings: How to fit.
         stacks: Each weight's position, with a row for each of its versions.
         blocks: For each of those positions, the number of its block.
     """
@@ -34,10 +46,12 @@ class Mixer(Descent):
     def __init__(
         self,
         working: WorkingModel,
+        settings: Mixing,
         stacks: Iterable[tuple[int, np.ndarray]],
         blocks: Mapping[int, int],
     ) -> None:
         super().__init__(working, "mixer")
+        self._settings = settings
         positions, self._stacks = [], []
         for position, stack in stacks:
             positions.append(position)
@@ -50,7 +64,7 @@ class Mixer(Descent):
             self.add_weight(shape=(count, len(stack)), initializer="zeros")
             for count in (len(blocks), max(blocks.values()) + 1, 1)
         ]
-        self._prepare(_MOMENTUM)
+        self._prepare(settings.momentum)
 
     def learn(
         self, samples: Samples, start: np.ndarray, method: str | None, seed: int
@@ -66,10 +80,10 @@ class Mixer(Descent):
         for row, value in zip(self._rows, (0, np.log(start), 0), strict=True):
             row.assign(np.full(row.shape, value, "float32"))
         self._load()
-        usual = np.clip(_PASSES * len(samples) / 128, _FEWEST_STEPS, _MOST_STEPS)
+        usual = np.clip(self._settings.passes * len(samples) / 128, *self._settings.steps)
         steps = round(usual * np.clip(128 / samples.table.batch_size, 1, 4))
-        rates = _RATE * (1 + np.cos(np.linspace(0, np.pi, steps, endpoint=False))) / 2
-        self._descend(samples, rates, method, seed)
+        rates = (1 + np.cos(np.linspace(0, np.pi, steps, endpoint=False))) / 2
+        self._descend(samples, self._settings.rate * rates, method, seed)
         self._load()
         return ops.convert_to_numpy(self._shares())
 

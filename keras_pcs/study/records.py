@@ -1,8 +1,8 @@
 """The record of one candidate."""
 
 import dataclasses
-import enum
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,18 +11,8 @@ from keras_pcs.calibration import scores
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import Calibration, fit_scaling, rescale
 from keras_pcs.predecessors.reader import Combination
-from keras_pcs.search.objectives import Objective
-
-
-class Kind(enum.StrEnum):
-    """Where a candidate came from. Journals hold these values."""
-
-    BEFORE = "your model"
-    EARLY_STOPPING = "early stopping"
-    AVERAGE = "plain average"
-    TRIAL = "trial"
-    FINALIST = "finalist"  # A screened trial, scored again in full.
-    BLEND = "blend"
+from keras_pcs.study.candidate import Candidate
+from keras_pcs.study.objectives import Objective
 
 
 class Figures(NamedTuple):
@@ -66,20 +56,20 @@ class Record:
     """A trial with what the search itself needs of it.
 
     Attributes:
-        kind: Where it came from.
+        kind: That of its stage.
         trial: Its figures.
         terms: The objective's terms, or None if it failed.
         calibration: What was fitted to its predictions.
         allowance: What is taken off its score when it is ranked.
-        num_groups: Of a blend, into how many groups the epochs were averaged.
+        stamp: Its stage's settings and version. None for a record of format version 1.
     """
 
-    kind: Kind
+    kind: str
     trial: Trial
     terms: tuple[float, ...] | None
     calibration: Calibration
     allowance: float = 0.0
-    num_groups: int = 0
+    stamp: dict[str, Any] | None = None
 
     @property
     def standing(self) -> float:
@@ -87,64 +77,68 @@ class Record:
         return math.inf if self.trial.screened else self.trial.score - self.allowance
 
     def to_json(self) -> dict[str, Any]:
-        """Returns the journal's form. JSON keys are text, so shares become pairs."""
-        combination = {
-            part: list(choice.items()) if isinstance(choice, dict) else choice
-            for part, choice in self.trial.combination.items()
-        }
+        """Returns the journal's form."""
         bias = self.calibration.bias
         return {
             "kind": self.kind,
-            "trial": {**vars(self.trial), "combination": combination},
+            "trial": trial_to_json(self.trial),
             "terms": self.terms,
             "temperature": self.calibration.temperature,
             "bias": None if bias is None else bias.tolist(),
             "allowance": self.allowance,
-            "num_groups": self.num_groups,
+            "stamp": self.stamp,
         }
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         """Reads the journal's form."""
-        trial = fields["trial"]
-        combination = {
-            part: dict(choice) if isinstance(choice, list) else choice
-            for part, choice in trial["combination"].items()
-        }
         return cls(
-            Kind(fields["kind"]),
-            Trial(
-                **{**trial, "combination": combination, "calibrated": Figures(*trial["calibrated"])}
-            ),
+            fields["kind"],
+            trial_from_json(fields["trial"]),
             fields["terms"] and tuple(fields["terms"]),
             Calibration(fields["temperature"], fields["bias"]),
             fields["allowance"],
-            fields["num_groups"],
+            fields.get("stamp"),
         )
 
 
-@dataclasses.dataclass(frozen=True)
-class Scorer:
-    """Calibrates and scores every candidate in the same way."""
+def assess(
+    candidate: Candidate, raw: Predictions, objective: Objective, method: str | None, screened: bool
+) -> Record:
+    """Calibrates and scores a candidate, as every other is."""
+    combination = candidate.combination or {}
+    if np.isfinite(raw.logits).all():
+        calibration = fit_scaling(raw, method)
+        calibrated = rescale(raw, calibration)
+        terms = objective.terms(raw, calibrated)
+        if math.isfinite(score := objective.score(terms)):
+            trial = Trial(combination, score, *_figures(raw), _figures(calibrated), screened)
+            return Record(candidate.kind, trial, terms, calibration)
+    unknown = Figures(math.nan, math.nan, math.nan)
+    trial = Trial(combination, math.inf, *unknown, unknown, screened)
+    return Record(candidate.kind, trial, None, Calibration())
 
-    objective: Objective
-    method: str | None
 
-    def __call__(
-        self, kind: Kind, combination: Combination, raw: Predictions, *, screened: bool = False
-    ) -> Record:
-        if np.isfinite(raw.logits).all():
-            calibration = fit_scaling(raw, self.method)
-            calibrated = rescale(raw, calibration)
-            terms = self.objective.terms(raw, calibrated)
-            score = self.objective.score(terms)
-            if math.isfinite(score):
-                trial = Trial(combination, score, *_figures(raw), _figures(calibrated), screened)
-                return Record(kind, trial, terms, calibration)
-        unknown = Figures(math.nan, math.nan, math.nan)
-        return Record(
-            kind, Trial(combination, math.inf, *unknown, unknown, screened), None, Calibration()
-        )
+def combination_to_json(combination: Combination) -> dict[str, Any]:
+    """JSON keys are text, so shares become pairs."""
+    return {part: [*c.items()] if isinstance(c, Mapping) else c for part, c in combination.items()}
+
+
+def combination_from_json(parts: dict[str, Any]) -> Combination:
+    """Undoes `combination_to_json`."""
+    return {part: dict(c) if isinstance(c, list) else c for part, c in parts.items()}
+
+
+def trial_to_json(trial: Trial) -> dict[str, Any]:
+    """Returns a trial's fields."""
+    return vars(trial) | {"combination": combination_to_json(trial.combination)}
+
+
+def trial_from_json(fields: dict[str, Any]) -> Trial:
+    """Undoes `trial_to_json`."""
+    fields = fields | {"calibrated": Figures(*fields["calibrated"])}
+    fields["combination"] = combination_from_json(fields["combination"])
+    return Trial(**fields)
 
 
 def _figures(predictions: Predictions) -> Figures:

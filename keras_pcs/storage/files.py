@@ -12,7 +12,7 @@ from typing import Self
 
 import filelock
 
-from keras_pcs.predecessors.background import finish_write
+from keras_pcs.storage.background import finish_write
 
 PathLike = str | os.PathLike[str]
 

@@ -1,0 +1,33 @@
+"""Running a study's stages, and turning their records into a result."""
+
+from keras_pcs.calibration.scaling import warn_if_at_bound
+from keras_pcs.search.result import Findings, SearchResult
+from keras_pcs.search.verdict import decide
+from keras_pcs.stages.trials import Finalist, Trials
+from keras_pcs.study.journal import Journal
+from keras_pcs.study.study import Study
+
+
+def conclude(study: Study, journal: Journal, trials: Trials, verbose: int) -> SearchResult:
+    """Runs whatever the open journal lacks, with as many trials as `trials` says."""
+    say = print if verbose else lambda text: None
+    notes = []
+    try:
+        for stage in study.stages:
+            if obstacle := not study.records(stage.kind) and stage.obstacle(study):
+                notes.append(f"There was no {stage.title}: {obstacle}.")
+                say(notes[-1])
+                continue
+            say(f"Stage: {stage.kind}")
+            (trials if stage == trials else stage).run(study)
+            study.loader.cache.clear()  # The next stage may fill the same room.
+    except KeyboardInterrupt:
+        say(f"Interrupted. What was finished is in {journal.folder}; the same call resumes.")
+        raise
+    verdict = decide(study, notes)
+    warn_if_at_bound(verdict.contenders[verdict.winner].calibration)
+    tried = [record.trial for record in study.records(Trials.kind, Finalist.kind)]
+    settings, blueprint = study.identity.settings, study.working.blueprint
+    return SearchResult(
+        Findings(verdict, blueprint, tried, study.objective, settings, study.split.seen)
+    )

@@ -1,0 +1,67 @@
+"""What the user can have without a search."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from keras_pcs.predecessors.schedule import best_epochs
+from keras_pcs.study.candidate import Candidate
+from keras_pcs.study.stage import Stage
+from keras_pcs.study.study import Study
+
+
+@dataclasses.dataclass(frozen=True)
+class OwnModel(Stage):
+    """The model as it was passed in."""
+
+    kind = "your model"
+
+    def run(self, study: Study) -> None:
+        (record,) = study.records(self.kind) or [study.record(study.own)]
+        if record.trial.failed:
+            raise ValueError(
+                "The model as passed in has no finite score on `validation_data`. Check the inputs "
+                "for NaN, and the objective if it is your own."
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class EarlyStopping(Stage):
+    """The best epochs that `fit` logged, or else up to `most_tried` others."""
+
+    kind = "early stopping"
+    most_tried: int = 8
+
+    def run(self, study: Study) -> None:
+        logged = sorted(set(best_epochs(study.reader.manifest.entries).values()))
+        stops = logged or spread(study.reader.epochs, self.most_tried)
+        for epoch in stops[len(study.records(self.kind)) :]:
+            study.record(Candidate(self.kind, dict.fromkeys(study.choices, epoch)))
+
+
+@dataclasses.dataclass(frozen=True)
+class PlainAverage(Stage):
+    """The mean of the second half of training."""
+
+    kind = "plain average"
+
+    def run(self, study: Study) -> None:
+        if not study.records(self.kind):
+            epochs = study.reader.epochs
+            later = [epoch for epoch in epochs[:-2] if epoch > epochs[-1] / 2] + epochs[-2:]
+            study.record(study.refresh(mean_of(later, self.kind, study)))
+
+
+def mean_of(epochs: Sequence[float], kind: str, study: Study) -> Candidate:
+    """Returns the mean of the whole network over some epochs."""
+    shares = dict.fromkeys(epochs, 1 / len(epochs))
+    return Candidate(kind, {block: dict(shares) for block in study.choices})
+
+
+def spread(epochs: list[float], count: int) -> list[float]:
+    """Returns up to `count` epochs, closer together early on, where one epoch changes most."""
+    if len(epochs) <= count:
+        return epochs
+    shares = (np.arange(1, count + 1) / (count + 1)) ** 1.5
+    return [epochs[index] for index in np.unique((shares * (len(epochs) - 1)).astype(int))]

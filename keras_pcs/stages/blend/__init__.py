@@ -1,0 +1,1 @@
+"""Each weight as a learned mean of its predecessors."""

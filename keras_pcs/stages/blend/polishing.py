@@ -1,0 +1,45 @@
+"""A few small steps on every weight, from held-out samples."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from keras_pcs.evaluation.samples import Samples
+from keras_pcs.evaluation.working import WorkingModel
+from keras_pcs.stages.blend.descent import Descent
+
+
+@dataclasses.dataclass(frozen=True)
+class Polishing:
+    """How a blend is polished.
+
+    Attributes:
+        rates: As shares of how far the weights spread in training. That makes them fit a network
+            that was fine-tuned gently as well as one that was trained from nothing.
+        warmup_steps: Adam's first steps move every weight by the whole rate.
+    """
+
+    rates: tuple[float, ...] = (0.03, 0.1, 0.3, 1.0)
+    passes: int = 2
+    most_steps: int = 200
+    warmup_steps: int = 4
+
+
+class Polisher(Descent):
+    """Trains the working network's own weights."""
+
+    def __init__(self, working: WorkingModel, settings: Polishing) -> None:
+        super().__init__(working, "polisher")
+        self.network, self._settings = working.network, settings
+        self._prepare()
+
+    def polish(self, rate: float, method: str | None, seed: int, samples: Samples) -> None:
+        """Trains whatever is loaded on `samples`, at a rate that falls from `rate` to zero."""
+        settings = self._settings
+        batches = math.ceil(len(samples) / samples.table.batch_size)
+        steps = np.arange(min(settings.passes * batches, settings.most_steps))
+        rate *= math.sqrt(samples.table.batch_size / 128)  # Smaller batches are noisier.
+        warmup = np.minimum((steps + 1) / settings.warmup_steps, 1)
+        rates = rate * warmup * (1 - steps / len(steps))
+        self._descend(samples, rates, method, seed)

@@ -1,0 +1,205 @@
+"""The blend: each weight becomes a learned mean of its predecessors, and may then be polished."""
+
+import dataclasses
+import functools
+import gc
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.stats
+
+from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.calibration.scaling import rescale
+from keras_pcs.evaluation.samples import Samples
+from keras_pcs.predecessors.reader import Combination
+from keras_pcs.stages.blend.mixing import Mixer, Mixing
+from keras_pcs.stages.blend.polishing import Polisher, Polishing
+from keras_pcs.stages.crossing import Crossed, cross_fit
+from keras_pcs.stages.trials import Trials
+from keras_pcs.study.candidate import Candidate
+from keras_pcs.study.records import Record
+from keras_pcs.study.stage import Stage
+from keras_pcs.study.study import Study
+
+_NEGLIGIBLE_BYTES = 2**25
+
+
+@dataclasses.dataclass(frozen=True)
+class Blend(Stage):
+    """Fits each weight's shares of the epochs to the validation data, by cross-fitting.
+
+    Attributes:
+        cache_bytes: The room for the predecessors. Only the groups that fit it shape the blend.
+        polishing: None trains no weight.
+        most_groups: Into how many groups neighbouring epochs are averaged.
+        elite: The share of the trials that decide where the blend starts.
+    """
+
+    kind = "blend"
+    cache_bytes: int = dataclasses.field(compare=False)
+    polishing: Polishing | None = dataclasses.field(default_factory=Polishing)
+    mixing: Mixing = dataclasses.field(default_factory=Mixing)
+    most_groups: int = 12
+    elite: float = 0.2
+    fewest_samples: int = 64
+
+    def obstacle(self, study: Study) -> str | None:
+        needed = 2 * sum(_sizes(study).values())
+        if not needed:
+            return "every weight that changed in training is now frozen"
+        if len(study.samples) < self.fewest_samples:
+            return f"it needs {self.fewest_samples} validation samples besides the holdout"
+        if self.cache_bytes < needed:
+            return f"it needs `cache_bytes` of at least {needed:,}"
+        return None
+
+    def basis(self, study: Study) -> Any:
+        return {"trials": len(study.records(Trials.kind)), "groups": self._num_groups(study)}
+
+    def run(self, study: Study) -> None:
+        if study.records(self.kind):
+            return
+        size = sum(_sizes(study).values())
+        best, combination, spread = self._mixed(study)
+        _release(self.most_groups * size)  # The mixer's stacks.
+        final = best.mean(study)
+        if self.polishing:
+            best, final = polished(study, best, spread, self.polishing)
+            _release(2 * size)  # Adam's moments.
+        record = best.record
+        if rival := min(study.leaders(self), key=lambda r: r.standing, default=None):
+            raw = study.predict(study.candidate(rival))
+            margin = allowance(study, record, best.raw, rival, raw)
+            record = dataclasses.replace(record, allowance=margin)
+        trial = dataclasses.replace(record.trial, combination=combination)
+        study.record(study.refresh(final), record, trial=trial)
+
+    def _num_groups(self, study: Study) -> int:
+        sizes = _sizes(study).values()
+        # A stack is copied on its way to the device.
+        room = self.cache_bytes // max(1, sum(sizes), 2 * max(sizes, default=0))
+        return int(min(self.most_groups, len(study.reader.epochs), max(2, room)))
+
+    def _mixed(self, study: Study) -> tuple[Crossed, Combination, float]:
+        """Returns the halves' blends, their mean shares, and how far the weights spread."""
+        reader, sizes = study.reader, _sizes(study)
+        members = np.array_split(np.arange(len(reader.epochs)), self._num_groups(study))
+        groups = [[reader.epochs[member] for member in group] for group in members]
+        numbers = {i: n for n, part in enumerate(study.loader.changing.values()) for i in part}
+        start = self._start(study, groups)[: max(numbers[index] for index in sizes) + 1]
+        shares, variances = [], []
+
+        def stacks() -> Iterator[tuple[int, np.ndarray]]:
+            means = [reader.mix(dict.fromkeys(sizes, dict.fromkeys(g, 1 / len(g)))) for g in groups]
+            for index, size in sizes.items():
+                stack = np.empty((len(groups), size // 4), "float32")
+                for row, mean in zip(stack, means, strict=True):
+                    row[:] = next(mean)[1].reshape(-1)
+                centre = stack.mean(axis=0)
+                variances.append(np.mean([np.square(row - centre).sum() for row in stack]))
+                yield index, stack
+
+        def mix(samples: Samples) -> None:
+            shares.append(mixer.learn(samples, start, _method(study), study.seed))
+
+        with study.working.replicas.scope():
+            blocks = {index: numbers[index] for index in sizes}
+            mixer = Mixer(study.working, self.mixing, stacks(), blocks)
+        crossed = cross_fit(study, [Candidate(self.kind, {})] * 2, mix)
+        combination: Combination = {
+            reader.manifest.weights[index].label: {
+                epoch: share / len(group)
+                for group, share in zip(groups, row, strict=True)
+                for epoch in group
+            }
+            for index, row in sorted(zip(sizes, np.mean(shares, axis=0).tolist(), strict=True))
+        }
+        return crossed, combination, math.sqrt(sum(variances) / (sum(sizes.values()) / 4))
+
+    def _start(self, study: Study, groups: list[list[float]]) -> np.ndarray:
+        """Returns each block's first shares: half even, half near where the best trials were."""
+        trials = [record.trial for record in study.records(Trials.kind) if not record.trial.failed]
+        elite = sorted(trials, key=lambda t: t.score)[: math.ceil(self.elite * len(trials))]
+        start = np.full((len(study.choices), len(groups)), 1 / len(groups))
+        ends = [group[-1] for group in groups[:-1]]
+        for trial in elite:
+            centres = np.searchsorted(ends, np.array([trial.combination[b] for b in study.choices]))
+            bumps = np.exp(-0.5 * (np.arange(len(groups)) - centres[:, None]) ** 2)
+            start += bumps / bumps.sum(axis=1, keepdims=True) / len(elite)
+        return start / start.sum(axis=1, keepdims=True)
+
+
+def polished(
+    study: Study, mixed: Crossed, spread: float, settings: Polishing
+) -> tuple[Crossed, Candidate]:
+    """Polishes each half's blend at rising rates, for as long as that helps.
+
+    Returns:
+        The halves that stand for the result, and the result.
+    """
+    with study.working.replicas.scope():
+        polisher, best = Polisher(study.working, settings), mixed
+    for rate in settings.rates:
+        polish = functools.partial(polisher.polish, rate * spread, _method(study), study.seed)
+        new = cross_fit(study, mixed.halves, polish)
+        if new.record.trial.score >= best.record.trial.score:
+            # Much of what one half's polish loses is noise that the mean of the two cancels.
+            if best is mixed and not _clearly_better(study, mixed, new):
+                best = new
+            return best, best.mean(study)
+        best = new
+    # Even the highest rate helped, and the mean of two halves moves only as far as one. Short of
+    # that, a polish on all samples gains little and is more confident than the halves were.
+    if _clearly_better(study, best, mixed):
+        whole = study.train(mixed.mean(study), lambda: polish(study.samples))
+        if all(np.isfinite(value).all() for value in whole.weights.values()):
+            return best, whole
+    return best, best.mean(study)
+
+
+def _clearly_better(study: Study, first: Crossed, second: Crossed) -> bool:
+    margin = allowance(study, first.record, first.raw, second.record, second.raw)
+    return first.record.trial.score + margin <= second.record.trial.score
+
+
+def allowance(
+    study: Study, own: Record, own_raw: Predictions, rival: Record, rival_raw: Predictions
+) -> float:
+    """Returns by how much a rival must score better before it is clearly better.
+
+    A cross-fitted score is too high, as it is that of blends which each saw half the samples.
+    The best of many other scores is too low. So a near tie goes to the blend.
+    """
+    if own.trial.failed or rival.trial.failed:
+        return 0.0
+
+    def scores(record: Record, raw: Predictions) -> np.ndarray:
+        counted = np.flatnonzero(raw.weights)
+        parts = [raw.take(counted[start::10]) for start in range(min(10, len(counted)))]
+        return np.array([study.objective(p, rescale(p, record.calibration)) for p in parts])
+
+    try:
+        error = scipy.stats.sem(scores(own, own_raw) - scores(rival, rival_raw))
+    except ValueError:  # The user's objective may need classes that a part lacks.
+        return 0.0
+    return 2 * float(np.nan_to_num(error))
+
+
+def _sizes(study: Study) -> dict[int, int]:
+    """Returns each blended weight's bytes. The largest come first, while there is most room."""
+    weights = study.working.network.weights
+    changing = (index for block in study.loader.changing.values() for index in block)
+    sizes = {i: 4 * math.prod(weights[i].shape) for i in changing if weights[i].trainable}
+    return dict(sorted(sizes.items(), key=lambda item: -item[1]))
+
+
+def _method(study: Study) -> str | None:
+    return study.method if study.objective.calibrated else None
+
+
+def _release(size: int) -> None:
+    """Frees a Keras model, which has cycles, if its bytes are worth a collection's half second."""
+    if size > _NEGLIGIBLE_BYTES:
+        gc.collect()

@@ -1,0 +1,124 @@
+"""Putting candidates into the working model. What it held before never affects the outcome."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from keras_pcs.evaluation.cache import DeviceCache
+from keras_pcs.evaluation.working import WorkingModel
+from keras_pcs.models.blocks import Blocks
+from keras_pcs.models.weights import Weights
+from keras_pcs.predecessors.reader import Combination, StoreReader
+from keras_pcs.storage.parking import ParkedWeights
+from keras_pcs.study.candidate import Candidate
+
+_Part = tuple[str, tuple[tuple[float, float], ...]]  # A block, and its shares of the epochs.
+
+
+class Loader:
+    """Reads candidates from the store, the cache or their own files.
+
+    Attributes:
+        changing: For each block that changed in training, the weights that did.
+        cache: Holds the trials' inputs and their most recent blocks.
+    """
+
+    def __init__(
+        self, working: WorkingModel, reader: StoreReader, blocks: Blocks, cache_bytes: int
+    ) -> None:
+        self._working, self._reader, self.blocks = working, reader, blocks
+        moved = {name: [i for i in blocks[name] if i not in reader.constants] for name in blocks}
+        self.changing = {name: indices for name, indices in moved.items() if indices}
+        self._positions = [index for indices in self.changing.values() for index in indices]
+        self.cache = DeviceCache(cache_bytes)
+        self._thread = ThreadPoolExecutor(1, "keras-pcs-reader")
+        self._ahead: dict[_Part, Future[Weights]] = {}
+        self._loaded: Candidate | None = None
+        self._holds_constants = False
+
+    def load(self, candidate: Candidate, *, cached: bool = False, spoil: bool = False) -> None:
+        """Gives the working model a candidate's weights.
+
+        Args:
+            candidate: What to load.
+            cached: Whether its blocks may come again. Its combination must name each block.
+            spoil: Whether the caller will change the weights.
+        """
+        loaded, self._loaded = self._loaded, None
+        if candidate is not loaded:
+            if candidate.combination is None:
+                self._holds_constants = False
+            else:
+                self._load_stored(candidate.combination, candidate.weights, cached)
+            self._working.load(candidate.weights)
+        self._loaded = None if spoil else candidate
+
+    def keep(self, start: Candidate) -> Candidate:
+        """Returns the candidate that `start` has become in the working model."""
+        positions = None if start.combination is None else self._positions
+        weights = ParkedWeights.of(self._working.network, positions)
+        self._loaded = dataclasses.replace(start, weights=weights)
+        return self._loaded
+
+    def weights(self, candidate: Candidate) -> Mapping[int, np.ndarray]:
+        """Returns all of a candidate's weights, in files that outlast the store."""
+        if candidate.combination is None:
+            return candidate.weights
+        if any(index not in candidate.weights for index in self._positions):
+            self.load(candidate)
+            candidate = self.keep(candidate)
+        return collections.ChainMap(candidate.weights, self._constants)  # type: ignore[arg-type]
+
+    def expect(self, combination: Combination) -> None:
+        """Starts reading what the next cached `load` will lack."""
+        lacking = (part for part in self._parts(combination) if part not in self.cache)
+        self._ahead = {part: self._thread.submit(self._read, part) for part in lacking}
+
+    def in_store_terms(self, combination: Combination) -> Combination:
+        """Restates a combination so that `PredecessorStore.load_into` loads what `load` does."""
+        manifest = self._reader.manifest
+        parts = self._reader.parts(self._working.original, combination, self.blocks)
+        kept = {n: c for n, c in combination.items() if manifest.blocks.get(n) == parts[n]}
+        covered = self._reader.constants.union(*(parts[name] for name in kept))
+        choices = {index: combination[name] for name in combination for index in parts[name]}
+        return kept | {
+            spec.label: choices.get(index, self._reader.epochs[-1])
+            for index, spec in enumerate(manifest.weights)
+            if index not in covered
+        }
+
+    @functools.cached_property
+    def _constants(self) -> ParkedWeights:
+        return ParkedWeights(self._reader.read_constants().items())
+
+    def _load_stored(self, combination: Combination, others: Mapping, cached: bool) -> None:
+        reader, working = self._reader, self._working
+        if not self._holds_constants:
+            working.load(self._constants)
+            self._holds_constants = True
+        if cached and not others:
+            weights: Weights = {}
+            for part in self._parts(combination):
+                weights |= self.cache.get(part, functools.partial(self._take, part))
+            working.load(weights)
+        elif wanted := [index for index in self._positions if index not in others]:
+            parts = reader.parts(working.original, combination, self.blocks)
+            shares, last = reader.shares(parts, combination), {reader.epochs[-1]: 1.0}
+            working.load(dict(reader.mix({index: shares.get(index, last) for index in wanted})))
+
+    def _parts(self, combination: Combination) -> list[_Part]:
+        return [
+            (block, tuple(choice.items()) if isinstance(choice, Mapping) else ((choice, 1.0),))
+            for block, choice in combination.items()
+        ]
+
+    def _take(self, part: _Part) -> Weights:
+        return self._ahead.pop(part).result() if part in self._ahead else self._read(part)
+
+    def _read(self, part: _Part) -> Weights:
+        block, shares = part
+        return dict(self._reader.mix({i: dict(shares) for i in self.changing[block]}))
