@@ -6,7 +6,7 @@ import json
 import math
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ COUNT_LIMIT = 2**64  # Above any epoch or step count, `epochs=sys.maxsize` inclu
 _MAX_BYTES = 2**27  # Room for 10,000 predecessors of 1,000 weights.
 _MAX_PARAMETERS = 2**40
 _MAX_RANK = 32
+_FIELDS = ("weights", "blocks", "entries", "progress")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Entry:
         finite: False if training had diverged to NaN or infinity.
     """
 
-    epoch: float
+    epoch: int | float  # `float` alone would read epoch 2 as 2.0.
     files: list[str]
     checksums: list[int]
     logs: dict[str, float]
@@ -137,7 +138,7 @@ def read_manifest(folder: Path) -> Manifest | None:
         _expect(path.stat().st_size <= _MAX_BYTES, f"at most {_MAX_BYTES:,} bytes")
         fields = json.loads(path.read_bytes())
         version = fields["format_version"]
-        _expect(_is_whole(version) and version > 0, "a whole `format_version`")
+        _expect(type(version) is int and 0 < version < COUNT_LIMIT, "a whole `format_version`")
         manifest = _parse(fields) if version <= FORMAT_VERSION else None
     except (KeyError, RecursionError, TypeError, ValueError) as error:
         cause = f"{type(error).__name__}: {str(error)[:200]}"
@@ -162,68 +163,47 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def _parse(fields: dict[str, Any]) -> Manifest:
-    weights, blocks, entries = fields["weights"], fields["blocks"], fields["entries"]
-    _expect(_list_of(weights, _is_object) and weights, "a list of `weights`")
-    _expect(_list_of(entries, _is_object), "a list of `entries`")
-    manifest = Manifest(
-        [WeightSpec(**weight) for weight in weights],
-        blocks,
-        [Entry(**entry) for entry in entries],
-        Progress(**fields["progress"]),
-    )
-    _check_weights(manifest.weights)
+    import msgspec  # Not at the top, so that `import keras_pcs` does not wait for it.
+
+    # The dataclasses' annotations are the schema. Their defaults are only for a new store.
+    manifest = msgspec.convert({name: fields[name] for name in _FIELDS}, Manifest)
+    weights, entries, progress = manifest.weights, manifest.entries, manifest.progress
+    _expect(weights, "a list of `weights`")
+    for spec in weights:
+        _expect(_are_counts(spec.shape) and len(spec.shape) <= _MAX_RANK, "a `shape`")
+        _expect(keras.backend.standardize_dtype(spec.dtype) == spec.dtype, "a `dtype` of Keras")
+    parameters = sum(math.prod(spec.shape) for spec in weights)
+    _expect(parameters <= _MAX_PARAMETERS, f"at most {_MAX_PARAMETERS:,} parameters")
+    blocks = manifest.blocks.values()
     _expect(
-        _is_object(blocks)
-        and all(_list_of(indices, _is_whole) and indices for indices in blocks.values())
-        and sorted(i for indices in blocks.values() for i in indices) == list(range(len(weights))),
+        all(blocks) and sorted(i for block in blocks for i in block) == list(range(len(weights))),
         "`blocks` that hold each weight once",
     )
-    for entry in manifest.entries:
+    for entry in entries:
         _check_entry(entry, len(weights))
-    _expect(len({entry.epoch for entry in manifest.entries}) == len(entries), "each `epoch` once")
-    manifest.entries.sort(key=lambda entry: entry.epoch)
-    _check_progress(manifest.progress)
+    _expect(len({entry.epoch for entry in entries}) == len(entries), "each `epoch` once")
+    entries.sort(key=lambda entry: entry.epoch)
+    counts = [progress.offset, progress.start, progress.end, progress.steps or 0]
+    _expect(_are_counts(counts) and progress.steps != 0, "epochs and `steps` in `progress`")
+    _expect(progress.start < max(progress.end, 1), "a `start` before the `end`")
     return manifest
 
 
-def _check_weights(weights: list[WeightSpec]) -> None:
-    for spec in weights:
-        _expect(_is_text(spec.label), "text as a `label`")
-        _expect(_list_of(spec.shape, _is_whole) and len(spec.shape) <= _MAX_RANK, "a `shape`")
-        _expect(
-            _is_text(spec.dtype) and keras.backend.standardize_dtype(spec.dtype) == spec.dtype,
-            "a `dtype` of Keras",
-        )
-    parameters = sum(math.prod(spec.shape) for spec in weights)
-    _expect(parameters <= _MAX_PARAMETERS, f"at most {_MAX_PARAMETERS:,} parameters")
-
-
 def _check_entry(entry: Entry, count: int) -> None:
-    _expect(_is_number(entry.epoch) and 0 <= entry.epoch < COUNT_LIMIT, "a number as an `epoch`")
-    _expect(entry.epoch == tidy_epoch(entry.epoch), "an `epoch` of at most six decimals")
+    _expect(
+        _are_counts([entry.epoch]) and entry.epoch == tidy_epoch(entry.epoch),
+        "an `epoch` from 0, of at most six decimals",
+    )
     # Checking names keeps reading and pruning inside the folder.
     _expect(
-        _list_of(entry.files, lambda name: _is_text(name) and TENSOR_FILE.fullmatch(name))
-        and len(entry.files) in (1, 2),
+        all(map(TENSOR_FILE.fullmatch, entry.files)) and len(entry.files) in (1, 2),
         f"one or two of the store's own `files` for epoch {entry.epoch}",
     )
     _expect(
-        _list_of(entry.checksums, _is_whole) and len(entry.checksums) == count,
+        _are_counts(entry.checksums) and len(entry.checksums) == count,
         f"{count} `checksums` for epoch {entry.epoch}",
     )
-    _expect(
-        _is_object(entry.logs) and all(map(_is_number, entry.logs.values())),
-        f"numbers in the `logs` of epoch {entry.epoch}",
-    )
-    _expect(type(entry.finite) is bool, "true or false as `finite`")
-
-
-def _check_progress(progress: Progress) -> None:
-    counts = [progress.offset, progress.start, progress.end]
-    _expect(_list_of(counts, _is_whole), "whole epochs in `progress`")
-    _expect(progress.start < max(progress.end, 1), "a `start` before the `end`")
-    _expect(progress.steps is None or (_is_whole(progress.steps) and progress.steps), "`steps`")
-    _expect(_list_of(progress.states, _is_text), "a list of `states`")
+    _expect(all(map(math.isfinite, entry.logs.values())), f"finite `logs` for epoch {entry.epoch}")
 
 
 def _expect(holds: object, what: str) -> None:
@@ -231,21 +211,6 @@ def _expect(holds: object, what: str) -> None:
         raise ValueError(f"expected {what}")
 
 
-def _list_of(value: Any, check: Callable[[Any], object]) -> bool:
-    return type(value) is list and all(map(check, value))
-
-
-def _is_whole(value: Any) -> bool:
-    return type(value) is int and 0 <= value < COUNT_LIMIT
-
-
-def _is_number(value: Any) -> bool:
-    return _is_whole(value) or (type(value) is float and math.isfinite(value))
-
-
-def _is_text(value: Any) -> bool:
-    return type(value) is str
-
-
-def _is_object(value: Any) -> bool:
-    return type(value) is dict
+def _are_counts(values: Iterable[float]) -> bool:
+    # msgspec's own bounds end at 2**63.
+    return all(0 <= value < COUNT_LIMIT for value in values)

@@ -60,6 +60,11 @@ def test_a_version_1_store_can_be_continued_and_pruned(folder):
     assert store.epochs == [1, 2, 3]  # The best by loss, the best by accuracy, and the last.
 
 
+def test_a_version_1_manifest_is_written_back_as_it_was(folder):
+    module.write_manifest(folder, module.read_manifest(folder))
+    assert (folder / NAME).read_text() == (VERSION_1 / NAME).read_text().strip()
+
+
 def places(value, path=()):
     """Yields the path of every value in some JSON."""
     keys = value if isinstance(value, dict) else range(len(value) if type(value) is list else 0)
@@ -103,7 +108,13 @@ def change(folder, place, value):
         (["entries", 0, "files", 0], "/epoch-1-0123456789abcdef.safetensors"),
         (["entries", 0, "checksums"], "abcdef"),
         (["entries", 0, "logs"], {"val_loss": "low"}),
+        (["entries", 0, "logs"], {"val_loss": float("inf")}),
+        (["entries", 0, "logs"], {"val_loss": 10**400}),
+        (["entries", 0, "epoch"], True),
+        (["entries", 0, "epoch"], 0.1234567),
+        (["entries", 0, "checksums", 0], 2**64),
         (["entries", 0, "finite"], "no"),
+        (["progress", "steps"], -1),
         (["progress", "offset"], 10**30),
         (["progress", "start"], 99),
         (["progress", "steps"], 0),
