@@ -6,6 +6,7 @@ import numpy as np
 
 from keras_pcs.calibration import inputs
 from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.report.classes import rank
 
 
 def out_of_distribution_auroc(
@@ -36,8 +37,10 @@ def out_of_distribution_auroc(
             f"`y_pred` has {ordinary.logits.shape[1]} classes and `y_pred_strange` has "
             f"{strange.logits.shape[1]}. Pass one model's outputs for both."
         )
+    is_strange = np.repeat([False, True], [len(ordinary), len(strange)])
+    weights = np.ones(len(is_strange))
     return {
-        name: _auroc(doubt(ordinary), doubt(strange))
+        name: rank(np.append(doubt(ordinary), doubt(strange)), is_strange, weights)[0]
         for name, doubt in [("entropy", _entropy), ("confidence", _other_classes)]
     }
 
@@ -55,9 +58,3 @@ def _entropy(p: Predictions) -> np.ndarray:
 def _other_classes(p: Predictions) -> np.ndarray:
     """Returns 1 − confidence, as a sum that still tells samples apart where confidence is 1."""
     return np.sort(p.probabilities, axis=1)[:, :-1].sum(axis=1)
-
-
-def _auroc(ordinary: np.ndarray, strange: np.ndarray) -> float:
-    ordered = np.sort(ordinary)
-    ranks = np.searchsorted(ordered, strange, "left") + np.searchsorted(ordered, strange, "right")
-    return float(ranks.mean() / (2 * len(ordinary)))

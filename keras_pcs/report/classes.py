@@ -41,13 +41,14 @@ def ranking_scores(p: Predictions) -> tuple[float, float]:
     if len(present) < 2:
         return np.nan, np.nan
     if p.logits.shape[1] == 2:
-        return _rank(_log_odds(p), p.labels == 1, p.weights)
-    by_class = [_rank(p.log_probabilities[:, k].copy(), p.labels == k, p.weights) for k in present]
+        return rank(_log_odds(p), p.labels == 1, p.weights)
+    by_class = [rank(p.log_probabilities[:, k].copy(), p.labels == k, p.weights) for k in present]
     auroc, average_precision = np.mean(by_class, axis=0)
     return float(auroc), float(average_precision)
 
 
-def _rank(values: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+def rank(values: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """Returns the AUROC and average precision of values that should be high for positives."""
     # Both curves turn only at a positive's value. Placing the negatives among those spares a
     # sort of all samples for each class.
     is_hit = is_positive & (weights > 0)

@@ -1,12 +1,15 @@
 """A search's result beside its baselines, on one set of samples."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 from keras_pcs.calibration import scores
-from keras_pcs.report import classes, layout, sentences, tables
-from keras_pcs.report.intervals import Bootstrap
-from keras_pcs.report.reliability import Curve, reliability_curve
+from keras_pcs.predecessors.files import PathLike
+from keras_pcs.report import classes, judging, layout, page, sentences, tables, units
+from keras_pcs.report.findings import Findings, RowFindings, strict_json
+from keras_pcs.report.intervals import Bootstrap, Interval
+from keras_pcs.report.reliability import reliability_curve
 from keras_pcs.report.rows import Objective, Row
 
 
@@ -16,30 +19,67 @@ class Comparison:
     Attributes:
         verdict: The summary's last sentence. It holds the words "is better than" only if the
             result's gain over the user's own, calibrated model is clear.
+        outcome: `"better"`, `"worse"`, `"same"` if a change of more than 1% is ruled out, or
+            `"undecided"` if these samples cannot tell.
         rows: Each row's figures, by the row's name. `error`, `nll`, `brier` and `ece` are before
             calibration, `calibrated_error` and so on after it, and `objective` is the search's
             score. Two classes or rare ones add `auroc` and `average_precision`; two classes also
             `classwise_ece` and `calibrated_classwise_ece`. Errors are fractions.
     """
 
-    def __init__(
-        self,
-        verdict: str,
-        rows: dict[str, dict[str, float]],
-        sections: Sequence[str | layout.Table],
-        curves: Mapping[str, Curve],
-    ) -> None:
-        self.verdict = verdict
-        self.rows = rows
-        # All that the page needs. The predictions can take gigabytes, and are not kept.
-        self._sections = sections
-        self._curves = curves
+    def __init__(self, findings: Findings) -> None:
+        self.verdict = findings.verdict
+        self.outcome = findings.outcome
+        self.rows = {
+            row.name: {key: float(value) for key, value in row.figures.items()}
+            for row in findings.rows
+        }
+        self._findings = findings
+
+    def to_dict(self) -> dict[str, Any]:
+        """Returns the figures, intervals, counts and verdict as strict JSON.
+
+        A number that is undefined or unbounded is `None`.
+        """
+        keys = "verdict", "outcome", "result", "num_samples", "num_units", "num_classes"
+        fields = {key: getattr(self._findings, key) for key in keys}
+        differences = {
+            row.name: {
+                key: Interval(*map(float, ends))._asdict() for key, ends in row.differences.items()
+            }
+            for row in self._findings.rows[1:]
+        }
+        return strict_json(fields | {"rows": self.rows, "differences": differences}, lambda _: None)
+
+    def save_report(self, path: PathLike) -> None:
+        """Writes the summary and its reliability diagrams as one self-contained HTML page."""
+        page.save_page(path, self)
 
     def __repr__(self) -> str:
-        return layout.as_text([*self._sections, self.verdict])
+        return layout.as_text([*self._findings.sections, self.verdict])
 
     def _repr_html_(self) -> str:
-        return layout.enclose(self.verdict, layout.as_html(self._sections))
+        sections = self._findings.sections
+        return layout.as_html("fragment", verdict=self.verdict, sections=sections, plots=[])
+
+
+def to_state(comparison: Comparison) -> dict[str, Any]:
+    """Returns strict JSON from which `from_state` makes the same comparison."""
+    return strict_json(comparison._findings, str)
+
+
+def from_state(state: dict[str, Any]) -> Comparison:
+    """Reads what `to_state` returned, trusting nothing in it.
+
+    Raises:
+        ValueError: If it is malformed.
+    """
+    import msgspec  # Not at the top, so that `import keras_pcs` does not wait for it.
+
+    try:
+        return Comparison(msgspec.convert(state, Findings))
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise ValueError(f"The saved comparison is damaged ({str(error)[:200]!r}).") from None
 
 
 def compare_rows(
@@ -51,6 +91,7 @@ def compare_rows(
     data_name: str,
     independent: bool,
     calibration_name: str,
+    chosen_here: bool = False,
     notes: Sequence[str] = (),
     seed: int = 0,
 ) -> Comparison:
@@ -62,10 +103,12 @@ def compare_rows(
         objective_name: The objective's heading. The calibrated NLL is called "NLL".
         objective: The search's score, from predictions before and after calibration.
         data_name: What the samples are called, such as "the holdout".
-        independent: Whether the samples played no part in choosing the winner. If they did, no
-            gain is claimed.
+        independent: Whether no row's prediction of a sample was fitted to that sample and, unless
+            `chosen_here`, the samples played no part in choosing. If not, no gain is claimed.
         calibration_name: What the verdict calls the first row after calibration, such as
             "temperature scaling".
+        chosen_here: Whether the result was picked among these rows on these samples. Each interval
+            is then widened for the number of rows and its row's `tried`.
         notes: Sentences to print before the verdict.
         seed: Fixes the resamples and the simulation.
 
@@ -87,36 +130,58 @@ def compare_rows(
 
     bootstrap = Bootstrap(rows, None if is_nll else objective, seed)
     others = range(1, len(rows))
-    from_own = {i: bootstrap.differences(i, 0) for i in others}
+
+    def differences(index: int, reference: int) -> dict[str, Interval]:
+        # A weighted Bonferroni bound: the rows share the 5%, and a row's candidates share its part.
+        choices = len(others) * rows[index].tried if chosen_here else 1
+        intervals = bootstrap.differences(index, reference)
+        return {key: interval.widened(choices) for key, interval in intervals.items()}
+
+    from_own = {names[i]: differences(i, 0) for i in others}
     from_result = (
-        {i: bootstrap.differences(i, result) for i in others if i != result} if result else from_own
+        {names[i]: differences(i, result) for i in others if i != result} if result else from_own
     )
-    verdict = sentences.verdict(
-        from_own[result]["objective"] if result else None,
-        [names[i] for i, row in from_result.items() if independent and row["objective"].high < 0],
+    outcome, verdict = judging.judge(
+        {name: row["objective"] for name, row in from_own.items()},
+        chosen.name,
+        [name for name, row in from_result.items() if independent and row["objective"].high < 0],
+        baseline=figures[own.name]["objective"],
+        objective_name=heading or "NLL",
         data_name=data_name,
         independent=independent,
         calibration_name=calibration_name,
     )
 
     sections: list[str | layout.Table] = [
-        sentences.describe_data(own.raw, data_name, independent),
+        sentences.describe_data(own.raw, data_name, independent, chosen_here),
         tables.figures_table(figures, result, heading),
     ]
     if from_own:
-        sections.append(tables.differences_table(names, list(from_own.values()), result, heading))
+        sections.append(
+            tables.differences_table(names, list(from_own.values()), result, heading, chosen_here)
+        )
     if by_class:
         sections.append(tables.ranking_table(figures, result, own.raw.logits.shape[1] == 2))
         sections.append(tables.recall_table(rows, result))
     if by_class or classes.changed_decisions(chosen):
         sections.append(sentences.describe_decisions(chosen))
     sections += [sentences.describe_noise_floor(chosen.calibrated, seed), *notes]
-    curves = {
-        "Before": reliability_curve(own.raw),
-        "Before, calibrated": reliability_curve(own.calibrated),
-        "Result": reliability_curve(chosen.calibrated),
-    }
-    return Comparison(verdict, figures, sections, curves)
+    findings = Findings(
+        verdict,
+        outcome,
+        chosen.name,
+        num_samples=int(classes.class_counts(own.raw).sum()),
+        num_units=units.count(own.raw),
+        num_classes=own.raw.logits.shape[1],
+        rows=[RowFindings(n, {**figures[n]}, {**from_own.get(n, {})}) for n in names],
+        sections=sections,
+        curves=(
+            reliability_curve(own.raw),
+            reliability_curve(own.calibrated),
+            reliability_curve(chosen.calibrated),
+        ),
+    )
+    return Comparison(findings)
 
 
 def _figures(row: Row, objective: Objective, by_class: bool) -> dict[str, float]:

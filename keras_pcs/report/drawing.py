@@ -22,11 +22,12 @@ def draw_curve(ax: "Axes", curve: Curve) -> None:
     x = curve.predicted
     ax.plot([0, 1], [0, 1], color=_GREY, linestyle="--", linewidth=1)
     # A line through bins of a few samples would draw the eye to noise, so they stand alone.
-    firm = curve.high - curve.low < 0.5
+    firm = np.subtract(curve.high, curve.low) < 0.5
     ax.fill_between(x, curve.low, curve.high, where=firm.tolist(), color=_BLUE, alpha=0.15, lw=0)
     ax.vlines(x, curve.low, curve.high, color=_BLUE, alpha=0.3, linewidth=1)
     ax.plot(x, np.where(firm, curve.observed, np.nan), color=_BLUE, linewidth=1.2)
-    ax.scatter(x, curve.observed, s=6 + 160 * curve.shares, color=_BLUE, clip_on=False, zorder=3)
+    sizes = [6 + 160 * share for share in curve.shares]
+    ax.scatter(x, curve.observed, s=sizes, color=_BLUE, clip_on=False, zorder=3)
     ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
     ax.set_xlabel("probability of class 1" if curve.is_binary else "confidence")
     ax.set_ylabel("share of class 1" if curve.is_binary else "accuracy")

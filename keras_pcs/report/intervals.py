@@ -2,22 +2,23 @@
 
 A plain bootstrap cannot draw what the data do not hold. Among 100 samples with 1% positives there
 is often no positive, and whichever model says "negative" more firmly then wins every resample.
-So each end of an interval allows for one more sample, whose label goes against that end. Its
+So each end of an interval allows for one more unit, whose labels go against that end. Its
 weight is exponential, as in the Clopper-Pearson interval of a proportion, which is the Bayesian
-bootstrap of the data plus one adverse sample. The allowance fades as 1/n.
+bootstrap of the data plus one adverse unit. The allowance fades as 1/n.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from keras_pcs.calibration import scores
-from keras_pcs.report import resampling
+from keras_pcs.report import resampling, units
 from keras_pcs.report.rows import Objective, Row
 
-# Below this effective number of samples, (Σw)² / Σw², resampling says nothing.
-_MIN_SAMPLES = 5
+# Below this effective number of units, resampling says nothing.
+_MIN_UNITS = 5
+_NUM_ERROR_DRAWS = 200
 
 
 class Interval(NamedTuple):
@@ -27,9 +28,20 @@ class Interval(NamedTuple):
     low: float
     high: float
 
+    def widened(self, choices: int) -> "Interval":
+        """Returns the interval stretched until each end has a level of at most 0.05 / choices.
+
+        The stretch is that of a normal distribution: so far out, resamples are too few to count.
+        """
+        stretch = float(special.ndtri(0.05 / choices) / special.ndtri(0.025))
+        if stretch <= 1:
+            return self
+        middle, low, high = self
+        return Interval(middle, *(middle + stretch * (end - middle) for end in (low, high)))
+
 
 class Bootstrap:
-    """Compares rows on the same resamples.
+    """Compares rows on the same resamples of whole units.
 
     Args:
         rows: The models.
@@ -38,67 +50,106 @@ class Bootstrap:
     """
 
     def __init__(self, rows: Sequence[Row], objective: Objective | None, seed: int) -> None:
-        self._rows = rows
-        self._seed = seed
+        self._rows, self._objective, self._seed = rows, objective, seed
+        self._units = units.numbers(rows[0].raw)
+        self._too_few = units.effective_count(rows[0].raw) < _MIN_UNITS - 1e-9
+        self._decisions = [row.calibrated.logits.argmax(axis=1) for row in rows]
+        self._sums = np.vstack([resampling.sums(row.calibrated) for row in rows])
+        self._scores = resampling.figures(self._sums)
         self._draws = resampling.resample_figures(rows, seed)
-        self._scores: dict[str, Objective] = {
-            "nll": lambda _, calibrated: scores.nll(calibrated),
-            "error": lambda _, calibrated: scores.error(calibrated),
-            "ece": lambda _, calibrated: scores.ece(calibrated),
-        }
-        self._reweight = dict.fromkeys(self._scores, True)
         if objective is not None:
-            reweight = all(resampling.counts_weights(row, objective) for row in rows)
-            self._scores["objective"] = objective
-            self._reweight["objective"] = reweight
+            self._reweight = all(resampling.counts_weights(row, objective) for row in rows)
+            self._scores["objective"] = np.array([objective(r.raw, r.calibrated) for r in rows])
             self._draws["objective"] = resampling.resample_objective(
-                rows, objective, reweight=reweight, seed=seed
+                rows, objective, reweight=self._reweight, seed=seed
             )
 
     def differences(self, index: int, reference: int) -> dict[str, Interval]:
         """Returns one row's `nll`, `error`, `ece` and `objective` minus another's."""
-        pair = self._rows[index], self._rows[reference]
-        surprises = _surprises(*pair)
-        weights = pair[0].raw.weights
-        too_few = weights.sum() ** 2 < _MIN_SAMPLES * (weights**2).sum()
+        moves = [
+            (self._moves(index, *surprise), self._moves(reference, *surprise))
+            for surprise in self._surprises(index, reference)
+        ]
         intervals = {}
-        for name, score in self._scores.items():
-            ours, theirs = (float(score(row.raw, row.calibrated)) for row in pair)
-            if too_few:
-                intervals[name] = Interval(ours - theirs, -np.inf, np.inf)
+        for name, scores in self._scores.items():
+            estimate = float(scores[index]) - float(scores[reference])
+            if self._too_few:
+                intervals[name] = Interval(estimate, -np.inf, np.inf)
                 continue
             draws = self._draws[name][:, index] - self._draws[name][:, reference]
-            effects = [self._effect(name, pair, *surprise) for surprise in surprises]
-            intervals[name] = _interval(ours - theirs, draws, effects, self._seed)
+            effects = [ours[name] - theirs[name] for ours, theirs in moves]
+            intervals[name] = _interval(estimate, draws, effects, self._seed)
         intervals.setdefault("objective", intervals["nll"])
         return intervals
 
-    def _effect(self, name: str, pair: tuple[Row, Row], sample: int, label: int) -> float:
-        """Returns how far one more sample like this, with this label, moves the difference."""
-        once = np.ones(len(pair[0].raw))
-        twice = once.copy()
-        twice[sample] = 2
-        ours, ours_before, theirs, theirs_before = (
-            resampling.score_resample(row, self._scores[name], c, reweight=self._reweight[name])
-            for row in (resampling.relabel(row, sample, label) for row in pair)
-            for c in (twice, once)
-        )
-        return (ours - theirs) - (ours_before - theirs_before)
+    def _surprises(self, index: int, reference: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Returns the units, as samples and labels, that would most favour either model.
+
+        They are where the models' probabilities lie furthest apart, and where their decisions
+        differ. Ratios of probabilities would pick classes that both models rule out.
+        """
+        a, b = self._rows[index].calibrated, self._rows[reference].calibrated
+        gaps = a.probabilities - b.probabilities
+        decisions = self._decisions[index], self._decisions[reference]
+        choices = [(labels, decisions[0] != decisions[1]) for labels in decisions]
+        for labels in (gaps.argmax(axis=1), gaps.argmin(axis=1)):
+            choices.append((labels, np.abs(gaps[np.arange(len(a)), labels])))
+        surprises = []
+        for labels, stakes in choices:
+            unit = np.bincount(self._units, stakes * a.weights).argmax()
+            samples = np.flatnonzero(self._units == unit)
+            surprises.append((samples, labels[samples]))
+        return surprises
+
+    def _moves(self, index: int, samples: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+        """Returns how far one more unit like this, with these labels, moves a row's scores."""
+        row = self._rows[index]
+        extra = resampling.relabel(row.calibrated.take(samples), slice(None), labels)
+        after = resampling.figures(self._sums[index] + resampling.sums(extra)[0])
+        moves = {name: float(after[name] - self._scores[name][index]) for name in after}
+        if self._objective is not None:
+            # Reweighting cannot add samples, so the unit is relabelled and then counted twice.
+            raw, calibrated = (
+                resampling.relabel(p, samples, labels) for p in (row.raw, row.calibrated)
+            )
+            changed, once = Row(row.name, raw, calibrated), np.ones(len(raw))
+            with_extra, without = (
+                resampling.score_resample(changed, self._objective, c, reweight=self._reweight)
+                for c in (once + np.bincount(samples, minlength=len(raw)), once)
+            )
+            moves["objective"] = with_extra - without
+        return moves
 
 
-def _surprises(first: Row, second: Row) -> list[tuple[int, int]]:
-    """Returns the samples and labels that would most favour either model.
+def standard_error(first: Row, second: Row, objective: Objective | None, seed: int) -> float:
+    """Returns the paired standard error, by units, of the difference in two rows' objective.
 
-    They are where the models' probabilities lie furthest apart, and where their decisions differ.
-    Ratios of probabilities would pick classes that both models rule out.
+    Args:
+        first: One model.
+        second: Another, on the same samples.
+        objective: The score, or `None` for the calibrated NLL, which needs no resamples.
+        seed: Fixes the resamples.
+
+    Returns:
+        The standard error, or 0.0 if there is one unit or the objective has no finite values.
     """
-    a, b = first.calibrated, second.calibrated
-    gaps = a.probabilities - b.probabilities
-    gaps *= a.weights[:, None]
-    surprises = [divmod(int(cell), gaps.shape[1]) for cell in (gaps.argmax(), gaps.argmin())]
-    decisions = a.logits.argmax(axis=1), b.logits.argmax(axis=1)
-    disputed = int(((decisions[0] != decisions[1]) * a.weights).argmax())
-    return surprises + [(disputed, int(decision[disputed])) for decision in decisions]
+    count, weights = units.count(first.raw), first.raw.weights
+    if count < 2:
+        return 0.0
+    if objective is None:
+        gaps = resampling.losses(second.calibrated) - resampling.losses(first.calibrated)
+        shares = weights / weights.sum()
+        by_unit = np.bincount(units.numbers(first.raw), shares * (gaps - (shares * gaps).sum()))
+        variance = (by_unit**2).sum()
+    else:
+        pair = first, second
+        reweight = all(resampling.counts_weights(row, objective) for row in pair)
+        draws = resampling.resample_objective(
+            pair, objective, reweight=reweight, seed=seed, num_draws=_NUM_ERROR_DRAWS
+        )
+        gaps = np.diff(draws[~np.isnan(draws).any(axis=1)])
+        variance = gaps.var() if len(gaps) else 0.0
+    return float(np.sqrt(variance * count / (count - 1))) if np.isfinite(variance) else 0.0
 
 
 def _interval(estimate: float, draws: np.ndarray, effects: list[float], seed: int) -> Interval:

@@ -6,17 +6,20 @@ import numpy as np
 
 from keras_pcs.calibration import scores
 from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.report import units
 
 NUM_BINS = 15
 
-_NUM_SIMULATIONS = 1000
+# Many samples get fewer simulations, so that about this many outcomes are drawn in all.
+_NUM_OUTCOMES = 4_000_000
+_MIN_SIMULATIONS, _MAX_SIMULATIONS = 250, 1000
 _BATCH_CELLS = 1_000_000
 _Z = 1.959964  # The normal quantile of a two-sided 95% interval.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Curve:
-    """A reliability curve. Each array has one entry for each bin that has weight.
+    """A reliability curve. Each list has one entry for each bin that has weight.
 
     Attributes:
         predicted: The mean confidence or, with two classes, the mean probability of class 1.
@@ -27,12 +30,17 @@ class Curve:
         is_binary: Whether there are two classes.
     """
 
-    predicted: np.ndarray
-    observed: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    shares: np.ndarray
+    predicted: list[float]
+    observed: list[float]
+    low: list[float]
+    high: list[float]
+    shares: list[float]
     is_binary: bool
+
+    def __post_init__(self) -> None:
+        columns = self.predicted, self.observed, self.low, self.high, self.shares
+        if not all(len(c) == len(self.shares) > 0 and all(0 <= x <= 1 for x in c) for c in columns):
+            raise ValueError("A curve needs five values from 0 to 1 for each bin")
 
 
 def reliability_curve(p: Predictions, num_bins: int = NUM_BINS) -> Curve:
@@ -42,37 +50,61 @@ def reliability_curve(p: Predictions, num_bins: int = NUM_BINS) -> Curve:
     happened = p.labels == 1 if is_binary else p.correct
     bins = scores.bin_indices(stated, num_bins)
     weights = p.weights / p.weights.sum()
-    sums = np.array([np.bincount(bins, weights * x) for x in (1, stated, happened, weights)])
-    shares, stated_sums, happened_sums, squares = sums[:, sums[-1] > 0]
+    # A unit's samples in a bin count as one, of their whole weight: they may be copies.
+    cells = np.bincount(units.numbers(p) * num_bins + bins, weights)
+    filled = np.flatnonzero(cells)
+    squares = np.bincount(filled % num_bins, cells[filled] ** 2, num_bins)
+    totals = [np.bincount(bins, weights * x, num_bins) for x in (1, stated, happened)]
+    shares, stated_sums, happened_sums, squares = np.array([*totals, squares])[:, squares > 0]
 
-    observed = happened_sums / shares
-    # z² over the bin's effective number of samples, (Σw)² / Σw².
+    observed = np.minimum(happened_sums / shares, 1)
+    # z² over the bin's effective number of units, (Σw)² / Σw².
     spread = _Z**2 * squares / shares**2
     centre = (observed + spread / 2) / (1 + spread)
     half = np.sqrt(spread * observed * (1 - observed) + spread**2 / 4) / (1 + spread)
-    return Curve(stated_sums / shares, observed, centre - half, centre + half, shares, is_binary)
+    columns = np.clip([stated_sums / shares, observed, centre - half, centre + half, shares], 0, 1)
+    predicted, observed, low, high, shares = columns.tolist()
+    return Curve(predicted, observed, low, high, shares, is_binary)
 
 
 def noise_floor(p: Predictions, seed: int) -> tuple[float, float, float]:
     """Returns the mean and 95% range of the ECE of a perfectly calibrated model.
 
-    That model has these confidences and weights, and is right exactly as often as it says.
+    That model has these confidences and weights, and is right exactly as often as it says. The
+    samples of a unit are right or wrong together about as much as they are here.
     """
     rng = np.random.default_rng([seed, 2])
-    shares = bin_membership(p) * (p.weights / p.weights.sum())[:, None]
-    expected = p.confidences @ shares
-    batches = (
-        (rng.random((size, len(p))) < p.confidences) @ shares
-        for size in batch_sizes(_NUM_SIMULATIONS, len(p))
-    )
-    eces = np.abs(np.vstack(list(batches)) - expected).sum(axis=1)
+    bins, numbers = scores.bin_indices(p.confidences, NUM_BINS), units.numbers(p)
+    shares = np.zeros((len(p), NUM_BINS), np.float32)
+    shares[np.arange(len(p)), bins] = p.weights / p.weights.sum()
+    confidences = p.confidences.astype(np.float32)
+    expected = confidences @ shares
+    togetherness = _togetherness(p, bins, numbers)
+
+    def simulate(size: int) -> np.ndarray:
+        luck = rng.random((size, len(p)), np.float32)
+        if togetherness:
+            shared, chance = rng.random((2, size, numbers.max() + 1), np.float32)
+            luck = np.where((chance < togetherness)[:, numbers], shared[:, numbers], luck)
+        return np.abs((luck < confidences).astype(np.float32) @ shares - expected).sum(axis=1)
+
+    count = min(max(_NUM_OUTCOMES // len(p), _MIN_SIMULATIONS), _MAX_SIMULATIONS)
+    eces = np.concatenate([simulate(size) for size in batch_sizes(count, len(p))])
     low, high = np.quantile(eces, [0.025, 0.975])
     return float(eces.mean()), float(low), float(high)
 
 
-def bin_membership(p: Predictions) -> np.ndarray:
-    """Returns whether each sample's confidence is in each of ECE's bins, `(n, bins)`."""
-    return scores.bin_indices(p.confidences, NUM_BINS)[:, None] == np.arange(NUM_BINS)
+def _togetherness(p: Predictions, bins: np.ndarray, numbers: np.ndarray) -> float:
+    """Returns 1 if a unit's samples err as copies would, down to 0 if they err independently."""
+    if numbers.max() + 1 == len(p):
+        return 0.0
+    gaps = p.weights * (p.correct - p.confidences)
+    # What a whole bin has in common is miscalibration, and says nothing about the units.
+    weights = np.bincount(bins, p.weights)
+    gaps -= p.weights * (np.bincount(bins, gaps) / np.where(weights > 0, weights, 1))[bins]
+    # Sums of products over the pairs within a unit: as they are, and if all had one sign.
+    seen, most = ((np.bincount(numbers, x) ** 2).sum() - (x**2).sum() for x in (gaps, abs(gaps)))
+    return float(np.clip(seen / most, 0, 1)) if most > 0 else 1.0
 
 
 def batch_sizes(num_draws: int, num_samples: int) -> list[int]:

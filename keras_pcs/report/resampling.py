@@ -4,57 +4,73 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from keras_pcs.calibration import scores
 from keras_pcs.calibration.predictions import Predictions
-from keras_pcs.report.reliability import NUM_BINS, batch_sizes, bin_membership
+from keras_pcs.report import units
+from keras_pcs.report.reliability import NUM_BINS, batch_sizes
 from keras_pcs.report.rows import Objective, Row
 
 _NUM_DRAWS = 2000
-# An objective has to be called for each draw and row.
-_NUM_OBJECTIVE_DRAWS = 500
 _PROBE_SIZE = 1000
+
+
+def sums(p: Predictions, blocks: np.ndarray | None = None) -> np.ndarray:
+    """Returns, for each block or for all samples as one, the sums that `figures` reads.
+
+    They are of the weight, the loss, the errors, and accuracy minus confidence in each bin.
+    """
+    blocks = np.zeros(len(p), int) if blocks is None else blocks
+    size = blocks.max() + 1
+    cells = blocks * NUM_BINS + scores.bin_indices(p.confidences, NUM_BINS)
+    gaps = np.bincount(cells, p.weights * (p.correct - p.confidences), size * NUM_BINS)
+    totals = [np.bincount(blocks, p.weights * x) for x in (1, losses(p), ~p.correct)]
+    return np.column_stack([*totals, gaps.reshape(size, NUM_BINS)])
+
+
+def losses(p: Predictions) -> np.ndarray:
+    """Returns each sample's negative log-likelihood."""
+    return -p.log_probabilities[np.arange(len(p)), p.labels]
+
+
+def figures(totals: np.ndarray) -> dict[str, np.ndarray]:
+    """Returns `nll`, `error` and `ece` from `sums`, which lie along the last axis."""
+    means = totals[..., 1:] / totals[..., :1]
+    return {"nll": means[..., 0], "error": means[..., 1], "ece": np.abs(means[..., 2:]).sum(-1)}
 
 
 def resample_figures(rows: Sequence[Row], seed: int) -> dict[str, np.ndarray]:
     """Returns the calibrated `nll`, `error` and `ece` of resamples, each as `(draws, rows)`.
 
-    All three come from weighted sums over samples, so one matrix product scores many resamples,
-    however many classes there are.
+    All three come from sums over blocks, so one matrix product scores many resamples, however
+    many samples and classes there are.
     """
-    weights = rows[0].calibrated.weights
-    terms = np.hstack([_terms(row.calibrated) for row in rows]) * weights[:, None]
-    means = np.vstack(
-        [c @ terms / (c @ weights)[:, None] for c in _draw_counts(weights, _NUM_DRAWS, seed)]
-    ).reshape(_NUM_DRAWS, len(rows), 2 + NUM_BINS)
-    return {"nll": means[..., 0], "error": means[..., 1], "ece": np.abs(means[..., 2:]).sum(-1)}
-
-
-def _terms(p: Predictions) -> np.ndarray:
-    losses = -p.log_probabilities[np.arange(len(p)), p.labels]
-    gaps = bin_membership(p) * (p.correct - p.confidences)[:, None]
-    return np.column_stack([losses, ~p.correct, gaps])
+    blocks = units.blocks(rows[0].raw, seed)
+    terms = np.hstack([sums(row.calibrated, blocks) for row in rows])
+    totals = np.vstack([counts @ terms for counts in _draw_counts(len(terms), _NUM_DRAWS, seed)])
+    return figures(totals.reshape(_NUM_DRAWS, len(rows), -1))
 
 
 def resample_objective(
-    rows: Sequence[Row], objective: Objective, *, reweight: bool, seed: int
+    rows: Sequence[Row], objective: Objective, *, reweight: bool, seed: int, num_draws: int = 500
 ) -> np.ndarray:
-    """Returns the objective of resamples as `(draws, rows)`, with NaN where it is undefined."""
-    batches = _draw_counts(rows[0].calibrated.weights, _NUM_OBJECTIVE_DRAWS, seed)
+    """Returns the objective of resamples as `(draws, rows)`, with NaN where it is undefined.
+
+    There are fewer draws than for the figures, because it is called for each draw and row.
+    """
+    blocks = units.blocks(rows[0].raw, seed)
     return np.array(
         [
-            [score_resample(row, objective, counts, reweight=reweight) for row in rows]
-            for batch in batches
+            [score_resample(row, objective, counts[blocks], reweight=reweight) for row in rows]
+            for batch in _draw_counts(int(blocks.max()) + 1, num_draws, seed)
             for counts in batch
         ]
     )
 
 
-def _draw_counts(weights: np.ndarray, num_draws: int, seed: int) -> Iterator[np.ndarray]:
+def _draw_counts(n: int, num_draws: int, seed: int) -> Iterator[np.ndarray]:
     rng = np.random.default_rng(seed)
-    # A sample without weight is no evidence, and a resample of such samples has no score.
-    counted = np.flatnonzero(weights)
-    n = len(weights)
     for size in batch_sizes(num_draws, n):
-        drawn = counted[rng.integers(len(counted), size=(size, len(counted)))]
+        drawn = rng.integers(n, size=(size, n))
         drawn += np.arange(size)[:, None] * n
         yield np.bincount(drawn.ravel(), minlength=size * n).reshape(size, n).astype(np.float64)
 
@@ -100,21 +116,16 @@ def counts_weights(row: Row, objective: Objective) -> bool:
     return abs(weighted - repeated) < 1e-3 * abs(plain - repeated)
 
 
-def relabel(row: Row, sample: int, label: int) -> Row:
-    """Returns the row as it would be if one sample had this label."""
-    labels = row.raw.labels.copy()
-    labels[sample] = label
-
-    def change(p: Predictions) -> Predictions:
-        correct = p.correct.copy()
-        correct[sample] = p.logits[sample].argmax() == label
-        return _with(p, labels=labels, correct=correct)
-
-    return Row(row.name, change(row.raw), change(row.calibrated))
+def relabel(p: Predictions, samples: np.ndarray | slice, labels: np.ndarray) -> Predictions:
+    """Returns the predictions as they would be if these samples had these labels."""
+    changed, correct = p.labels.copy(), p.correct.copy()
+    changed[samples] = labels
+    correct[samples] = p.logits[samples].argmax(axis=1) == labels
+    return _with(p, labels=changed, correct=correct)
 
 
 def _with(p: Predictions, **arrays: np.ndarray) -> Predictions:
     # `dataclasses.replace` would drop the cached softmax.
-    changed = Predictions(p.logits, p.labels, p.weights)
+    changed = p.with_logits(p.logits)
     vars(changed).update(vars(p), **arrays)
     return changed

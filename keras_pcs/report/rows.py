@@ -17,8 +17,10 @@ class Row:
         name: What the tables call the model.
         raw: Its predictions before calibration.
         calibrated: Its predictions after calibration.
+        tried: Of how many candidates, all scored on these very samples, it was the best.
     """
 
     name: str
     raw: Predictions
     calibrated: Predictions
+    tried: int = 1

@@ -36,6 +36,7 @@ def differences_table(
     differences: Sequence[Mapping[str, Interval]],
     result: int,
     objective_name: str | None,
+    widened: bool,
 ) -> Table:
     """Returns the differences from the first row. `differences` starts at the second."""
     headings = {key: _HEADINGS[key] for key in ("nll", "error", "ece")}
@@ -46,6 +47,8 @@ def differences_table(
         for key, heading in headings.items()
     ]
     caption = f'Difference from "{names[0]}", both calibrated, with paired 95% intervals.'
+    if widened:
+        caption += " Each is widened to allow for picking the best of several candidates."
     return Table(caption, names[1:], columns, result - 1 if result else None)
 
 

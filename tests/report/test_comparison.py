@@ -45,8 +45,7 @@ def test_figures_match_scikit_learn(make_rows, compare):
         (
             (2, 0, 0),
             0,
-            f'no better than {RIVAL}: it is your own model, and "average" and "blend" clearly '
-            "beat it.",
+            'your own model, measured on the holdout, and "average" and "blend" clearly beat it.',
         ),
     ],
 )
@@ -119,7 +118,7 @@ def test_one_class_and_constant_predictions(compare, weights):
     comparison = compare([Row("before", before, before), Row("blend", after, after)])
     assert np.isnan(comparison.rows["blend"]["auroc"])
     assert "nan" not in str(comparison)
-    assert "no better" in comparison.verdict
+    assert comparison.outcome == "undecided"
 
 
 def test_a_comparison_is_seeded_and_keeps_no_predictions(make_rows, compare):
@@ -127,7 +126,8 @@ def test_a_comparison_is_seeded_and_keeps_no_predictions(make_rows, compare):
     comparison = compare(rows)
     assert str(comparison) == repr(compare(rows)) != str(compare(rows, seed=1))
     assert len(pickle.dumps(comparison)) < rows[0].raw.logits.nbytes
-    assert [name for name in dir(comparison) if name[0] != "_"] == ["rows", "verdict"]
+    public = [name for name in dir(comparison) if name[0] != "_"]
+    assert public == ["outcome", "rows", "save_report", "to_dict", "verdict"]
 
 
 def test_rows_need_their_own_names(make_rows, compare):

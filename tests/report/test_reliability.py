@@ -16,7 +16,7 @@ def test_curve_matches_scikit_learn_and_wilson(make_rows, k):
     np.testing.assert_allclose([curve.observed, curve.predicted], [observed, predicted])
     bands = [
         stats.binomtest(round(share * n), round(n)).proportion_ci(method="wilson")
-        for share, n in zip(observed, curve.shares * len(p), strict=True)
+        for share, n in zip(observed, np.multiply(curve.shares, len(p)), strict=True)
     ]
     np.testing.assert_allclose(np.column_stack([curve.low, curve.high]), bands, atol=1e-6)
 

@@ -1,0 +1,72 @@
+"""What a comparison holds, and its form in JSON.
+
+Saved results contain that form, so the names and types of these fields, and of `Table` and
+`Curve`, are a file format.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from keras_pcs.report.judging import Outcome
+from keras_pcs.report.layout import Table
+from keras_pcs.report.reliability import Curve
+
+# Strict JSON has no such numbers, so they are saved as text that `float` reads.
+Number = float | Literal["nan", "inf", "-inf"]
+
+
+@dataclass(frozen=True)
+class RowFindings:
+    """One row's figures, and its differences from the first row as estimate, low and high."""
+
+    name: str
+    figures: dict[str, Number]
+    differences: dict[str, tuple[Number, Number, Number]]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """All that the summary and the page need. The predictions can take gigabytes, and are not kept.
+
+    Attributes:
+        verdict: The summary's last sentence.
+        outcome: The verdict in one word.
+        result: The name of the result's row.
+        num_samples: The samples that have weight.
+        num_units: The groups that have weight or, without groups, the samples.
+        num_classes: The classes, present or not.
+        rows: In the order of the tables. A list, because JSON's objects need not keep an order.
+        sections: The summary's paragraphs and tables.
+        curves: Of the first row before and after calibration, and of the result.
+    """
+
+    verdict: str
+    outcome: Outcome
+    result: str
+    num_samples: int
+    num_units: int
+    num_classes: int
+    rows: list[RowFindings]
+    sections: list[str | Table]
+    curves: tuple[Curve, Curve, Curve]
+
+    def __post_init__(self) -> None:
+        names = {row.name for row in self.rows}
+        if len(names) < len(self.rows) or self.result not in names:
+            raise ValueError("Each row needs a name of its own, and `result` must be one of them")
+        if not 0 < self.num_units <= self.num_samples or self.num_classes < 2:
+            raise ValueError("The counts of samples, units and classes are impossible")
+
+
+def strict_json(value: Any, non_finite: Callable[[float], Any]) -> Any:
+    """Returns a copy made of JSON's types, with what `non_finite` gives for NaN and infinity."""
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {key: strict_json(item, non_finite) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict_json(item, non_finite) for item in value]
+    return non_finite(value) if isinstance(value, float) and not math.isfinite(value) else value
