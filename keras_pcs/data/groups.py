@@ -1,0 +1,217 @@
+"""Which held-out rows belong together: as the user says, or as their inputs show."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Set
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+from scipy.sparse import coo_array, csgraph
+
+from keras_pcs.data.batches import Batch, count_rows, map_arrays, standardize, unpack
+from keras_pcs.data.identity import digest, hash_rows
+from keras_pcs.data.neighbours import find_blocks, has_copies, link_copies
+from keras_pcs.data.reading import HeldOutData, TrainingData
+from keras_pcs.data.seeding import seeded
+from keras_pcs.data.sketches import Sketcher
+from keras_pcs.data.streams import Stream, has_no_length, is_stream
+from keras_pcs.data.tables import Table
+
+_FEWEST_ROWS = 30  # Fewer cannot show anything beyond chance.
+_MOST_TRAINING_ROWS = 200_000
+_ADVICE = "If you know which samples belong together, pass `groups=`."
+
+
+class Grouping(NamedTuple):
+    """The units that no split or resample may divide.
+
+    Attributes:
+        units: A number for each row of the table, or None if every row is its own unit.
+        note: What was noticed and done, for the summary.
+    """
+
+    units: np.ndarray | None
+    note: str | None
+
+
+def given_groups(
+    groups: Any, held_out: HeldOutData, data: Any, name: str = "validation_data"
+) -> Grouping:
+    """Reads `groups`, which has one id for each sample of `data`, in the order of `data`."""
+    codes, table = _read_ids(groups, name), held_out.table
+    if is_stream(data):
+        rows, total = _locate_in_stream(data, name, table, len(codes))
+    else:
+        rows, total = table.rows, count_rows(unpack(data, name))
+    if len(codes) not in (total, len(table)) or len(codes) <= rows.max():
+        raise ValueError(
+            f"`groups` has {len(codes):,} ids, but `{name}` has {total or 'more'} samples. Pass "
+            "one id for each sample, in the same order. If you split the data, split the ids too."
+        )
+    units = _renumber(codes[rows])
+    if len(units) > 1 and not units.any():
+        raise ValueError(
+            f"`groups` puts all of `{name}` in one group, which leaves nothing to judge on. Add "
+            "samples of other groups, or use smaller ones, such as visits in place of patients."
+        )
+    return Grouping(units if units.max() + 1 < len(units) else None, None)
+
+
+def find_groups(held_out: HeldOutData, training: TrainingData | None) -> Grouping:
+    """Notices copies, near copies and neighbours in a sequence.
+
+    Training data show which likenesses are natural. Without them, only close copies count.
+    """
+    table, count = held_out.table, len(held_out.table)
+    if count < _FEWEST_ROWS:
+        return Grouping(None, None)
+    sketcher = Sketcher(table)
+    points, classes = sketcher.sketch_table(), _classes(table)
+    links, copies = np.empty((2, 0), int), None
+    if has_copies(points, classes, sketcher, lambda: _sketch_some(training, sketcher, count)):
+        links = np.hstack([link_copies(points), _link_equal(held_out.inputs)])
+        copies = _join(links, count)
+    copied = 0 if copies is None else np.count_nonzero(np.bincount(copies)[copies] > 1)
+    # Copies that stand side by side look like a sequence, and their own sets are the finer units.
+    if copied < 0.9 * count:
+        blocks = find_blocks(points, classes, sketcher, np.argsort(table.rows))
+        if blocks is not None:
+            joined = _join(np.hstack([links, _link_equal(blocks)]), count)
+            if joined is None or 2 * joined.max() < blocks.max():  # Copies chain the blocks up.
+                joined = _renumber(blocks)
+            return Grouping(
+                joined,
+                "Successive validation samples resemble each other, as frames of a video do, so "
+                f"they were kept together in {joined.max() + 1:,} blocks. {_ADVICE}",
+            )
+    if copies is None or not copied:
+        return Grouping(None, None)
+    return Grouping(
+        copies,
+        f"{copied:,} of the {count:,} validation samples are copies or near copies of others, and "
+        f"were kept together, which leaves {copies.max() + 1:,} groups. {_ADVICE}",
+    )
+
+
+def _read_ids(groups: Any, name: str) -> np.ndarray:
+    advice = f"Pass a list or array with one id for each sample of `{name}`, such as a patient's."
+    values = np.asarray(groups) if hasattr(groups, "__array__") else groups
+    values = values.tolist() if isinstance(values, np.ndarray) else values
+    if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
+        raise ValueError(f"`groups` is a {type(groups).__name__}. {advice}")
+    codes: dict[Any, int] = {}
+    numbers = []
+    for row, value in enumerate(values):
+        # A tensor is hashed by its address, so each would be a group of its own.
+        key = np.asarray(value).tolist() if hasattr(value, "__array__") else value
+        key = tuple(key) if isinstance(key, list) else key
+        try:
+            numbers.append(codes.setdefault(key, len(codes)))
+        except TypeError:
+            raise ValueError(f"`groups` holds {value!r}, which cannot be an id. {advice}") from None
+        if _is_missing(key):
+            raise ValueError(
+                f"`groups` has a missing id, {value!r}, at position {row}. Give a sample that "
+                "belongs to no group an id of its own."
+            )
+    return np.array(numbers, "int64")
+
+
+def _is_missing(key: Any) -> bool:
+    if isinstance(key, tuple):
+        return any(map(_is_missing, key))
+    return key is None or type(key).__name__ == "NAType" or key != key
+
+
+def _locate_in_stream(
+    data: Any, name: str, table: Table, ids: int
+) -> tuple[np.ndarray, int | None]:
+    """Returns each row's place in the stream, and the stream's length if that came to light."""
+    batches = data.num_batches if isinstance(data, keras.utils.PyDataset) else None
+    limit = np.inf if batches else max(ids, len(table))
+
+    def read(seed: int) -> tuple[np.ndarray, np.ndarray, list[int]]:
+        indices = range(batches) if batches else itertools.count()
+        items = (data[i] for i in indices) if isinstance(data, keras.utils.PyDataset) else data
+        inputs, labels, count = [], [], 0
+        with seeded(seed):
+            for item in items:
+                batch = map_arrays(standardize, unpack(item, name))
+                inputs.append(hash_rows(batch.x))
+                labels.append(hash_rows(batch.y))
+                if (count := count + count_rows(batch)) > limit:
+                    break
+        return np.concatenate(inputs), np.concatenate(labels), list(map(len, labels))
+
+    (inputs, labels, sizes), (inputs_again, labels_again, _) = read(1), read(2)
+    # Augmentation changes the inputs and keeps the order, so other inputs alone prove nothing.
+    reordered = digest(inputs) == digest(inputs_again) and (inputs != inputs_again).any()
+    orders = [np.arange(len(labels))]
+    if batches:  # A stream takes a `PyDataset`'s batches in an order of its own.
+        replay = Stream(_Places(sizes), name, None, "").epoch(0)
+        orders.insert(0, np.concatenate([batch.y for batch in replay]))
+    if not reordered and np.array_equal(labels, labels_again) and len(labels) >= len(table):
+        expected = np.empty(len(table), "uint64")
+        for part in table.batch_positions():
+            expected[part] = hash_rows(table.read(part).y)
+        for order in orders:
+            if np.array_equal(labels[order[table.rows]], expected):
+                # Ids for one pass of a stream that repeats are ids for the whole.
+                unseen = ids if has_no_length(data) and ids > len(table) else None
+                return order[table.rows], len(labels) if len(labels) <= limit else unseen
+    raise ValueError(
+        f"`{name}` gives its samples in another order on each pass, so there is no telling which "
+        "id in `groups` belongs to which sample. Turn its shuffling off, or pass arrays."
+    )
+
+
+class _Places(keras.utils.PyDataset):
+    """Batches of these sizes, whose labels count the samples."""
+
+    def __init__(self, sizes: list[int]) -> None:
+        super().__init__()
+        self._places = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, index: int) -> Batch:
+        return Batch(self._places[index], self._places[index], None)
+
+
+def _classes(table: Table) -> np.ndarray:
+    """Numbers each row's class. Rows with a label for each pixel or token count as one class."""
+    labels = keras.tree.flatten(table.columns.y)[0]
+    first = table.take(slice(1)).column(labels)
+    if first.ndim > 2 or (first.size > 1 and first.max() > 1):
+        return np.zeros(len(table), int)
+    classes = np.empty(len(table), object if first.dtype == object else float)
+    for part in table.batch_positions():
+        y = table.take(part).column(labels).reshape(len(part), -1)
+        classes[part] = y.argmax(axis=1) if y.shape[1] > 1 else y[:, 0]
+    return _renumber(np.rint(classes) if classes.dtype == float else classes)
+
+
+def _sketch_some(training: TrainingData | None, sketcher: Sketcher, rows: int) -> np.ndarray | None:
+    if training is None:
+        return None
+    batches = -(-min(2 * rows, _MOST_TRAINING_ROWS) // training.batch_size)
+    some = itertools.islice(training.source.epoch(0), batches)
+    return np.concatenate([sketcher.sketch(batch.x) for batch in some], dtype="float32")
+
+
+def _link_equal(values: np.ndarray) -> np.ndarray:
+    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
+    return np.stack([np.arange(len(values)), first[inverse]])
+
+
+def _join(links: np.ndarray, count: int) -> np.ndarray | None:
+    """Returns the sets that the links form, or None if one of them leaves too little to split."""
+    graph = coo_array((np.ones(links.shape[1], bool), tuple(links)), (count, count))
+    units = _renumber(csgraph.connected_components(graph, directed=False)[1])
+    return units if np.bincount(units).max() <= count / 2 else None
+
+
+def _renumber(values: np.ndarray) -> np.ndarray:
+    """Numbers values by their first appearance, which does not depend on how they are spelled."""
+    return np.unique(_link_equal(values)[1], return_inverse=True)[1].astype("int64")
