@@ -13,10 +13,10 @@ from unittest import mock
 
 import keras
 import numpy as np
+from keras_pcs.evaluation.evaluator import Evaluator
 
 import keras_pcs
 from benchmarks.tasks import Run, trained
-from keras_pcs.evaluation.evaluator import Evaluator
 
 _TIMED_TRIALS = 12
 

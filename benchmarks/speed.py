@@ -25,11 +25,11 @@ from keras_pcs.calibration import scores
 from keras_pcs.calibration.scaling import fit_scaling, rescale
 from keras_pcs.data.reading import open_held_out
 from keras_pcs.evaluation.samples import Samples
-from keras_pcs.storage.parking import ParkedWeights
 from keras_pcs.predecessors.reader import StoreReader
+from keras_pcs.storage.parking import ParkedWeights
+from keras_pcs.strategies.base import Proposer
 from keras_pcs.study.journal import Journal
 from keras_pcs.study.records import Kind, Record
-from keras_pcs.strategies.base import Proposer
 
 RESULTS = Path(__file__).parent / "results" / "speed.json"
 _LOOP_TRIALS = 10  # The loop's cost is extrapolated from these.

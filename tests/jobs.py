@@ -21,8 +21,8 @@ import numpy as np
 from keras_pcs import PredecessorCheckpoint, PredecessorCombinationSearch, PredecessorStore
 from keras_pcs.predecessors import writer
 from keras_pcs.storage.background import finish_write
-from keras_pcs.study.journal import Journal
 from keras_pcs.strategies import GumbelSearch
+from keras_pcs.study.journal import Journal
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(32, 6)).astype("float32"), RNG.integers(3, size=32)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from keras_pcs.calibration import scores
-from keras_pcs.predecessors.files import PathLike
 from keras_pcs.report import classes, judging, layout, page, sentences, tables, units
 from keras_pcs.report.findings import Findings, RowFindings, strict_json
 from keras_pcs.report.intervals import Bootstrap, Interval
 from keras_pcs.report.reliability import reliability_curve
 from keras_pcs.report.rows import Objective, Row
+from keras_pcs.storage.files import PathLike
 
 
 class Comparison:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from keras_pcs.predecessors.files import PathLike, local_folder
 from keras_pcs.report import drawing, layout, plots
+from keras_pcs.storage.files import PathLike, local_folder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,8 +8,8 @@ import pytest
 
 from keras_pcs import strategies
 from keras_pcs.evaluation.cache import DeviceCache
-from keras_pcs.storage.parking import ParkedWeights
 from keras_pcs.predecessors.reader import StoreReader
+from keras_pcs.storage.parking import ParkedWeights
 
 
 def test_the_least_recently_used_leave_first_and_the_limit_holds():

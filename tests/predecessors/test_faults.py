@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from keras_pcs import PredecessorStore
-from keras_pcs.storage.files import FolderLock
 from keras_pcs.predecessors.manifest import read_manifest
+from keras_pcs.storage.files import FolderLock
 from tests.predecessors.stores import stored
 
 POINTS = 25

@@ -16,8 +16,8 @@ import numpy as np
 import pytest
 
 from keras_pcs import PredecessorStore
-from keras_pcs.study.journal import Identity, Journal
 from keras_pcs.strategies import RandomSearch
+from keras_pcs.study.journal import Identity, Journal
 from tests import toys
 
 POINTS = 25
