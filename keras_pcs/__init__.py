@@ -4,7 +4,8 @@ import importlib
 from types import ModuleType
 
 from keras_pcs import diagnosis, losses, metrics, objectives, paper, plots, strategies
-from keras_pcs.calibration.scaling import Calibration, fit_calibration
+from keras_pcs.calibration.calibrators import fit_calibration
+from keras_pcs.calibration.maps import Calibration
 from keras_pcs.evaluation.calibrating import calibrate
 from keras_pcs.evaluation.fine_tuning import FineTuning
 from keras_pcs.predecessors.callback import PredecessorCheckpoint

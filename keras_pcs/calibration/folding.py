@@ -1,4 +1,4 @@
-"""Putting a calibration into a model, with stock Keras parts alone."""
+"""Putting a calibration into a model: into its head's weights, and the rest after them."""
 
 import dataclasses
 from typing import Any
@@ -6,8 +6,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.calibration.scaling import Calibration
-from keras_pcs.models.head import Head, scale_and_shift
+from keras_pcs.calibration.appending import append
+from keras_pcs.calibration.maps import Calibration, calibrated_logits, linear_map
+from keras_pcs.models.copying import as_tensors
+from keras_pcs.models.head import Head
 from keras_pcs.models.weights import all_layers
 
 
@@ -18,38 +20,78 @@ def fold(model: keras.Model, head: Head, calibration: Calibration, sample: Any) 
         model: A copy that may be changed.
         head: Its head.
         calibration: What to apply.
-        sample: A batch of inputs, which gives a subclassed model its input shapes.
+        sample: A batch of inputs, which tests a matrix and gives a subclassed model its shapes.
     """
-    if head.linear is not None:
+    if calibration != Calibration() and head.linear is not None:
         layer = all_layers(model)[head.linear]
-        shift = None if calibration.bias is None else calibration.bias[-head.units :]
-        scale_and_shift(layer, 1 / calibration.temperature, shift)
-        calibration = Calibration(bias=calibration.bias if layer.bias is None else None)
-    if calibration == Calibration():
-        return model
-
-    if isinstance(model, keras.Function):
-        inputs, outputs = model.input, model.output
-    elif isinstance(model, keras.Sequential) and hasattr(model, "inputs"):
-        inputs = model.inputs[0]
-        outputs = model(inputs)
-    else:
-        inputs = keras.tree.map_structure(_input_like, sample)
-        outputs = model(inputs)
-    logits = dataclasses.replace(head, squash=None).tensor_logits(outputs)
-    shift = np.zeros(head.num_classes) if calibration.bias is None else calibration.bias
-    scaled = keras.layers.Rescaling(1 / calibration.temperature, shift.tolist(), dtype="float32")
-    values = scaled(logits)
-    if head.units == 1:
-        values = values[:, 1:] - values[:, :1]
-    if len(head.output.pick(outputs).shape) == 1:
-        values = values[:, 0]
-    activation = "linear" if head.from_logits else "sigmoid" if head.units == 1 else "softmax"
-    values = keras.layers.Activation(activation, dtype="float32")(values)
-    return keras.Model(inputs, head.output.replace(outputs, values), name=model.name)
+        commutes = calibration.matrix is None or _commutes(model, head, sample)
+        if commutes and _assign(layer, head, calibration):
+            left = calibration.bias if layer.bias is None else None
+            calibration = dataclasses.replace(calibration, temperature=1.0, bias=left, matrix=None)
+    return model if calibration == Calibration() else append(model, head, calibration, sample)
 
 
-def _input_like(array: np.ndarray) -> keras.KerasTensor:
-    return keras.Input(
-        array.shape[1:], dtype="string" if array.dtype == object else array.dtype.name
-    )
+def is_plain(model: keras.Model) -> bool:
+    """Tells whether a model is only its layers, so that adding some costs it no method."""
+    functional = type(model).__name__ == "Functional" and isinstance(model, keras.Function)
+    return functional or type(model) is keras.Sequential
+
+
+def holds_matrix(model: keras.Model, head: Head, sample: Any) -> bool:
+    """Tells whether the head's weights can take any matrix and bias. It leaves them as they are."""
+    if head.linear is None:
+        return False
+    layer = all_layers(model)[head.linear]
+    free = layer.bias is not None and not (layer.kernel.constraint or layer.bias.constraint)
+    return free and _commutes(model, head, sample)
+
+
+def _commutes(model: keras.Model, head: Head, sample: Any) -> bool:
+    """Tests that mixing the layer's units mixes the logits, as it does not before a max pooling."""
+    assert head.linear is not None
+    layer = all_layers(model)[head.linear]
+    size = head.num_classes
+    probe = Calibration(matrix=-np.roll(np.eye(size), 1, axis=0) / 2)
+
+    def run() -> np.ndarray:
+        with head.bypassed(model):
+            outputs = model(as_tensors(sample), training=False)
+        return head.logits(keras.tree.map_structure(keras.ops.convert_to_numpy, outputs))
+
+    expected, saved = calibrated_logits(run(), probe), layer.get_weights()
+    _assign(layer, head, probe, constrained=False)
+    errors = run() - expected
+    layer.set_weights(saved)
+    half = any("16" in str(part.compute_dtype) for part in all_layers(model))
+    # A shift common to a row is no error.
+    return bool(np.ptp(errors, axis=1).max() <= (3e-2 if half else 1e-3) * np.abs(expected).max())
+
+
+def _assign(
+    layer: keras.Layer, head: Head, calibration: Calibration, *, constrained: bool = True
+) -> bool:
+    """Writes the linear parts into the layer, unless that would break one of its constraints."""
+
+    def mapped(variable: keras.Variable) -> np.ndarray:
+        values = np.asarray(variable.numpy(), np.float64)
+        if calibration.matrix is None:
+            return values / calibration.temperature
+        matrix = linear_map(calibration, head.num_classes)
+        return values * (matrix[1, 1] - matrix[1, 0]) if head.units == 1 else values @ matrix
+
+    changes = [(layer.kernel, mapped(layer.kernel))]
+    if layer.bias is not None:
+        shift = 0 if calibration.bias is None else calibration.bias[-head.units :]
+        changes.append((layer.bias, mapped(layer.bias) + shift))
+    if constrained and not all(_allows(variable, values) for variable, values in changes):
+        return False
+    for variable, values in changes:
+        variable.assign(values)
+    return True
+
+
+def _allows(variable: keras.Variable, values: np.ndarray) -> bool:
+    if variable.constraint is None:
+        return True
+    projected = variable.constraint(keras.ops.convert_to_tensor(values, "float32"))
+    return np.allclose(keras.ops.convert_to_numpy(projected), values, rtol=1e-5, atol=1e-7)

@@ -8,8 +8,9 @@ import numpy as np
 # A softmax in bfloat16 can miss 1 by about 0.01. The tolerance ignores the type, because such
 # outputs are often cast to float32 before they get here.
 SUM_TOLERANCE = 0.02
-# Arithmetic on probabilities, such as averaging them, can leave [0, 1] by a rounding error.
-RANGE_TOLERANCE = 1e-6
+# Arithmetic on probabilities, such as averaging them, can leave [0, 1] by a rounding error, and
+# some programs add 1e-5 to keep logarithms finite.
+RANGE_TOLERANCE = 1e-4
 
 # By type, the probability below which a value becomes 0. The default is float32's.
 _UNDERFLOW = {"float16": 2.0**-25}
@@ -114,7 +115,7 @@ def read_probabilities(outputs: np.ndarray, dtype: str) -> tuple[np.ndarray, np.
     low, high = outputs.min(), outputs.max()
     if low < -RANGE_TOLERANCE or high > 1 + RANGE_TOLERANCE:
         raise ValueError(
-            f"`y_pred` has values from {low:.4g} to {high:.4g}. Expected probabilities, from 0 "
+            f"`y_pred` has values from {low:.7g} to {high:.7g}. Expected probabilities, from 0 "
             "to 1. If these are logits, pass `from_logits=True`."
         )
     probabilities = np.clip(outputs, 0.0, 1.0)

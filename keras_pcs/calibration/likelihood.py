@@ -7,10 +7,15 @@ minimum is the minimum.
 import numpy as np
 from scipy import optimize
 
+from keras_pcs.calibration.evidence import effective_weights
 from keras_pcs.calibration.predictions import Predictions
 
 MIN_TEMPERATURE = 0.01
-MAX_TEMPERATURE = 100.0
+_USUAL_MAX_TEMPERATURE = 100.0
+# For logits so large that the usual bound would not flatten them.
+_WIDE_MAX_TEMPERATURE = 1e8
+_LARGE_LEAD = 10.0
+BOUNDS = (MIN_TEMPERATURE, _USUAL_MAX_TEMPERATURE, _WIDE_MAX_TEMPERATURE)
 
 # The deviation of a normal prior on each bias. It weighs less than one sample of the class, yet
 # keeps the bias of an absent class finite.
@@ -20,16 +25,14 @@ _BIAS_DEVIATION = 3.0
 class Likelihood:
     """The summed NLL of some predictions, as a function of how their logits are rescaled.
 
-    Weights are rescaled to sum to the effective sample size, (Σw)² / Σw². A difference of NLLs is
-    then a log likelihood ratio, whatever the unit of the weights.
+    The weights are the effective ones, so a difference of NLLs is a log likelihood ratio.
 
     Sums use `einsum`, which avoids BLAS: on arrays this small its threads cost more than they
     save, and far more while a model trains beside them.
     """
 
     def __init__(self, p: Predictions) -> None:
-        shares = p.weights / p.weights.sum()
-        self._weights = shares / np.square(shares).sum()
+        self._weights = effective_weights(p)
         # One row for each class, because NumPy reduces over a short last axis slowly.
         self._logits = np.array(p.logits.T, order="C")
         self._logits -= self._logits.max(axis=0)
@@ -48,9 +51,14 @@ class Likelihood:
         def slope(log_scale: float) -> float:
             return self._evaluate(np.exp(log_scale), None)[1]
 
-        low, high = -np.log(MAX_TEMPERATURE), -np.log(MIN_TEMPERATURE)
+        low, high = -np.log(_USUAL_MAX_TEMPERATURE), -np.log(MIN_TEMPERATURE)
         if slope(low) >= 0:
-            return MAX_TEMPERATURE
+            leads = -np.partition(self._logits, -2, axis=0)[-2]
+            if np.median(leads) < _LARGE_LEAD:
+                return _USUAL_MAX_TEMPERATURE
+            low, high = -np.log(_WIDE_MAX_TEMPERATURE), low
+            if slope(low) >= 0:
+                return _WIDE_MAX_TEMPERATURE
         if slope(high) <= 0:
             return MIN_TEMPERATURE
         return float(np.exp(-optimize.brentq(slope, low, high, xtol=1e-8)))
@@ -66,7 +74,10 @@ class Likelihood:
             pull = bias / _BIAS_DEVIATION**2
             return nll + (pull * bias).sum() / 2, np.append(scale_slope, bias_slopes + pull) * units
 
-        low, high = 1 / MAX_TEMPERATURE / units[0], 1 / MIN_TEMPERATURE / units[0]
+        # A bias can raise the best temperature, so one that is near the usual bound gets room.
+        near = temperature > _USUAL_MAX_TEMPERATURE / 2 and temperature != _USUAL_MAX_TEMPERATURE
+        largest = _WIDE_MAX_TEMPERATURE if near else _USUAL_MAX_TEMPERATURE
+        low, high = 1 / largest / units[0], 1 / MIN_TEMPERATURE / units[0]
         # L-BFGS-B would call threaded LAPACK at each step, which on a busy machine is several times
         # slower than the whole of this fit. TNC calls none.
         x = optimize.minimize(
@@ -84,7 +95,7 @@ class Likelihood:
             },
         ).x
         if x[0] <= low:
-            temperature = MAX_TEMPERATURE
+            temperature = largest
         elif x[0] >= high:
             temperature = MIN_TEMPERATURE
         else:

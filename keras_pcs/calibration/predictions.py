@@ -8,6 +8,9 @@ import numpy as np
 
 from keras_pcs.calibration import inputs
 
+# A 0 whose logarithm is floored above this is ordinary saturation, and weighs like other mistakes.
+_MILD_FLOOR = -30.0
+
 
 def class_labels(y_true: Any, num_classes: int) -> np.ndarray:
     """Returns the class index of each sample.
@@ -34,6 +37,13 @@ def class_labels(y_true: Any, num_classes: int) -> np.ndarray:
         f"Pass class indices of shape (samples,) or (samples, 1), or one-hot rows of shape "
         f"(samples, {num_classes})."
     )
+
+
+def read_logits(y_pred: Any, *, from_logits: bool) -> np.ndarray:
+    """Checks and converts outputs without labels, as `Predictions.read` does."""
+    outputs, dtype = inputs.read_outputs(y_pred)
+    labels = np.zeros(len(outputs), np.int64)
+    return Predictions.of_outputs(outputs, dtype, labels, np.ones(len(labels)), from_logits).logits
 
 
 def _labels_from_rows(rows: np.ndarray) -> np.ndarray:
@@ -116,6 +126,18 @@ class Predictions:
                 f"{len(outputs)} predictions. Pass one label for each prediction."
             )
         weights = inputs.read_weights(sample_weight, len(outputs))
+        return cls.of_outputs(outputs, dtype, labels, weights, from_logits)
+
+    @classmethod
+    def of_outputs(
+        cls,
+        outputs: np.ndarray,
+        dtype: str,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        from_logits: bool,
+    ) -> Self:
+        """Joins what `inputs.read_outputs` returned to checked labels and weights."""
         is_sigmoid = outputs.shape[1] == 1
         if from_logits:
             logits = np.hstack([np.zeros_like(outputs), outputs]) if is_sigmoid else outputs
@@ -126,6 +148,8 @@ class Predictions:
         # Filling the caches keeps the given values: a softmax of the logits would renormalise
         # rounded rows and could move them to another bin.
         vars(predictions).update(probabilities=probabilities, log_probabilities=logs)
+        own = np.arange(len(labels)), labels
+        vars(predictions)["ruled_out"] = (probabilities[own] == 0) & (logs[own] < _MILD_FLOOR)
         return predictions
 
     def __len__(self) -> int:
@@ -155,6 +179,11 @@ class Predictions:
     def probabilities(self) -> np.ndarray:
         """The probability of each class, `(n, k)`."""
         return np.exp(self.log_probabilities)
+
+    @cached_property
+    def ruled_out(self) -> np.ndarray:
+        """Whether the label was given a probability of exactly 0, `(n,)`. Logits never give one."""
+        return np.zeros(len(self), bool)
 
     @cached_property
     def confidences(self) -> np.ndarray:

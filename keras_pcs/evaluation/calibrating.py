@@ -5,7 +5,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.calibration.scaling import check_method, fit_scaling, warn_if_at_bound
+from keras_pcs.calibration.calibrators import calibrator_for_model
+from keras_pcs.calibration.gaps import warn_if_absent
+from keras_pcs.calibration.scaling import check_method, warn_if_at_bound
 from keras_pcs.data.reading import open_held_out
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
@@ -31,19 +33,23 @@ def calibrate(
     Args:
         model: A trained classifier. It is not changed.
         validation_data: Samples that it was not trained on, in any form that `fit` takes.
-        method: As for `fit_calibration`.
+        method: As for `fit_calibration`, but `"auto"` is `"matrix"`. For a model of a custom class,
+            `"auto"` keeps to what its head's weights can hold.
         from_logits: Whether the model returns logits. By default the model shows it.
     """
     check_method(method)
     require_built(model)
     table = open_held_out(validation_data, "validation_data", prepare=preprocessing_of(model)).table
     _, first = next(table.full_batches())
-    working = WorkingModel(model, table.inputs(first), from_logits=from_logits)
+    inputs = table.inputs(first)
+    working = WorkingModel(model, inputs, from_logits=from_logits)
     predictions = working.predict(Samples.read(table, working.head, "validation_data"))
     if not np.isfinite(predictions.logits).all():
         raise ValueError(
             "The model predicts NaN or infinity on `validation_data`. Check the inputs."
         )
-    calibration = fit_scaling(predictions, method)
+    calibrator = calibrator_for_model(method, working.network, working.head, inputs)
+    calibration = calibrator.fit(predictions)
+    warn_if_absent(predictions)
     warn_if_at_bound(calibration)
     return working.export(working.weights(), calibration)

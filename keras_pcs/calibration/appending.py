@@ -1,0 +1,110 @@
+"""A calibration as stock Keras layers and operations after a model's output."""
+
+import dataclasses
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+from keras_pcs.calibration.maps import ENTROPY_OFFSET, Calibration, linear_map
+from keras_pcs.models.head import Head
+from keras_pcs.models.weights import all_layers
+
+
+def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any) -> keras.Model:
+    """Returns `model`, which may be changed, followed by the calibration.
+
+    A `Sequential` model stays one, and any other becomes a functional model.
+    """
+    squash = None if head.squash is None else all_layers(model)[head.squash]
+    built = hasattr(model, "inputs")
+    if type(model) is keras.Sequential and built and len(model.outputs) == 1:
+        shape = model.outputs[0].shape
+        exact = squash is model.layers[-1] and _make_linear(squash)
+        if squash is model.layers[-1] and type(squash) is layers.Softmax:
+            exact = model.pop() is squash
+        values = keras.Input(shape[1:], dtype="float32")
+        name = _free_name("calibration", model)
+        model.add(keras.Model(values, _calibrated(values, head, calibration, exact), name=name))
+        return model
+
+    if isinstance(model, keras.Function):
+        inputs, outputs = model.input, model.output
+    else:
+        sequential = isinstance(model, keras.Sequential) and built
+        inputs = model.inputs[0] if sequential else keras.tree.map_structure(_input_like, sample)
+        outputs = model(inputs)
+    values, exact, name = head.output.pick(outputs), False, None
+    last = next((layer for layer in model.layers if _gives(layer, values)), None)
+    if last is not None and last is squash:
+        if type(last) in (layers.Softmax, layers.Activation) and not isinstance(last.input, list):
+            values, exact = last.input, True
+        elif len(keras.tree.flatten(outputs)) == 1:  # Another output might read the probabilities.
+            exact = _make_linear(last)
+    if last is not None and _is_stock(last):
+        # An output is named after its layer, and losses and labels find it by that name.
+        name, last.name = last.name, _free_name(f"{last.name}_uncalibrated", model)
+    values = _calibrated(values, head, calibration, exact, name)
+    return keras.Model(inputs, head.output.replace(outputs, values), name=model.name)
+
+
+def _calibrated(
+    values: Any, head: Head, calibration: Calibration, exact: bool, name: str | None = None
+) -> Any:
+    """Calibrates an output; or with `exact` its logits, which no softmax has rounded."""
+    reader = dataclasses.replace(head, squash=None, from_logits=head.from_logits or exact)
+    logits = reader.tensor_logits(values)
+    size = head.num_classes
+    shift = np.zeros(size) if calibration.bias is None else calibration.bias
+    if calibration.matrix is not None:
+        dense = layers.Dense(size, dtype="float32", trainable=False)
+        logits = dense(logits)
+        dense.set_weights([linear_map(calibration, size), shift])
+    elif calibration.temperature != 1 or shift.any():
+        scale = 1 / calibration.temperature
+        logits = layers.Rescaling(scale, shift.tolist(), dtype="float32")(logits)
+    if calibration.bend is not None:
+        scale, power = calibration.bend
+        logits = ops.log_softmax(logits)
+        # The bound keeps a masked logit of -inf from giving 0 * inf.
+        terms = ops.exp(logits) * ops.maximum(logits, -100.0)
+        entropy = ops.negative(ops.sum(terms, axis=1, keepdims=True))
+        logits = logits * (ops.power(entropy + ENTROPY_OFFSET, power) * scale)
+    if floor := calibration.floor:
+        logits = ops.log(ops.softmax(logits) * (1 - floor) + floor / size)
+    if head.units == 1:
+        logits = logits[:, 1:] - logits[:, :1]
+    if len(values.shape) == 1:
+        logits = logits[:, 0]
+    activation = "linear" if head.from_logits else "sigmoid" if head.units == 1 else "softmax"
+    return layers.Activation(activation, dtype="float32", name=name)(logits)
+
+
+def _make_linear(layer: keras.Layer) -> bool:
+    """Removes a layer's activation, if saving the layer is sure to record that."""
+    if not (_is_stock(layer) and hasattr(layer, "activation")):
+        return False
+    layer.activation = keras.activations.linear
+    return True
+
+
+def _is_stock(layer: keras.Layer) -> bool:
+    return getattr(layers, type(layer).__name__, None) is type(layer)
+
+
+def _gives(layer: keras.Layer, tensor: keras.KerasTensor) -> bool:
+    return getattr(layer, "output", None) is tensor
+
+
+def _free_name(name: str, model: keras.Model) -> str:
+    taken = {layer.name for layer in model.layers}
+    while name in taken:
+        name += "_again"
+    return name
+
+
+def _input_like(array: np.ndarray) -> keras.KerasTensor:
+    return keras.Input(
+        array.shape[1:], dtype="string" if array.dtype == object else array.dtype.name
+    )

@@ -1,0 +1,146 @@
+"""The ways to calibrate, by name."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_pcs.calibration import folding
+from keras_pcs.calibration.gaps import warn_if_absent
+from keras_pcs.calibration.maps import Calibration, calibrated_logits, rescale
+from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.calibration.regularised import fit_regularised
+from keras_pcs.calibration.scaling import check_method, fit_scaling, warn_if_at_bound
+from keras_pcs.data.splitting import folds
+from keras_pcs.models.head import Head
+
+# With more logits than this, fewer folds are fitted.
+_MANY_LOGITS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Calibrator:
+    """One way to calibrate.
+
+    Attributes:
+        fit: Returns the calibration for some predictions. It never warns.
+    """
+
+    fit: Callable[[Predictions], Calibration]
+
+    def apply(self, calibration: Calibration, p: Predictions) -> Predictions:
+        """Returns the predictions after calibration."""
+        return rescale(p, calibration)
+
+    def fold(
+        self, model: keras.Model, head: Head, calibration: Calibration, sample: Any
+    ) -> keras.Model:
+        """Returns a stock model with the calibration inside. `model` may be changed."""
+        return folding.fold(model, head, calibration, sample)
+
+    def cross_fit(self, p: Predictions) -> tuple[Calibration, Predictions]:
+        """Returns the calibration for all of `p`, and `p` as new data would fare under it.
+
+        Each unit is calibrated by a fit to other units. The folds depend only on the labels and
+        the units, so several models' rows are paired. A bare temperature is too little to overfit,
+        and is applied as it is.
+        """
+        calibration = self.fit(p)
+        if calibration == Calibration(calibration.temperature):
+            return calibration, rescale(p, calibration)
+        numbers = folds(p.labels, p.units, 3 if p.logits.size > _MANY_LOGITS else 5, seed=0)
+        logits = p.logits.copy()
+        for number in np.unique(numbers):
+            held = numbers == number
+            if p.weights[~held].any():
+                logits[held] = calibrated_logits(p.logits[held], self.fit(p.take(~held)))
+        return calibration, p.with_logits(logits)
+
+
+# Every other method is a plain scaling.
+_FITS: dict[str | None, Callable[[Predictions], Calibration]] = {
+    "auto": fit_regularised,
+    "matrix": fit_regularised,
+}
+
+
+def calibrator_for(method: str | None, *, in_head: bool = False) -> Calibrator:
+    """Returns the calibrator that `calibrate` and the search mean by `method`.
+
+    Args:
+        method: A method's name, or `None` for no calibration.
+        in_head: Whether `"auto"` must keep to what folds into a linear head.
+
+    Raises:
+        ValueError: If `method` is unknown.
+    """
+    check_method(method)
+    if in_head and method == "auto":
+        return Calibrator(functools.partial(fit_regularised, linear=True))
+    return Calibrator(_FITS.get(method, functools.partial(fit_scaling, method=method)))
+
+
+def calibrator_for_model(
+    method: str | None, model: keras.Model, head: Head, sample: Any
+) -> Calibrator:
+    """Returns `calibrator_for(method)`, with an `"auto"` that spares a model of a custom class.
+
+    Added layers would cost such a model its methods, and a KerasHub task its preprocessor.
+
+    Args:
+        method: As for `calibrator_for`.
+        model: A copy of the user's model. It is changed during the call and then restored.
+        head: Its head.
+        sample: A few inputs.
+    """
+    if method != "auto" or folding.is_plain(model) or head.linear is None:
+        return calibrator_for(method)
+    if folding.holds_matrix(model, head, sample):
+        return calibrator_for(method, in_head=True)
+    return Calibrator(functools.partial(fit_scaling, method=method))
+
+
+def fit_calibration(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    method: str = "temperature",
+    from_logits: bool = False,
+    sample_weight: Any = None,
+) -> Calibration:
+    """Fits a calibration to predictions on data that the model was not trained on.
+
+    Args:
+        y_true: Class indices of shape `(n,)` or `(n, 1)`, or one-hot rows.
+        y_pred: Outputs of shape `(n, classes)`, or `(n,)` or `(n, 1)` for one sigmoid.
+        method: One of
+            - `"temperature"`: the temperature of least NLL.
+            - `"temperature_and_bias"`: that and a bias for each class, which undoes class
+              weights and resampling. A bias can change the predicted class.
+            - `"auto"`: the second where the data clearly call for a bias, else the first.
+            - `"matrix"`: the best map that we know, with as much of a bias, a matrix, a bend and a
+              floor as the data support. Use it through `Calibration.apply`.
+            - `"grid"`: the paper's, the temperature of least ECE among 0.1, 0.2, … 10.
+        from_logits: Whether `y_pred` holds logits and not probabilities.
+        sample_weight: One weight for each sample. Only their ratios matter.
+
+    Raises:
+        ValueError: If `method` is unknown, or the data are not those of a classifier.
+
+    Warns:
+        UserWarning: If the temperature is at an end of its range, or the data lack a class.
+
+    Example:
+        >>> calibration = fit_calibration([0, 0, 0, 1], [[2, 0]] * 4, from_logits=True)
+        >>> round(calibration.temperature, 4)
+        1.8205
+    """
+    p = Predictions.read(y_true, y_pred, from_logits=from_logits, sample_weight=sample_weight)
+    # Programs rely on this "auto" being no more than a temperature and a bias.
+    calibration = fit_scaling(p, method) if method == "auto" else calibrator_for(method).fit(p)
+    warn_if_absent(p)
+    warn_if_at_bound(calibration)
+    return calibration

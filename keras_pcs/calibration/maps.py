@@ -1,0 +1,174 @@
+"""A calibration as a value: what it does to logits, what it is called, and its form in JSON."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from keras_pcs.calibration.predictions import Predictions, read_logits
+
+# Added to an entropy before it is raised to a power, so that sure rows share one temperature.
+ENTROPY_OFFSET = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A map from a classifier's logits to calibrated ones.
+
+    Unless it comes from `method="matrix"`, `calibrate` or a search, it is no more than
+    `logits / temperature + bias`. `apply` is right for every kind.
+
+    Attributes:
+        temperature: Above 1 it softens predictions, below 1 it sharpens them.
+        bias: `None`, or one shift for each class. A common shift changes no probability, so it is
+            stored with `bias[0] == 0`. For one sigmoid, the logit's shift is `bias[1]`.
+        matrix: `None`, or `(classes, classes)`. The logits less their mean, times this matrix, are
+            added to `logits / temperature + bias`.
+        bend: `None`, or `(scale, power)`. Each row is then multiplied by
+            `scale * (entropy + 0.05) ** power`, where the entropy is that of the row so far.
+        floor: The share of the uniform distribution that is mixed in last.
+    """
+
+    temperature: float = 1.0
+    bias: np.ndarray | None = None
+    _: KW_ONLY
+    matrix: np.ndarray | None = None
+    bend: tuple[float, float] | None = None
+    floor: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.temperature < np.inf:
+            raise ValueError(
+                f"`temperature` is {self.temperature!r}. Pass a finite positive number."
+            )
+        if not 0 <= self.floor < 1:
+            raise ValueError(f"`floor` is {self.floor!r}. Pass a share of at least 0 and below 1.")
+        vars(self).update(temperature=float(self.temperature), floor=float(self.floor))
+        if self.bias is not None:
+            bias = np.asarray(self.bias, dtype=np.float64)
+            if bias.ndim != 1 or len(bias) < 2 or not np.isfinite(bias).all():
+                raise ValueError(
+                    f"`bias` is {self.bias!r}. Expected one finite number for each class. "
+                    "For one sigmoid, pass `[0, shift]`."
+                )
+            vars(self)["bias"] = bias - bias[0]
+        if self.matrix is not None:
+            matrix = np.array(self.matrix, dtype=np.float64, ndmin=1)
+            side = max(len(matrix if self.bias is None else self.bias), 2)
+            if matrix.shape != (side, side) or not np.isfinite(matrix).all():
+                raise ValueError(
+                    f"`matrix` is {self.matrix!r}. Expected finite numbers, with one row and one "
+                    "column for each class."
+                )
+            vars(self)["matrix"] = matrix
+        if self.bend is not None:
+            bend = np.asarray(self.bend, dtype=np.float64)
+            if bend.shape != (2,) or not np.isfinite(bend).all() or bend[0] <= 0:
+                raise ValueError(
+                    f"`bend` is {self.bend!r}. Pass a finite positive scale and a finite power."
+                )
+            vars(self)["bend"] = tuple(bend.tolist())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Calibration) and (
+            calibration_to_dict(self) == calibration_to_dict(other)
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.temperature, self.bend, self.floor))
+
+    def apply(self, y_pred: Any, *, from_logits: bool = False) -> np.ndarray:
+        """Returns calibrated probabilities, in the shape of `y_pred`.
+
+        Args:
+            y_pred: Outputs of shape `(n, classes)`, or `(n,)` or `(n, 1)` for one sigmoid.
+            from_logits: Whether `y_pred` holds logits and not probabilities.
+
+        Raises:
+            ValueError: If these are not a classifier's outputs, or have other classes.
+
+        Example:
+            >>> Calibration(temperature=2).apply([0.1, 0.8]).round(3).tolist()
+            [0.25, 0.667]
+        """
+        logits = calibrated_logits(read_logits(y_pred, from_logits=from_logits), self)
+        probabilities = special.softmax(logits, axis=1)
+        shape = tuple(y_pred.shape if hasattr(y_pred, "shape") else np.shape(y_pred))
+        return probabilities if shape == logits.shape else probabilities[:, 1].reshape(shape)
+
+
+def rescale(p: Predictions, calibration: Calibration) -> Predictions:
+    """Returns the predictions after calibration."""
+    if calibration == Calibration():
+        return p
+    return p.with_logits(calibrated_logits(p.logits, calibration))
+
+
+def calibrated_logits(logits: np.ndarray, calibration: Calibration) -> np.ndarray:
+    """Returns `(n, classes)` logits after calibration."""
+    num_classes = logits.shape[1]
+    for name, values in (("bias", calibration.bias), ("matrix", calibration.matrix)):
+        if values is not None and len(values) != num_classes:
+            raise ValueError(
+                f"The calibration has a {name} for {len(values)} classes, but the predictions "
+                f"have {num_classes}. Fit it to this model's predictions."
+            )
+    if calibration.matrix is None:
+        logits = logits / calibration.temperature
+    else:
+        logits = logits @ linear_map(calibration, num_classes)
+    if calibration.bias is not None:
+        logits += calibration.bias
+    if calibration.bend is not None:
+        scale, power = calibration.bend
+        logits -= logits.max(axis=1, keepdims=True)
+        odds = np.exp(logits)
+        sums = odds.sum(axis=1)
+        entropy = np.log(sums) - np.einsum("nk,nk->n", odds, logits) / sums
+        logits *= (scale * (entropy + ENTROPY_OFFSET) ** power)[:, None]
+    if floor := calibration.floor:
+        logits = np.log((1 - floor) * special.softmax(logits, axis=1) + floor / num_classes)
+    return logits
+
+
+def linear_map(calibration: Calibration, num_classes: int) -> np.ndarray:
+    """Returns the temperature and the matrix as one matrix, which multiplies raw logits."""
+    scaling = np.eye(num_classes) / calibration.temperature
+    matrix = calibration.matrix
+    # Centring the matrix is centring the logits, so that log probabilities serve as well.
+    return scaling if matrix is None else scaling + matrix - matrix.mean(axis=0)
+
+
+def describe(calibration: Calibration) -> str:
+    """Returns a name that fits into a sentence, such as "temperature scaling"."""
+    if calibration == Calibration():
+        return "the model as it was"
+    if calibration.matrix is not None:
+        name = "matrix scaling"
+    else:
+        name = "temperature scaling" if calibration.bias is None else "temperature and bias scaling"
+    if calibration.bend is not None:
+        name = f"confidence-dependent {name}"
+    return f"{name} with a probability floor" if calibration.floor else name
+
+
+def calibration_to_dict(calibration: Calibration) -> dict[str, Any]:
+    """Returns the calibration as strict JSON, which `calibration_from_dict` restores exactly."""
+    return {
+        "temperature": calibration.temperature,
+        "bias": None if calibration.bias is None else calibration.bias.tolist(),
+        "matrix": None if calibration.matrix is None else calibration.matrix.tolist(),
+        "bend": None if calibration.bend is None else list(calibration.bend),
+        "floor": calibration.floor,
+    }
+
+
+def calibration_from_dict(fields: dict[str, Any]) -> Calibration:
+    """Restores a calibration. Parts that are left out do nothing."""
+    # Ignoring a part from a later version would silently give other probabilities.
+    if unknown := fields.keys() - calibration_to_dict(Calibration()).keys():
+        raise ValueError(
+            f"The calibration has unknown parts: {sorted(unknown)}. Upgrade keras-pcs to read it."
+        )
+    return Calibration(**fields)

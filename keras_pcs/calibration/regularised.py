@@ -1,0 +1,72 @@
+"""The best calibration that we know: a temperature, and each further part that the labels support.
+
+A bias, a matrix, a bend and a floor are fitted in turn, each to what the others left.
+"""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from keras_pcs.calibration import classwise, confidence
+from keras_pcs.calibration.evidence import effective_weights
+from keras_pcs.calibration.gaps import absent_classes, fit_without, without_ruled_out
+from keras_pcs.calibration.likelihood import BOUNDS, Likelihood
+from keras_pcs.calibration.maps import Calibration
+from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.calibration.scaling import fit_scaling
+from keras_pcs.calibration.surface import Surface
+
+# A logit this far below the largest, after the temperature, is a mask and no prediction.
+_MASKED = -1e4
+_ROUGH_ROWS = 500
+
+
+def fit_regularised(p: Predictions, *, linear: bool = False) -> Calibration:
+    """Fits the calibration. With `linear` it has no bend and no floor, so a head can hold it."""
+    absent = absent_classes(p)
+    # A matrix would have to guess what to do with the samples of an absent class.
+    matrix = not absent.any() and 2 < len(absent) <= classwise.MAX_MATRIX_CLASSES
+    fit = functools.partial(_fit, linear=linear, with_matrix=matrix)
+    return fit_without(absent, without_ruled_out(p) if linear else p, fit)
+
+
+def _fit(p: Predictions, *, linear: bool, with_matrix: bool) -> Calibration:
+    temperature = _rough_temperature(p)
+    if temperature in BOUNDS:
+        return fit_scaling(p, "auto")  # No mistakes, or no skill: nothing finer can be learned.
+    logits = np.empty(p.logits.shape[::-1], np.float32)
+    np.subtract(p.logits, p.logits.max(axis=1, keepdims=True), out=logits.T, casting="same_kind")
+    logits /= temperature
+    # A matrix would spread a mask to the other classes, and a floor would lift it.
+    masked = logits.min() < _MASKED
+    surface = Surface(np.maximum(logits, _MASKED, out=logits), p.labels, effective_weights(p))
+    with_floor = not linear and not masked
+
+    shape = confidence.fit_shape(surface, floor=with_floor and confidence.has_outliers(surface))
+    surface = dataclasses.replace(surface, logits=logits * shape.scale, floor=shape.floor)
+    scale, bias, matrix = shape.scale / temperature, None, None
+
+    step, evidence = classwise.fit_bias(surface)
+    if step is not None:
+        scale, bias, surface = scale * step.scale, step.bias, step.surface
+    if with_matrix and not masked and (step := classwise.fit_matrix(surface, evidence)):
+        bias = np.zeros_like(step.bias) if bias is None else bias
+        bias = step.scale * bias + (bias - bias.mean()) @ step.matrix + step.bias
+        scale, matrix, surface = scale * step.scale, scale * step.matrix, step.surface
+    if linear:
+        return Calibration(1 / scale, bias, matrix=matrix)
+
+    shape = confidence.best_shape(surface, floor=with_floor)
+    if shape.power:
+        bend = (shape.scale, shape.power)
+        return Calibration(1 / scale, bias, matrix=matrix, bend=bend, floor=shape.floor)
+    bias, matrix = (None if part is None else part * shape.scale for part in (bias, matrix))
+    return Calibration(1 / (scale * shape.scale), bias, matrix=matrix, floor=shape.floor)
+
+
+def _rough_temperature(p: Predictions) -> float:
+    """Returns a temperature from a few rows; one at a bound only if all the rows agree."""
+    rows = np.flatnonzero(p.weights)
+    temperature = Likelihood(p.take(rows[:: max(len(rows) // _ROUGH_ROWS, 1)])).best_temperature()
+    return Likelihood(p).best_temperature() if temperature in BOUNDS else temperature
