@@ -65,12 +65,12 @@ def _calibrated(
         scale = 1 / calibration.temperature
         logits = layers.Rescaling(scale, shift.tolist(), dtype="float32")(logits)
     if calibration.bend is not None:
-        scale, power = calibration.bend
-        logits = ops.log_softmax(logits)
-        # The bound keeps a masked logit of -inf from giving 0 * inf.
-        terms = ops.exp(logits) * ops.maximum(logits, -100.0)
-        entropy = ops.negative(ops.sum(terms, axis=1, keepdims=True))
-        logits = logits * (ops.power(entropy + ENTROPY_OFFSET, power) * scale)
+        scale, of_entropy, of_depth = calibration.bend
+        # The bound keeps a masked logit of -inf from giving NaN.
+        logs = ops.maximum(ops.log_softmax(logits), -1e9)
+        entropy = ops.negative(ops.sum(ops.exp(logs) * logs, axis=1, keepdims=True))
+        factors = ops.power(entropy + ENTROPY_OFFSET, of_entropy) * scale
+        logits = logs * factors * ops.power(1 - logs, of_depth)
     if floor := calibration.floor:
         logits = ops.log(ops.softmax(logits) * (1 - floor) + floor / size)
     if head.units == 1:

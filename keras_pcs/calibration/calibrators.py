@@ -17,7 +17,8 @@ from keras_pcs.calibration.scaling import check_method, fit_scaling, warn_if_at_
 from keras_pcs.data.splitting import folds
 from keras_pcs.models.head import Head
 
-# With more logits than this, fewer folds are fitted.
+# With this much data, a fit to two thirds is nearly as good as one to four fifths, and far cheaper.
+_MANY_ROWS = 8000
 _MANY_LOGITS = 2_000_000
 
 
@@ -51,7 +52,8 @@ class Calibrator:
         calibration = self.fit(p)
         if calibration == Calibration(calibration.temperature):
             return calibration, rescale(p, calibration)
-        numbers = folds(p.labels, p.units, 3 if p.logits.size > _MANY_LOGITS else 5, seed=0)
+        many = len(p) >= _MANY_ROWS or p.logits.size >= _MANY_LOGITS
+        numbers = folds(p.labels, p.units, 3 if many else 5, seed=0)
         logits = p.logits.copy()
         for number in np.unique(numbers):
             held = numbers == number

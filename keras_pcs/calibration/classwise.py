@@ -11,17 +11,25 @@ from keras_pcs.calibration.surface import Surface, minimise
 MAX_MATRIX_CLASSES = 128
 
 _TINY = 1e-6  # Keeps the curvature of a class that is never predicted above zero.
-BLOW, BTILT, BGATE, BGATE2, BMULT, MGATE, MCAP, DLOW, OLOW = 0.005, 0.5, -1.5, 0.0, 1.0, 1.0, 2.0, 1e-3, 1e-2
+# The least log Bayes factors. A shrunk bias costs little where none is needed, so it is let in
+# early, except for two classes, where one number cannot show how far to shrink.
+_BIAS_EVIDENCE = -1.5
+_BINARY_BIAS_EVIDENCE = 0.0
+_MATRIX_EVIDENCE = 1.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Step:
-    """The map `scale * logits + (logits - their mean) @ matrix + bias`, and where it leads."""
+    """The map `scale * logits + (logits - their mean) @ matrix + bias`, and where it leads.
+
+    `doubt` is the variance that the fit leaves in a typical logit.
+    """
 
     scale: float
     bias: np.ndarray
     matrix: np.ndarray
     surface: Surface
+    doubt: float
 
 
 def fit_bias(surface: Surface) -> tuple[Step | None, float]:
@@ -38,12 +46,13 @@ def fit_bias(surface: Surface) -> tuple[Step | None, float]:
         along = (slopes @ axes)[1:], np.maximum(values[1:], _TINY)
     else:
         along = slopes, curvatures
-    variance, evidence = prior_variance(*along, BLOW, 4, BTILT)
-    if evidence < (BGATE if num_classes > 2 else BGATE2):
+    variance, evidence = prior_variance(*along, 0.005, 4, tilt=0.5)
+    if evidence < (_BIAS_EVIDENCE if num_classes > 2 else _BINARY_BIAS_EVIDENCE):
         return None, evidence
     ones = np.ones((1, count), np.float32)
-    scale, weights, moved = _fit(surface, ones, curvatures[None], np.array([[variance * BMULT]]))
-    return Step(scale, weights[0], np.zeros(()), moved), evidence
+    scale, weights, moved = _fit(surface, ones, curvatures[None], np.array([[variance]]))
+    doubt = _degrees_of_freedom(curvatures, variance) / curvatures.sum()
+    return Step(scale, weights[0], np.zeros(()), moved, doubt), evidence
 
 
 def fit_matrix(surface: Surface, bias_evidence: float) -> Step | None:
@@ -64,16 +73,21 @@ def fit_matrix(surface: Surface, bias_evidence: float) -> Step | None:
 
     own = np.eye(num_classes, dtype=bool)
     families = (
-        prior_variance(by_entry[own], of_entry[own], DLOW, 0.1),
-        prior_variance(by_entry[~own], of_entry[~own], OLOW / own.size, 3 / own.size),
+        prior_variance(by_entry[own], of_entry[own], 0.001, 0.1),
+        prior_variance(by_entry[~own], of_entry[~own], 0.01 / own.size, 3 / own.size),
     )
     # Each family is as likely as not to be needed.
     evidence = sum(np.logaddexp(log_factor, 0) - np.log(2) for _, log_factor in families)
-    if evidence + np.clip(bias_evidence, 0, MCAP) < MGATE:
+    if evidence + np.clip(bias_evidence, 0, 2 * _MATRIX_EVIDENCE) < _MATRIX_EVIDENCE:
         return None
     variances = np.where(own, families[0][0], families[1][0])
     scale, matrix, moved = _fit(surface, features, of_entry, variances, means)
-    return Step(scale, -(matrix * means).sum(axis=0), matrix, moved)
+    doubt = _degrees_of_freedom(of_entry, variances) / totals.sum()
+    return Step(scale, -(matrix * means).sum(axis=0), matrix, moved, doubt)
+
+
+def _degrees_of_freedom(curvatures: np.ndarray, variances: np.ndarray | float) -> float:
+    return float((1 - 1 / (1 + curvatures * variances)).sum())
 
 
 def _fit(

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from keras_pcs.calibration.evidence import effective_weights
-from keras_pcs.calibration.likelihood import Likelihood
+from keras_pcs.calibration.likelihood import rough_temperature
 from keras_pcs.calibration.maps import Calibration, rescale
 from keras_pcs.calibration.predictions import Predictions
 
@@ -35,7 +35,7 @@ def absent_classes(p: Predictions) -> np.ndarray:
         return unseen
     # An underconfident model expects every class, so it is sharpened first. It is never softened:
     # the absence itself would call for that.
-    temperature = min(Likelihood(p).best_temperature(), 1)
+    temperature = min(rough_temperature(p), 1)
     expected = effective_weights(p) @ rescale(p, Calibration(temperature)).probabilities
     return unseen & (expected > np.log(num_classes / _FALSE_ABSENCE_RATE))
 

@@ -18,8 +18,9 @@ _LARGE_LEAD = 10.0
 BOUNDS = (MIN_TEMPERATURE, _USUAL_MAX_TEMPERATURE, _WIDE_MAX_TEMPERATURE)
 
 # The deviation of a normal prior on each bias. It weighs less than one sample of the class, yet
-# keeps the bias of an absent class finite.
+# keeps the bias of a class without samples finite.
 _BIAS_DEVIATION = 3.0
+_ROUGH_ROWS = 400
 
 
 class Likelihood:
@@ -137,3 +138,10 @@ class Likelihood:
         of_scale = np.einsum("kn,kn,n->", probabilities * deviations, deviations, self._weights)
         of_bias = np.einsum("kn,kn,n->k", probabilities, 1 - probabilities, self._weights)
         return (np.append(of_scale, of_bias) + _BIAS_DEVIATION**-2) ** -0.5
+
+
+def rough_temperature(p: Predictions) -> float:
+    """Returns the best temperature for a few of the rows; at a bound only if all the rows agree."""
+    rows = np.flatnonzero(p.weights)
+    temperature = Likelihood(p.take(rows[:: max(len(rows) // _ROUGH_ROWS, 1)])).best_temperature()
+    return Likelihood(p).best_temperature() if temperature in BOUNDS else temperature

@@ -25,8 +25,8 @@ class Calibration:
             stored with `bias[0] == 0`. For one sigmoid, the logit's shift is `bias[1]`.
         matrix: `None`, or `(classes, classes)`. The logits less their mean, times this matrix, are
             added to `logits / temperature + bias`.
-        bend: `None`, or `(scale, power)`. Each row is then multiplied by
-            `scale * (entropy + 0.05) ** power`, where the entropy is that of the row so far.
+        bend: `None`, or `(scale, a, b)`. Each log probability `x` so far then becomes the logit
+            `x * scale * (entropy + 0.05) ** a * (1 - x) ** b`, with the entropy of its row.
         floor: The share of the uniform distribution that is mixed in last.
     """
 
@@ -34,7 +34,7 @@ class Calibration:
     bias: np.ndarray | None = None
     _: KW_ONLY
     matrix: np.ndarray | None = None
-    bend: tuple[float, float] | None = None
+    bend: tuple[float, float, float] | None = None
     floor: float = 0.0
 
     def __post_init__(self) -> None:
@@ -64,9 +64,9 @@ class Calibration:
             vars(self)["matrix"] = matrix
         if self.bend is not None:
             bend = np.asarray(self.bend, dtype=np.float64)
-            if bend.shape != (2,) or not np.isfinite(bend).all() or bend[0] <= 0:
+            if bend.shape != (3,) or not np.isfinite(bend).all() or bend[0] <= 0:
                 raise ValueError(
-                    f"`bend` is {self.bend!r}. Pass a finite positive scale and a finite power."
+                    f"`bend` is {self.bend!r}. Pass a finite positive scale and two finite powers."
                 )
             vars(self)["bend"] = tuple(bend.tolist())
 
@@ -121,12 +121,10 @@ def calibrated_logits(logits: np.ndarray, calibration: Calibration) -> np.ndarra
     if calibration.bias is not None:
         logits += calibration.bias
     if calibration.bend is not None:
-        scale, power = calibration.bend
-        logits -= logits.max(axis=1, keepdims=True)
-        odds = np.exp(logits)
-        sums = odds.sum(axis=1)
-        entropy = np.log(sums) - np.einsum("nk,nk->n", odds, logits) / sums
-        logits *= (scale * (entropy + ENTROPY_OFFSET) ** power)[:, None]
+        scale, of_entropy, of_depth = calibration.bend
+        logs = special.log_softmax(logits, axis=1)
+        entropy = -np.einsum("nk,nk->n", np.exp(logs), logs)[:, None]
+        logits = logs * (scale * (entropy + ENTROPY_OFFSET) ** of_entropy) * (1 - logs) ** of_depth
     if floor := calibration.floor:
         logits = np.log((1 - floor) * special.softmax(logits, axis=1) + floor / num_classes)
     return logits

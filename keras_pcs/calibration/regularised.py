@@ -11,7 +11,7 @@ import numpy as np
 from keras_pcs.calibration import classwise, confidence
 from keras_pcs.calibration.evidence import effective_weights
 from keras_pcs.calibration.gaps import absent_classes, fit_without, without_ruled_out
-from keras_pcs.calibration.likelihood import BOUNDS, Likelihood
+from keras_pcs.calibration.likelihood import BOUNDS, rough_temperature
 from keras_pcs.calibration.maps import Calibration
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import fit_scaling
@@ -19,7 +19,6 @@ from keras_pcs.calibration.surface import Surface
 
 # A logit this far below the largest, after the temperature, is a mask and no prediction.
 _MASKED = -1e4
-_ROUGH_ROWS = 500
 
 
 def fit_regularised(p: Predictions, *, linear: bool = False) -> Calibration:
@@ -32,7 +31,7 @@ def fit_regularised(p: Predictions, *, linear: bool = False) -> Calibration:
 
 
 def _fit(p: Predictions, *, linear: bool, with_matrix: bool) -> Calibration:
-    temperature = _rough_temperature(p)
+    temperature = rough_temperature(p)
     if temperature in BOUNDS:
         return fit_scaling(p, "auto")  # No mistakes, or no skill: nothing finer can be learned.
     logits = np.empty(p.logits.shape[::-1], np.float32)
@@ -43,30 +42,28 @@ def _fit(p: Predictions, *, linear: bool, with_matrix: bool) -> Calibration:
     surface = Surface(np.maximum(logits, _MASKED, out=logits), p.labels, effective_weights(p))
     with_floor = not linear and not masked
 
-    shape = confidence.fit_shape(surface, floor=with_floor and confidence.has_outliers(surface))
+    summary = surface.summarised()
+    shape = confidence.fit_scale(summary, floor=with_floor and confidence.has_outliers(summary))
     surface = dataclasses.replace(surface, logits=logits * shape.scale, floor=shape.floor)
-    scale, bias, matrix = shape.scale / temperature, None, None
+    scale, bias, matrix, doubt = shape.scale / temperature, None, None, 0.0
 
     step, evidence = classwise.fit_bias(surface)
     if step is not None:
-        scale, bias, surface = scale * step.scale, step.bias, step.surface
+        scale, bias, surface, doubt = scale * step.scale, step.bias, step.surface, step.doubt
     if with_matrix and not masked and (step := classwise.fit_matrix(surface, evidence)):
         bias = np.zeros_like(step.bias) if bias is None else bias
         bias = step.scale * bias + (bias - bias.mean()) @ step.matrix + step.bias
         scale, matrix, surface = scale * step.scale, scale * step.matrix, step.surface
-    if linear:
-        return Calibration(1 / scale, bias, matrix=matrix)
+        doubt += step.doubt
 
-    shape = confidence.best_shape(surface, floor=with_floor)
-    if shape.power:
-        bend = (shape.scale, shape.power)
-        return Calibration(1 / scale, bias, matrix=matrix, bend=bend, floor=shape.floor)
-    bias, matrix = (None if part is None else part * shape.scale for part in (bias, matrix))
-    return Calibration(1 / (scale * shape.scale), bias, matrix=matrix, floor=shape.floor)
-
-
-def _rough_temperature(p: Predictions) -> float:
-    """Returns a temperature from a few rows; one at a bound only if all the rows agree."""
-    rows = np.flatnonzero(p.weights)
-    temperature = Likelihood(p.take(rows[:: max(len(rows) // _ROUGH_ROWS, 1)])).best_temperature()
-    return Likelihood(p).best_temperature() if temperature in BOUNDS else temperature
+    # Fitted logits look surer on their own samples than they are. Averaging a sigmoid over a
+    # normal doubt in its logit comes close to this factor.
+    factor, floor = (1 + np.pi * doubt / 8) ** -0.5, 0.0
+    if not linear:
+        shape = confidence.best_shape(surface, floor=with_floor)
+        factor, floor = factor * shape.scale, shape.floor
+        if shape.powers:
+            bend = (factor, *shape.powers)
+            return Calibration(1 / scale, bias, matrix=matrix, bend=bend, floor=floor)
+    bias, matrix = (None if part is None else part * factor for part in (bias, matrix))
+    return Calibration(1 / (scale * factor), bias, matrix=matrix, floor=floor)

@@ -8,6 +8,8 @@ from typing import Self
 import numpy as np
 from scipy import optimize
 
+_SUMMARY_ROWS = 48
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Surface:
@@ -19,12 +21,39 @@ class Surface:
         labels: `(n,)`.
         weights: `(n,)`, which sum to the effective sample size.
         floor: The share of the uniform distribution that is mixed into the predictions.
+        counts: How many classes each row stands for, `(k, 1)`, if not one. See `summarised`.
     """
 
     logits: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
     floor: float = 0.0
+    counts: np.ndarray | None = None
+
+    @property
+    def num_classes(self) -> int:
+        """The number of classes."""
+        return len(self.logits) if self.counts is None else int(self.counts.sum())
+
+    def summarised(self) -> Self:
+        """Returns a smaller surface, on which maps that treat all classes alike have much this NLL.
+
+        A sample's largest logits are kept, and the others are averaged in runs of like rank. The
+        label's logit follows in a row that stands for no class.
+        """
+        if len(self.logits) <= 2 * _SUMMARY_ROWS:
+            return self
+        ranked = np.ascontiguousarray(self.logits.T)
+        ranked.sort(axis=1)
+        edges = np.unique(np.geomspace(1, len(self.logits) + 1, _SUMMARY_ROWS).round().astype(int))
+        sizes = np.diff(edges).astype(np.float32)
+        means = np.add.reduceat(ranked[:, ::-1], edges[:-1] - 1, axis=1) / sizes
+        return dataclasses.replace(
+            self,
+            logits=np.ascontiguousarray(np.vstack([means.T, self.label_logits])),
+            labels=np.full_like(self.labels, len(sizes)),
+            counts=np.append(sizes, np.float32(0))[:, None],
+        )
 
     def moved(self, logits: np.ndarray) -> Self:
         """Returns the surface around other logits, which it takes over."""
@@ -35,7 +64,10 @@ class Surface:
     def _softmax(self) -> tuple[np.ndarray, np.ndarray]:
         # Arithmetic is many times slower near underflow, and such terms add nothing to the sums.
         values = np.maximum(self.logits, -30)
-        sums = np.exp(values, out=values).sum(axis=0)
+        np.exp(values, out=values)
+        if self.counts is not None:
+            values *= self.counts
+        sums = values.sum(axis=0)
         values /= sums
         return values, np.log(sums)
 
@@ -43,6 +75,10 @@ class Surface:
     def probabilities(self) -> np.ndarray:
         """The probabilities without the floor, `(k, n)`."""
         return self._softmax[0]
+
+    def log_probabilities(self) -> np.ndarray:
+        """Returns their logarithms."""
+        return self.logits - self._softmax[1]
 
     @cached_property
     def _at_labels(self) -> np.ndarray:
@@ -62,7 +98,7 @@ class Surface:
     def _floored_logs(self) -> np.ndarray:
         if not self.floor:
             return self.label_logs
-        return np.log((1 - self.floor) * np.exp(self.label_logs) + self.floor / len(self.logits))
+        return np.log((1 - self.floor) * np.exp(self.label_logs) + self.floor / self.num_classes)
 
     @property
     def nll(self) -> float:

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
+from keras_pcs import fit_calibration
 from keras_pcs.calibration import scores
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import (
     METHODS,
     Calibration,
-    fit_calibration,
     fit_scaling,
     rescale,
 )
@@ -124,13 +124,48 @@ def test_the_unit_of_the_weights_does_not_matter(shift, unit):
     np.testing.assert_allclose(rescale(p, scaled).logits, rescale(p, expected).logits, atol=1e-3)
 
 
+@pytest.mark.parametrize("method", ["temperature_and_bias", "auto", "matrix"])
 @pytest.mark.parametrize("absent", [0, 3])
-def test_an_absent_class_becomes_unlikely_but_not_impossible(absent):
-    p = miscalibrated(1000, 4)
+def test_an_absent_class_keeps_its_probability(absent, method):
+    p = miscalibrated(3000, 4, bias=np.array([0, 1, -1, 0]))
     p = p.take(p.labels != absent)
-    calibration = fit_scaling(p, "temperature_and_bias")
-    assert np.abs(calibration.bias).max() < 10
-    assert 0.1 < rescale(p, calibration).probabilities[:, absent].sum() < 1
+    with pytest.warns(UserWarning, match=f"no sample of class {absent}"):
+        calibration = fit_calibration(p.labels, p.logits, method=method, from_logits=True)
+    assert calibration.temperature == pytest.approx(2, rel=0.1)
+    assert calibration.bias[1] - calibration.bias[2] == pytest.approx(2, abs=0.3)
+    before = rescale(p, Calibration(calibration.temperature)).probabilities[:, absent].mean()
+    assert rescale(p, calibration).probabilities[:, absent].mean() == pytest.approx(before, 0.05)
+
+
+def test_classes_that_a_small_sample_misses_by_chance_give_no_warning():
+    p = miscalibrated(100, 200)
+    assert fit_calibration(p.labels, p.logits, from_logits=True).temperature == pytest.approx(
+        2, 0.2
+    )
+
+
+@pytest.mark.parametrize("method", ["temperature", "temperature_and_bias", "auto", "matrix"])
+def test_logits_that_are_a_thousand_times_too_large(method):
+    p = miscalibrated(3000, 4, temperature=1000)
+    calibration = fit_calibration(p.labels, p.logits, method=method, from_logits=True)
+    assert calibration.temperature == pytest.approx(1000, rel=0.06)
+
+
+@pytest.mark.parametrize("method", ["temperature", "auto", "matrix"])
+def test_a_few_labels_of_probability_zero_do_not_flatten_the_rest(method):
+    p = miscalibrated(3000, 4, temperature=1)
+    given = p.probabilities.copy()
+    given[np.arange(30), p.labels[:30]] = 0
+    calibration = fit_calibration(p.labels, given / given.sum(1, keepdims=True), method=method)
+    assert scores.nll(rescale(p, calibration)) < 1.01 * scores.nll(p)
+
+
+def test_probabilities_a_little_above_one_are_accepted_and_a_refusal_shows_its_cause():
+    labels, given = [0, 1, 0, 1], np.array([[1, 0], [0, 1], [0.4, 0.6], [0.3, 0.7]])
+    shifted = fit_calibration(labels, (given + 1e-5).astype("float32"))
+    assert shifted.temperature == pytest.approx(fit_calibration(labels, given).temperature, 0.01)
+    with pytest.raises(ValueError, match=r"to 1\.0002\b"):
+        fit_calibration(labels, given + 2e-4)
 
 
 @pytest.mark.parametrize("method", ["temperature", "temperature_and_bias"])
@@ -153,7 +188,7 @@ def test_each_richer_fit_is_at_least_as_likely(n, k, temperature, seed):
     fits = [fit_scaling(p, method) for method in (None, "temperature", "temperature_and_bias")]
     losses = [scores.nll(rescale(p, fit)) for fit in fits]
     assert (np.diff(losses) <= 1e-9).all()
-    assert all(0.01 <= fit.temperature <= 100 for fit in fits)
+    assert all(fit.temperature >= 0.01 for fit in fits)
     assert scores.error(rescale(p, fits[1])) == scores.error(p)
 
 

@@ -9,6 +9,8 @@ import scipy.special
 from keras import layers
 
 import keras_pcs
+from keras_pcs.calibration.folding import fold
+from keras_pcs.models.head import read_head
 from tests import toys
 
 
@@ -86,7 +88,8 @@ def test_the_model_that_comes_back_applies_the_fitted_calibration(name, tmp_path
     calibrated.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras", {"OwnSoftmax": OwnSoftmax})
     np.testing.assert_allclose(loaded.predict_on_batch(x), expected, atol=5e-3)
-    assert (type(calibrated) is type(model)) == folds
+    assert type(calibrated) is type(model)
+    assert (calibrated.layers[-1].name != "calibration") == folds
     np.testing.assert_array_equal(model.predict_on_batch(x), before)
 
 
@@ -145,3 +148,105 @@ def test_added_layers_keep_the_inputs_open_length():
     with warnings.catch_warnings(action="ignore"):  # An untrained model's fit may reach its bound.
         calibrated = keras_pcs.calibrate(model, (tokens, labels), method="temperature_and_bias")
     assert calibrated.predict_on_batch(tokens[:, :4]).shape == (60, 3)
+
+
+def max_pooled():
+    conv = layers.Conv1D(3, 1, name="top")
+    return stack(layers.Reshape((3, 2)), conv, layers.GlobalMaxPooling1D(), layers.Softmax())
+
+
+def functional(*tail):
+    inputs = outputs = keras.Input((6,))
+    for layer in tail:
+        outputs = layer(outputs)
+    return keras.Model(inputs, outputs)
+
+
+MORE_HEADS = {
+    "max pooling": max_pooled,
+    "functional": lambda: functional(top(3, "softmax")),
+    "functional softmax layer": lambda: functional(top(), layers.Softmax()),
+    "flat sigmoid": lambda: functional(top(1, "sigmoid"), layers.Reshape(())),
+}
+
+
+def every_part(num_classes):
+    rng = np.random.default_rng(0)
+    matrix = 0.2 * rng.normal(size=(num_classes, num_classes))
+    bias = rng.normal(size=num_classes)
+    return keras_pcs.Calibration(1.5, bias, matrix=matrix, bend=(1.1, 0.2, -0.1), floor=0.02)
+
+
+def folded(model, calibration, x, **options):
+    return fold(model, read_head(model, x[:4], **options), calibration, x[:4])
+
+
+@pytest.mark.parametrize("name", [*HEADS, *MORE_HEADS])
+def test_every_part_of_a_calibration_survives_saving(name, tmp_path):
+    build, from_logits, _ = HEADS.get(name) or (MORE_HEADS[name], False, False)
+    keras.utils.set_random_seed(0)
+    model, (x, _) = build(), toys.problem(50, 0)
+    before = keras.ops.convert_to_numpy(model(x))
+    calibration = every_part(3 if before.size > len(x) else 2)
+
+    folded(model, calibration, x).save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras", {"OwnSoftmax": OwnSoftmax})
+    after = keras.ops.convert_to_numpy(loaded(x))
+    if from_logits:
+        after = keras_pcs.Calibration().apply(after, from_logits=True)
+    np.testing.assert_allclose(after, calibration.apply(before, from_logits=from_logits), atol=1e-4)
+
+
+def test_added_layers_keep_the_names_of_the_outputs():
+    inputs = keras.Input((6,))
+    model = keras.Model(inputs, [layers.Dense(1, name="size")(inputs), top(3, "softmax")(inputs)])
+    x, _ = toys.problem(20, 0)
+    size, before = model.predict_on_batch(x)
+    result = folded(model, every_part(3), x, output="top")
+    result = keras.Model.from_config(result.get_config()), result
+    assert [one.output_names for one in result] == [["size", "top"]] * 2
+    after = result[1].predict_on_batch(x)
+    np.testing.assert_array_equal(after[0], size)
+    np.testing.assert_allclose(after[1], every_part(3).apply(before), atol=1e-4)
+
+
+@pytest.mark.parametrize("build", [stack, functional])
+def test_added_layers_read_the_logits_behind_a_saturated_sigmoid(build):
+    model = build(top(1, "sigmoid", kernel_constraint=keras.constraints.UnitNorm()))
+    model.set_weights([np.eye(6, 1), np.zeros(1)])
+    x = np.linspace(-2, 30, 9, dtype="float32")[:, None] * np.eye(1, 6, dtype="float32")
+    after = folded(model, keras_pcs.Calibration(20), x).predict_on_batch(x)
+    np.testing.assert_allclose(after, scipy.special.expit(x[:, :1] / 20), atol=1e-5)
+
+
+@pytest.mark.parametrize("limit", [0.7, 5])
+def test_a_constraint_on_the_head_still_holds(limit):
+    model = stack(top(3, "softmax", kernel_constraint=keras.constraints.MaxNorm(limit)))
+    model.set_weights([0.6 * np.eye(6, 3), np.zeros(3)])
+    x, y = toys.problem(500, 0)
+    before = model.predict_on_batch(x)
+    expected = keras_pcs.fit_calibration(y, before).apply(before)
+    calibrated = keras_pcs.calibrate(model, (x, y), method="temperature")
+    assert np.linalg.norm(calibrated.get_weights()[0], axis=0).max() <= limit
+    assert len(calibrated.layers) == (2 if limit < 1 else 1)
+    np.testing.assert_allclose(calibrated.predict_on_batch(x), expected, atol=1e-4)
+
+
+def test_a_class_that_the_data_lack_is_still_predicted():
+    x, y = toys.problem(2000, 0)
+    model, _ = overconfident(HEADS["softmax"][0], x)
+    with pytest.warns(UserWarning, match="no sample of class 2"):
+        calibrated = keras_pcs.calibrate(model, (x[y != 2], y[y != 2]))
+    before, after = (
+        np.mean(m.predict_on_batch(x[y == 2]).argmax(1) == 2) for m in (model, calibrated)
+    )
+    assert after == pytest.approx(before, abs=0.03)
+
+
+def test_auto_adds_layers_to_a_plain_model_but_keeps_a_subclass():
+    x, y = toys.problem(3000, 0)
+    y = np.where(np.arange(3000) % 5, y, np.random.default_rng(0).integers(3, size=3000))
+    plain, _ = overconfident(HEADS["softmax"][0], x)
+    assert keras_pcs.calibrate(plain, (x, y)).layers[-1].name == "calibration"
+    own, _ = overconfident(OwnSoftmax, x)
+    assert type(keras_pcs.calibrate(own, (x, y))) is OwnSoftmax
