@@ -25,8 +25,8 @@ def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any
         if squash is model.layers[-1] and type(squash) is layers.Softmax:
             exact = model.pop() is squash
         values = keras.Input(shape[1:], dtype="float32")
-        name = _free_name("calibration", model)
-        model.add(keras.Model(values, _calibrated(values, head, calibration, exact), name=name))
+        calibrated = _calibrated(values, head, calibration, exact)
+        model.add(keras.Model(values, calibrated, name=_free_name("calibration", model)))
         return model
 
     if isinstance(model, keras.Function):
@@ -36,7 +36,7 @@ def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any
         inputs = model.inputs[0] if sequential else keras.tree.map_structure(_input_like, sample)
         outputs = model(inputs)
     values, exact, name = head.output.pick(outputs), False, None
-    last = next((layer for layer in model.layers if _gives(layer, values)), None)
+    last: Any = next((layer for layer in model.layers if _gives(layer, values)), None)
     if last is not None and last is squash:
         if type(last) in (layers.Softmax, layers.Activation) and not isinstance(last.input, list):
             values, exact = last.input, True

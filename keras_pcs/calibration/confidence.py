@@ -13,7 +13,7 @@ _POWER_BOUNDS = ((-0.35, 0.35), (-0.3, 0.5))
 _MAX_FLOOR = 0.25
 # What a bend and a floor must gain in nats, and as a share of the NLL, to be worth their layers.
 _BEND_PRICE = 2.5
-_FLOOR_PRICE = 3.0
+FLOOR_PRICE = 4.0
 _SHARE_NEEDED = 0.001
 
 
@@ -40,7 +40,7 @@ def best_shape(surface: Surface, *, floor: bool) -> Shape:
     floors = (False, True) if floor and has_outliers(surface) else (False,)
     shapes = [fit(surface, floor=floor) for floor in floors for fit in (fit_scale, _fit_bend)]
     least = _SHARE_NEEDED * shapes[0].nll
-    for_bend, for_floor = max(_BEND_PRICE, least), max(_FLOOR_PRICE, least)
+    for_bend, for_floor = max(_BEND_PRICE, least), max(FLOOR_PRICE, least)
     return min(shapes, key=lambda s: s.nll + for_bend * bool(s.powers) + for_floor * bool(s.floor))
 
 

@@ -42,8 +42,7 @@ def _fit(p: Predictions, *, linear: bool, with_matrix: bool) -> Calibration:
     surface = Surface(np.maximum(logits, _MASKED, out=logits), p.labels, effective_weights(p))
     with_floor = not linear and not masked
 
-    summary = surface.summarised()
-    shape = confidence.fit_scale(summary, floor=with_floor and confidence.has_outliers(summary))
+    shape = _first_shape(surface, with_floor)
     surface = dataclasses.replace(surface, logits=logits * shape.scale, floor=shape.floor)
     scale, bias, matrix, doubt = shape.scale / temperature, None, None, 0.0
 
@@ -67,3 +66,19 @@ def _fit(p: Predictions, *, linear: bool, with_matrix: bool) -> Calibration:
             return Calibration(1 / scale, bias, matrix=matrix, bend=bend, floor=floor)
     bias, matrix = (None if part is None else part * factor for part in (bias, matrix))
     return Calibration(1 / (scale * factor), bias, matrix=matrix, floor=floor)
+
+
+def _first_shape(surface: Surface, with_floor: bool) -> confidence.Shape:
+    """Returns a scale, and the floor that keeps confident mistakes from deciding the later fits."""
+    summary = surface.summarised()
+    plain = confidence.fit_scale(summary, floor=False)
+    summary = dataclasses.replace(summary, logits=summary.logits * plain.scale)
+    if not with_floor or not confidence.has_outliers(summary):
+        return plain
+    # Among few classes, a missing bias passes for confident mistakes, so it is tried first.
+    if summary.counts is None and (step := classwise.fit_bias(summary)[0]):
+        summary = step.surface
+    floored = confidence.fit_scale(summary, floor=True)
+    if summary.nll - floored.nll < confidence.FLOOR_PRICE:
+        return plain
+    return dataclasses.replace(floored, scale=plain.scale * floored.scale)

@@ -125,3 +125,11 @@ def test_a_bend_and_a_floor_are_learned_from_a_summary_of_many_classes():
     p = drawn(3000, truth, k=200)
     best, plain = (true_nll(c, truth, 200) for c in (truth, fit_scaling(p, "temperature")))
     assert true_nll(AUTO.fit(p), truth, 200) - best < (plain - best) / 10
+
+
+def test_a_large_bias_is_not_mistaken_for_confident_mistakes():
+    truth = Calibration(4, [0, -3])
+    p = drawn(1500, truth, k=2)
+    fitted = AUTO.fit(p)
+    assert not fitted.floor
+    assert true_nll(fitted, truth, 2) < 1.002 * true_nll(fit_scaling(p, "auto"), truth, 2)

@@ -197,6 +197,22 @@ def test_every_part_of_a_calibration_survives_saving(name, tmp_path):
     np.testing.assert_allclose(after, calibration.apply(before, from_logits=from_logits), atol=1e-4)
 
 
+@pytest.mark.parametrize("build", [stack, functional])
+def test_added_layers_compute_in_single_precision_under_any_policy(build, tmp_path):
+    x, _ = toys.problem(50, 0)
+    keras.config.set_dtype_policy("mixed_float16")
+    try:
+        model = build(top(3, "softmax"))
+        model.set_weights([8 * np.eye(6, 3), np.zeros(3)])
+        calibration = keras_pcs.Calibration(4, bend=(1, 0.2, 0.1), floor=1e-5)
+        folded(model, calibration, x).save(tmp_path / "model.keras")
+        after = keras.saving.load_model(tmp_path / "model.keras").predict_on_batch(x)
+    finally:
+        keras.config.set_dtype_policy("float32")
+    assert after.dtype == "float32"
+    np.testing.assert_allclose(after, calibration.apply(8 * x[:, :3], from_logits=True), rtol=0.03)
+
+
 def test_added_layers_keep_the_names_of_the_outputs():
     inputs = keras.Input((6,))
     model = keras.Model(inputs, [layers.Dense(1, name="size")(inputs), top(3, "softmax")(inputs)])
