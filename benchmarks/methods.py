@@ -6,7 +6,11 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
+import keras
+import numpy as np
+
 import keras_pcs
+from benchmarks.datasets import Pair
 from benchmarks.tasks import Run
 from keras_pcs.calibration import scores
 from keras_pcs.calibration.predictions import Predictions
@@ -16,6 +20,7 @@ from keras_pcs.evaluation.fine_tuning import FineTuner
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.predecessors.reader import StoreReader
+from keras_pcs.report.reliability import noise_floor
 
 FEW = 500  # Validation samples, in the rows that have few.
 _MOST_INGREDIENTS = 12
@@ -29,7 +34,7 @@ class Methods:
 
     def __post_init__(self) -> None:
         self.reader = StoreReader(self.run.store)
-        self.training = open_training(self.run.data.train, self.run.task.batch_size, None, None)
+        self.training = open_training(self.run.train_data, self.run.task.batch_size, None, None)
         self.working = WorkingModel(self.run.model, self.training.first.x)
         self.validation = self.samples(self.run.data.validation)
         self._scanned: dict[float, Predictions] = {}
@@ -142,6 +147,20 @@ class Methods:
 
     def _calibrate(self, samples: Samples) -> Calibration:
         return fit_scaling(self.working.predict(samples), "auto")
+
+
+def predictions_of(model: keras.Model, data: Pair) -> Predictions:
+    """Returns what a finished model, as its user calls it, says of some data."""
+    x, y = data
+    outputs = [model.predict_on_batch(x[start : start + 500]) for start in range(0, len(x), 500)]
+    return Predictions.read(y, np.concatenate(outputs), from_logits=False)
+
+
+def figures_of(p: Predictions) -> dict[str, float]:
+    """Returns the scores of some predictions, and the top of the range of their ECE's noise."""
+    figures = {s.__name__: s(p) for s in (scores.error, scores.nll, scores.brier, scores.ece)}
+    figures["ece_floor"] = noise_floor(p, seed=0)[2]
+    return {name: round(value, 5) for name, value in figures.items()}
 
 
 def _calibrated_nll(predictions: Predictions) -> float:

@@ -11,7 +11,7 @@ from keras_pcs.evaluation.fine_tuning import FineTuning
 from keras_pcs.predecessors.callback import PredecessorCheckpoint
 from keras_pcs.predecessors.sampling import PiecewiseLaplace
 from keras_pcs.predecessors.store import PredecessorStore
-from keras_pcs.search.result import SearchResult
+from keras_pcs.search.result import SearchResult, load_result
 from keras_pcs.search.search import PredecessorCombinationSearch
 from keras_pcs.study.records import Trial
 
@@ -27,6 +27,7 @@ __all__ = [
     "calibrate",
     "diagnosis",
     "fit_calibration",
+    "load_result",
     "losses",
     "metrics",
     "objectives",

@@ -24,8 +24,8 @@ def fold(model: keras.Model, head: Head, calibration: Calibration, sample: Any) 
     """
     if calibration != Calibration() and head.linear is not None:
         layer = all_layers(model)[head.linear]
-        commutes = calibration.matrix is None or _commutes(model, head, sample)
-        if commutes and _assign(layer, head, calibration):
+        fits = calibration.matrix is None or commutes(model, head, sample)
+        if fits and _assign(layer, head, calibration):
             left = calibration.bias if layer.bias is None else None
             calibration = dataclasses.replace(calibration, temperature=1.0, bias=left, matrix=None)
     return model if calibration == Calibration() else append(model, head, calibration, sample)
@@ -43,12 +43,13 @@ def holds_matrix(model: keras.Model, head: Head, sample: Any) -> bool:
         return False
     layer = all_layers(model)[head.linear]
     free = layer.bias is not None and not (layer.kernel.constraint or layer.bias.constraint)
-    return free and _commutes(model, head, sample)
+    return free and commutes(model, head, sample)
 
 
-def _commutes(model: keras.Model, head: Head, sample: Any) -> bool:
+def commutes(model: keras.Model, head: Head, sample: Any) -> bool:
     """Tests that mixing the layer's units mixes the logits, as it does not before a max pooling."""
-    assert head.linear is not None
+    if head.linear is None or head.mixable is not None:
+        return bool(head.mixable)
     layer = all_layers(model)[head.linear]
     size = head.num_classes
     probe = Calibration(matrix=-np.roll(np.eye(size), 1, axis=0) / 2)

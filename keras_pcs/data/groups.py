@@ -8,13 +8,13 @@ import keras
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
-from keras_pcs.data.batches import Batch, count_rows, map_arrays, standardize, unpack
+from keras_pcs.data.batches import count_rows, map_arrays, standardize, unpack
 from keras_pcs.data.identity import digest, hash_rows
 from keras_pcs.data.neighbours import find_blocks, has_copies, link_copies
 from keras_pcs.data.reading import HeldOutData, TrainingData
 from keras_pcs.data.seeding import seeded
 from keras_pcs.data.sketches import Sketcher
-from keras_pcs.data.streams import Stream, has_no_length, is_stream
+from keras_pcs.data.streams import has_no_length, is_stream
 from keras_pcs.data.tables import Table
 
 _FEWEST_ROWS = 30  # Fewer cannot show anything beyond chance.
@@ -130,7 +130,7 @@ def _locate_in_stream(
     batches = data.num_batches if isinstance(data, keras.utils.PyDataset) else None
     limit = np.inf if batches else max(ids, len(table))
 
-    def read(seed: int) -> tuple[np.ndarray, np.ndarray, list[int]]:
+    def read(seed: int) -> tuple[np.ndarray, np.ndarray]:
         indices = range(batches) if batches else itertools.count()
         items = (data[i] for i in indices) if isinstance(data, keras.utils.PyDataset) else data
         inputs, labels, count = [], [], 0
@@ -141,42 +141,23 @@ def _locate_in_stream(
                 labels.append(hash_rows(batch.y))
                 if (count := count + count_rows(batch)) > limit:
                     break
-        return np.concatenate(inputs), np.concatenate(labels), list(map(len, labels))
+        return np.concatenate(inputs), np.concatenate(labels)
 
-    (inputs, labels, sizes), (inputs_again, labels_again, _) = read(1), read(2)
+    (inputs, labels), (inputs_again, labels_again) = read(1), read(2)
     # Augmentation changes the inputs and keeps the order, so other inputs alone prove nothing.
     reordered = digest(inputs) == digest(inputs_again) and (inputs != inputs_again).any()
-    orders = [np.arange(len(labels))]
-    if batches:  # A stream takes a `PyDataset`'s batches in an order of its own.
-        replay = Stream(_Places(sizes), name, None, "").epoch(0)
-        orders.insert(0, np.concatenate([batch.y for batch in replay]))
     if not reordered and np.array_equal(labels, labels_again) and len(labels) >= len(table):
         expected = np.empty(len(table), "uint64")
         for part in table.batch_positions():
             expected[part] = hash_rows(table.read(part).y)
-        for order in orders:
-            if np.array_equal(labels[order[table.rows]], expected):
-                # Ids for one pass of a stream that repeats are ids for the whole.
-                unseen = ids if has_no_length(data) and ids > len(table) else None
-                return order[table.rows], len(labels) if len(labels) <= limit else unseen
+        if np.array_equal(labels[table.rows], expected):
+            # Ids for one pass of a stream that repeats are ids for the whole.
+            unseen = ids if has_no_length(data) and ids > len(table) else None
+            return table.rows, len(labels) if len(labels) <= limit else unseen
     raise ValueError(
         f"`{name}` gives its samples in another order on each pass, so there is no telling which "
         "id in `groups` belongs to which sample. Turn its shuffling off, or pass arrays."
     )
-
-
-class _Places(keras.utils.PyDataset):
-    """Batches of these sizes, whose labels count the samples."""
-
-    def __init__(self, sizes: list[int]) -> None:
-        super().__init__()
-        self._places = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def __getitem__(self, index: int) -> Batch:
-        return Batch(self._places[index], self._places[index], None)
 
 
 def _classes(table: Table) -> np.ndarray:

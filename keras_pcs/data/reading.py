@@ -99,7 +99,7 @@ def open_held_out(
     """Opens data to score on. A stream is read once, so labels stay with their predictions."""
     if is_stream(data):
         advice = "`dataset.take`, or for the search's validation data with `validation_steps`"
-        stream = Stream(data, name, steps, advice)
+        stream = Stream(data, name, steps, advice, shuffled=False)
         table = Table.from_batches((_Prepared(stream, prepare) if prepare else stream).epoch(0))
         # Screening and the blend take batch norm's statistics from each batch, so tiny ones are
         # joined. Samples of many shapes would only be filled up with copies.

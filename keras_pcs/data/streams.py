@@ -30,9 +30,12 @@ class Stream:
         name: The argument that it was passed as.
         steps: How many batches make a pass, or None for all.
         steps_argument: The argument that sets `steps`.
+        shuffled: Whether a `PyDataset`'s batches are taken in a random order.
     """
 
-    def __init__(self, data: Any, name: str, steps: int | None, steps_argument: str) -> None:
+    def __init__(
+        self, data: Any, name: str, steps: int | None, steps_argument: str, shuffled: bool = True
+    ) -> None:
         if isinstance(data, Iterator):
             raise ValueError(
                 f"`{name}` is a generator or iterator, which can be read only once. Wrap it with "
@@ -41,7 +44,7 @@ class Stream:
         if steps is None and _is_endless(data):
             raise ValueError(f"`{name}` is endless. Say how much to read with {steps_argument}.")
         self._data, self._name, self._steps = data, name, steps
-        self._advice = steps_argument
+        self._advice, self._shuffled = steps_argument, shuffled
         self._may_be_endless = steps is None and has_no_length(data)
 
     def epoch(self, seed: int) -> Iterator[Batch]:
@@ -70,8 +73,8 @@ class Stream:
         if not isinstance(self._data, keras.utils.PyDataset):
             return self._data
         count = self._data.num_batches
-        order: Iterable[int] = itertools.count()
-        if count is not None:  # The last batch may be short, and stays last.
+        order: Iterable[int] = itertools.count() if count is None else range(count)
+        if count is not None and self._shuffled:  # The last batch may be short, and stays last.
             order = [*np.random.default_rng(seed).permutation(max(count - 1, 0)), count - 1][:count]
         return (self._data[int(index)] for index in order)
 

@@ -1,5 +1,6 @@
 """Moving one block through training while the others stand still."""
 
+import dataclasses
 import numbers
 from pathlib import Path
 from typing import Any, Literal
@@ -85,6 +86,7 @@ def block_overfitting(
 
 def _sweep(study: Study, trials: Trials, num_epochs: int, verbose: int) -> BlockOverfitting:
     """Runs the search's trials, on combinations that are planned and not proposed."""
+    trials = dataclasses.replace(trials, width=0)  # A curve's point is one epoch, not a window.
     choices, epochs = study.choices, _epochs(study.reader, num_epochs)
     total = len(epochs) * (1 + 2 * len(choices))
     with (

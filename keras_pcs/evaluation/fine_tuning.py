@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import keras
@@ -120,6 +120,19 @@ class FineTuner:
         with seeded(self._seed), reestimator.over(self._batches()) as batches:
             train_on_batches(self._working.network, map(self._weighted, batches))
 
+    def follow(self, steps: Iterable[tuple[float, Batch]]) -> None:
+        """Takes one step on each batch, at the rate that comes with it."""
+        self._reset()
+        with seeded(self._seed):
+            for rate, batch in steps:
+                self.optimizer.learning_rate = rate
+                self._working.network.train_on_batch(*batch)
+
+    def rates(self) -> tuple[float, float]:
+        """Returns the rate at which training ended, and the highest of its schedule."""
+        own = _unwrapped(getattr(self._working.original, "optimizer", None))
+        return _rates(own or keras.optimizers.get("adam"))
+
     @functools.cached_property
     def _reestimator(self) -> Reestimator:
         self._reset()  # The fresh state is recorded before any step.
@@ -163,8 +176,8 @@ def _optimizer(settings: FineTuning, own: keras.Optimizer | None) -> keras.Optim
     template = _unwrapped(keras.optimizers.get(settings.optimizer or own or "adam"))
     config = optimizer_config(template)
     if not isinstance(settings.optimizer, keras.Optimizer):
-        rate = _final_rate(own if own and type(own) is type(template) else template)
-        config["learning_rate"] = _RATE_SHARE * rate
+        last, peak = _rates(own if own and type(own) is type(template) else template)
+        config["learning_rate"] = _RATE_SHARE * max(last, _RATE_FLOOR * peak)
     if settings.learning_rate is not None:
         config["learning_rate"] = settings.learning_rate
     # A trial scores the weights themselves, and never their moving average.
@@ -191,10 +204,9 @@ def _unwrapped(optimizer: Any) -> Any:
     return getattr(optimizer, "inner_optimizer", optimizer)
 
 
-def _final_rate(optimizer: keras.Optimizer) -> float:
-    rate = float(keras.ops.convert_to_numpy(optimizer.learning_rate))
+def _rates(optimizer: keras.Optimizer) -> tuple[float, float]:
+    last = peak = float(keras.ops.convert_to_numpy(optimizer.learning_rate))
     if schedule := _schedule(optimizer):
         steps = np.linspace(0, int(keras.ops.convert_to_numpy(optimizer.iterations)), 20, dtype=int)
         peak = max(float(schedule(keras.ops.convert_to_tensor(step))) for step in steps)
-        rate = max(rate, _RATE_FLOOR * peak)
-    return rate
+    return last, peak

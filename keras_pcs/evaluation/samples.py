@@ -22,6 +22,11 @@ class Samples:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def num_units(self) -> int:
+        """How many independent units there are."""
+        return len(self) if self.units is None else len(np.unique(self.units))
+
     def take(self, rows: np.ndarray | slice) -> Self:
         """Returns some of the samples."""
         units = None if self.units is None else self.units[rows]

@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_pcs.calibration.inputs import read_weights
 from keras_pcs.calibration.predictions import class_labels
-from keras_pcs.data.batches import Batch
+from keras_pcs.data.batches import Batch, map_arrays
 from keras_pcs.data.tables import Table
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.models.head import Head
@@ -38,6 +38,17 @@ class Task:
             return np.eye(self.head.units)[labels]
         is_column = self.head.units == 1 or self.head.output.pick(like.y).ndim > 1
         return labels[:, None] if is_column else labels
+
+    def training_batch(self, inputs: Any, labels: np.ndarray, like: Batch) -> Batch:
+        """Returns held-out samples in the form of a training batch, of a model with one output."""
+        targets = self.targets(labels, like)
+        if self.head.units == 1 and self.head.output.pick(like.y).ndim == 1:
+            targets = labels
+        y = map_arrays(lambda own: targets.astype(own.dtype), like.y)
+        weights = map_arrays(
+            lambda own: np.ones_like(own, shape=(len(labels), *own.shape[1:])), like.weights
+        )
+        return Batch(inputs, y, weights)
 
     def loss(self, like: Batch) -> keras.Loss:
         """Returns the cross-entropy that suits the output and a batch's labels."""

@@ -35,6 +35,7 @@ class Head:
         from_logits: Whether the model returns logits.
         linear: The layer whose kernel and bias scale and shift the logits, if there is one.
         squash: The layer that turns logits into probabilities, if scoring is to bypass it.
+        mixable: Whether mixing the linear layer's units mixes the logits, once that is known.
     """
 
     output: Output
@@ -42,6 +43,7 @@ class Head:
     from_logits: bool
     linear: int | None = None
     squash: int | None = None
+    mixable: bool | None = None
 
     @property
     def num_classes(self) -> int:

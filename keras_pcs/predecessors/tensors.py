@@ -10,6 +10,7 @@ import safetensors.numpy
 from keras_pcs.models.weights import Weights
 from keras_pcs.predecessors.manifest import Entry, Manifest, checksum
 from keras_pcs.storage.files import replacing
+from keras_pcs.storage.parking import ParkedWeights
 
 
 def write_tensors(path: Path, tensors: Mapping[str, np.ndarray]) -> None:
@@ -19,6 +20,12 @@ def write_tensors(path: Path, tensors: Mapping[str, np.ndarray]) -> None:
             safetensors.numpy.save_file(dict(tensors), partial)
         except safetensors.SafetensorError as error:
             raise OSError(f"Could not write {str(path)!r}: {error}") from error
+
+
+def park_tensors(path: Path) -> ParkedWeights:
+    """Copies a file of arrays that are named by position, holding one at a time."""
+    with safetensors.safe_open(path, framework="numpy") as file:
+        return ParkedWeights((int(n), file.get_tensor(n)) for n in file.keys())  # noqa: SIM118
 
 
 def tensor_names(manifest: Manifest) -> dict[int, str]:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from keras_pcs.calibration import scores
-from keras_pcs.report import classes, judging, layout, page, sentences, tables, units
+from keras_pcs.report import classes, columns, judging, layout, page, sentences, units
 from keras_pcs.report.findings import Findings, RowFindings, strict_json
 from keras_pcs.report.intervals import Bootstrap, Interval
 from keras_pcs.report.reliability import reliability_curve
-from keras_pcs.report.rows import Objective, Row
+from keras_pcs.report.rows import Row, RowScore
 from keras_pcs.storage.files import PathLike
 
 
@@ -87,7 +87,7 @@ def compare_rows(
     *,
     result: int,
     objective_name: str,
-    objective: Objective,
+    objective: RowScore,
     data_name: str,
     independent: bool,
     calibration_name: str,
@@ -152,17 +152,17 @@ def compare_rows(
         calibration_name=calibration_name,
     )
 
-    sections: list[str | layout.Table] = [
+    sections: list[str | layout.TextTable] = [
         sentences.describe_data(own.raw, data_name, independent, chosen_here),
-        tables.figures_table(figures, result, heading),
+        columns.figures_table(figures, result, heading),
     ]
     if from_own:
         sections.append(
-            tables.differences_table(names, list(from_own.values()), result, heading, chosen_here)
+            columns.differences_table(names, list(from_own.values()), result, heading, chosen_here)
         )
     if by_class:
-        sections.append(tables.ranking_table(figures, result, own.raw.logits.shape[1] == 2))
-        sections.append(tables.recall_table(rows, result))
+        sections.append(columns.ranking_table(figures, result, own.raw.logits.shape[1] == 2))
+        sections.append(columns.recall_table(rows, result))
     if by_class or classes.changed_decisions(chosen):
         sections.append(sentences.describe_decisions(chosen))
     sections += [sentences.describe_noise_floor(chosen.calibrated, seed), *notes]
@@ -184,7 +184,7 @@ def compare_rows(
     return Comparison(findings)
 
 
-def _figures(row: Row, objective: Objective, by_class: bool) -> dict[str, float]:
+def _figures(row: Row, objective: RowScore, by_class: bool) -> dict[str, float]:
     measures = [scores.error, scores.nll, scores.brier, scores.ece]
     if row.raw.logits.shape[1] == 2:
         measures.append(scores.classwise_ece)

@@ -1,6 +1,6 @@
 """What a comparison holds, and its form in JSON.
 
-Saved results contain that form, so the names and types of these fields, and of `Table` and
+Saved results contain that form, so the names and types of these fields, and of `TextTable` and
 `Curve`, are a file format.
 """
 
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from keras_pcs.report.judging import Outcome
-from keras_pcs.report.layout import Table
+from keras_pcs.report.layout import TextTable
 from keras_pcs.report.reliability import Curve
 
 # Strict JSON has no such numbers, so they are saved as text that `float` reads.
@@ -50,7 +50,7 @@ class Findings:
     num_units: int
     num_classes: int
     rows: list[RowFindings]
-    sections: list[str | Table]
+    sections: list[str | TextTable]
     curves: tuple[Curve, Curve, Curve]
 
     def __post_init__(self) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from keras_pcs.report import resampling, units
-from keras_pcs.report.rows import Objective, Row
+from keras_pcs.report.rows import Row, RowScore
 
 # Below this effective number of units, resampling says nothing.
 _MIN_UNITS = 5
@@ -49,7 +49,7 @@ class Bootstrap:
         seed: Fixes the resamples.
     """
 
-    def __init__(self, rows: Sequence[Row], objective: Objective | None, seed: int) -> None:
+    def __init__(self, rows: Sequence[Row], objective: RowScore | None, seed: int) -> None:
         self._rows, self._objective, self._seed = rows, objective, seed
         self._units = units.numbers(rows[0].raw)
         self._too_few = units.effective_count(rows[0].raw) < _MIN_UNITS - 1e-9
@@ -121,7 +121,7 @@ class Bootstrap:
         return moves
 
 
-def standard_error(first: Row, second: Row, objective: Objective | None, seed: int) -> float:
+def standard_error(first: Row, second: Row, objective: RowScore | None, seed: int) -> float:
     """Returns the paired standard error, by units, of the difference in two rows' objective.
 
     Args:

@@ -18,7 +18,7 @@ _GAP = "  "
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """A captioned table of text.
 
     Attributes:
@@ -47,7 +47,7 @@ def shorten(name: str, width: int) -> str:
     return f"{name[:head]}...{name[head + 3 - width :]}"
 
 
-def as_text(sections: Sequence[str | Table]) -> str:
+def as_text(sections: Sequence[str | TextTable]) -> str:
     """Returns the sections as text of at most 100 columns."""
     return "\n\n".join(_fill(s) if isinstance(s, str) else _table_text(s) for s in sections)
 
@@ -61,7 +61,7 @@ def _printable(text: str) -> str:
     return "".join(char if char.isprintable() else " " for char in text)
 
 
-def _table_text(table: Table) -> str:
+def _table_text(table: TextTable) -> str:
     names = [""] + [
         ("* " if index == table.marked else "  ") + shorten(name, _NAME_WIDTH)
         for index, name in enumerate(table.names)

@@ -8,7 +8,7 @@ from keras_pcs.calibration import scores
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report import units
 from keras_pcs.report.reliability import NUM_BINS, batch_sizes
-from keras_pcs.report.rows import Objective, Row
+from keras_pcs.report.rows import Row, RowScore
 
 _NUM_DRAWS = 2000
 _PROBE_SIZE = 1000
@@ -51,7 +51,7 @@ def resample_figures(rows: Sequence[Row], seed: int) -> dict[str, np.ndarray]:
 
 
 def resample_objective(
-    rows: Sequence[Row], objective: Objective, *, reweight: bool, seed: int, num_draws: int = 500
+    rows: Sequence[Row], objective: RowScore, *, reweight: bool, seed: int, num_draws: int = 500
 ) -> np.ndarray:
     """Returns the objective of resamples as `(draws, rows)`, with NaN where it is undefined.
 
@@ -75,7 +75,7 @@ def _draw_counts(n: int, num_draws: int, seed: int) -> Iterator[np.ndarray]:
         yield np.bincount(drawn.ravel(), minlength=size * n).reshape(size, n).astype(np.float64)
 
 
-def score_resample(row: Row, objective: Objective, counts: np.ndarray, *, reweight: bool) -> float:
+def score_resample(row: Row, objective: RowScore, counts: np.ndarray, *, reweight: bool) -> float:
     """Returns the objective of one resample, or NaN if it has none.
 
     Args:
@@ -99,7 +99,7 @@ def score_resample(row: Row, objective: Objective, counts: np.ndarray, *, reweig
     return score if np.isfinite(score) else np.nan
 
 
-def counts_weights(row: Row, objective: Objective) -> bool:
+def counts_weights(row: Row, objective: RowScore) -> bool:
     """Returns whether the objective is seen to treat a weight of 2 as two samples.
 
     A user's function may ignore its weights. Reweighting would then give every resample the same

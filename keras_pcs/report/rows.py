@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from keras_pcs.calibration.predictions import Predictions
 
 # Scores a model from its predictions before and after calibration. Lower is better.
-Objective = Callable[[Predictions, Predictions], float]
+RowScore = Callable[[Predictions, Predictions], float]
 
 
 @dataclass(frozen=True)

@@ -1,44 +1,27 @@
 """What a search returns."""
 
-import dataclasses
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import keras
-import numpy as np
 
+from keras_pcs.calibration.maps import calibration_to_dict
 from keras_pcs.calibration.scaling import Calibration
+from keras_pcs.data.groups import find_groups, given_groups
 from keras_pcs.data.identity import overlaps
 from keras_pcs.data.reading import open_held_out
-from keras_pcs.evaluation.blueprint import Blueprint
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.preprocessing import preprocessing_of
 from keras_pcs.predecessors.reader import Combination
 from keras_pcs.report.comparison import Comparison
-from keras_pcs.report.page import render_fragment, render_page
+from keras_pcs.report.findings import strict_json
+from keras_pcs.report.page import render_fragment, save_page
+from keras_pcs.search.outcome import SearchOutcome
+from keras_pcs.search.saving import read_outcome, write_outcome
 from keras_pcs.search.tabulating import row_of, tabulate
-from keras_pcs.search.verdict import Verdict
 from keras_pcs.storage.files import PathLike, local_folder
-from keras_pcs.study.objectives import Objective
-from keras_pcs.study.records import Trial
-
-
-@dataclasses.dataclass(frozen=True)
-class Findings:
-    """All that a result is made of. It refers to neither the search, the store nor the data.
-
-    Attributes:
-        settings: The search's, as in its journal.
-        seen: The hashes of the inputs that trained the model, and of those that chose the winner.
-    """
-
-    verdict: Verdict
-    blueprint: Blueprint
-    trials: Sequence[Trial]
-    objective: Objective
-    settings: dict[str, Any]
-    seen: Sequence[np.ndarray]
+from keras_pcs.study.objectives import read_objective
+from keras_pcs.study.records import combination_to_json, trial_to_json
 
 
 class SearchResult:
@@ -55,13 +38,13 @@ class SearchResult:
             full.
     """
 
-    def __init__(self, findings: Findings) -> None:
-        self._findings, self._verdict = findings, findings.verdict
+    def __init__(self, outcome: SearchOutcome) -> None:
+        self._outcome, self._verdict = outcome, outcome.verdict
         winner = self._verdict.contenders[self._verdict.winner]
         self.model: keras.Model = self.candidate(self._verdict.winner)
         self.combination: Combination | None = winner.combination
         self.calibration: Calibration = winner.calibration
-        self.trials = list(findings.trials)
+        self.trials = list(outcome.trials)
 
     def summary(self) -> str:
         """Returns a table of the result beside the free baselines, and a one-sentence verdict."""
@@ -72,35 +55,61 @@ class SearchResult:
         if name not in (contenders := self._verdict.contenders):
             raise ValueError(f"The summary's rows are {list(contenders)}. Received: {name!r}.")
         row = contenders[name]
-        return self._findings.blueprint.build(row.weights, row.calibration)
+        return self._outcome.blueprint.build(row.weights, row.calibration)
 
-    def compare(self, data: Any) -> Comparison:
-        """Does what `summary` does on other data, such as a test set. Print what it returns."""
-        findings, contenders = self._findings, self._verdict.contenders
-        blueprint, size = findings.blueprint, findings.settings["batch_sizes"][1]
+    def compare(self, data: Any, *, groups: Any = None) -> Comparison:
+        """Does what `summary` does on other data, such as a test set. Print what it returns.
+
+        Args:
+            data: In any form that `validation_data` takes.
+            groups: As for the search, with one id for each of these samples.
+        """
+        outcome, contenders = self._outcome, self._verdict.contenders
+        blueprint, size = outcome.blueprint, outcome.settings["batch_sizes"][1]
         other = open_held_out(data, "data", size, prepare=preprocessing_of(blueprint.model))
         working = WorkingModel(blueprint.model, blueprint.sample, head=blueprint.head)
-        samples, rows = working.task.samples(other.table, "data"), []
+        if groups is None:
+            units, note = find_groups(other, None)
+        else:
+            units, note = given_groups(groups, other, data, "data")
+        lost = outcome.objective is None and "The search's objective was not saved, so this is NLL."
+        samples, rows = working.task.samples(other.table, "data", units), []
         for name, contender in contenders.items():
             working.load(contender.weights)
             rows.append(row_of(name, working.predict(samples), contender.calibration))
         return tabulate(
             rows,
             self._verdict.winner,
-            findings.objective,
+            read_objective(outcome.objective),
             contenders[rows[0].name].calibration,
             data_name="these data",
-            independent=not any(overlaps(other.inputs, inputs) for inputs in findings.seen),
-            seed=findings.settings["seed"],
+            independent=not any(overlaps(other.inputs, inputs) for inputs in outcome.seen),
+            notes=list(filter(None, [note, lost])),
+            seed=outcome.settings["seed"],
         )
 
     def save_report(self, path: PathLike) -> None:
         """Writes the summary and its plots as one self-contained HTML page."""
-        folder = local_folder(Path(path).parent)
-        folder.mkdir(parents=True, exist_ok=True)
-        comparison = self._verdict.comparison
-        page = render_page(comparison, combination=self.combination, trials=self.trials)
-        (folder / Path(path).name).write_text(page, encoding="utf-8")
+        save_page(path, self._verdict.comparison, combination=self.combination, trials=self.trials)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Returns what the summary says, and how it came about, as strict JSON.
+
+        It has the keys of `Comparison.to_dict`, and `combination`, `calibration`, `trials`,
+        `settings` and `versions`. A number that is undefined or unbounded is `None`.
+        """
+        fields = {
+            "combination": combination_to_json(self.combination),
+            "calibration": calibration_to_dict(self.calibration),
+            "trials": list(map(trial_to_json, self.trials)),
+            "settings": self._outcome.settings,
+            "versions": self._outcome.versions,
+        }
+        return self._verdict.comparison.to_dict() | strict_json(fields, lambda _: None)
+
+    def save(self, directory: PathLike) -> None:
+        """Writes the whole result into a folder, in the place of any that was saved there."""
+        write_outcome(local_folder(directory), self._outcome)
 
     def __repr__(self) -> str:
         return self.summary()
@@ -108,3 +117,23 @@ class SearchResult:
     def _repr_html_(self) -> str:
         comparison = self._verdict.comparison
         return render_fragment(comparison, combination=self.combination, trials=self.trials)
+
+
+def load_result(
+    directory: PathLike, *, custom_objects: Mapping[str, Any] | None = None
+) -> SearchResult:
+    """Opens what `SearchResult.save` wrote. It needs neither the store nor the data.
+
+    Example:
+
+    ```python
+    result.save("result")
+    keras_pcs.load_result("result").candidate("plain average")
+    ```
+
+    Args:
+        directory: The folder.
+        custom_objects: Your own layers and functions, as for `keras.saving.load_model`.
+    """
+    with keras.saving.custom_object_scope(dict(custom_objects or {})):
+        return SearchResult(read_outcome(local_folder(directory), custom_objects))

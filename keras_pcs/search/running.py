@@ -1,9 +1,16 @@
 """Running a study's stages, and turning their records into a result."""
 
+import contextlib
+import importlib.metadata
+
+import keras
+
 from keras_pcs.calibration.scaling import warn_if_at_bound
-from keras_pcs.search.result import Findings, SearchResult
+from keras_pcs.search.outcome import SearchOutcome
+from keras_pcs.search.result import SearchResult
 from keras_pcs.search.verdict import decide
 from keras_pcs.stages.trials import Finalist, Trials
+from keras_pcs.study.description import as_json
 from keras_pcs.study.journal import Journal
 from keras_pcs.study.study import Study
 
@@ -11,7 +18,7 @@ from keras_pcs.study.study import Study
 def conclude(study: Study, journal: Journal, trials: Trials, verbose: int) -> SearchResult:
     """Runs whatever the open journal lacks, with as many trials as `trials` says."""
     say = print if verbose else lambda text: None
-    notes = []
+    notes = [study.split.note] if study.split.note else []
     try:
         for stage in study.stages:
             if obstacle := not study.records(stage.kind) and stage.obstacle(study):
@@ -27,7 +34,11 @@ def conclude(study: Study, journal: Journal, trials: Trials, verbose: int) -> Se
     verdict = decide(study, notes)
     warn_if_at_bound(verdict.contenders[verdict.winner].calibration)
     tried = [record.trial for record in study.records(Trials.kind, Finalist.kind)]
-    settings, blueprint = study.identity.settings, study.working.blueprint
+    versions = {"keras": keras.version(), "backend": keras.backend.backend()}
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # Run from a checkout.
+        versions["keras_pcs"] = importlib.metadata.version("keras-pcs")
+    settings = as_json(study.identity.settings | {"holdout": study.split.kind})
+    blueprint, objective = study.working.blueprint, study.objective.spec
     return SearchResult(
-        Findings(verdict, blueprint, tried, study.objective, settings, study.split.seen)
+        SearchOutcome(verdict, blueprint, tried, objective, settings, versions, study.split.seen)
     )

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import keras
 
 from keras_pcs.calibration.scaling import check_method
+from keras_pcs.data.groups import find_groups, given_groups
 from keras_pcs.data.reading import open_held_out, open_training
 from keras_pcs.evaluation.fine_tuning import FineTuner, FineTuning
 from keras_pcs.evaluation.working import WorkingModel
@@ -24,6 +25,7 @@ from keras_pcs.search.running import conclude
 from keras_pcs.stages import plan
 from keras_pcs.stages.baselines import OwnModel
 from keras_pcs.stages.blend.stage import Blend
+from keras_pcs.stages.cooling import CoolDown
 from keras_pcs.stages.trials import USUAL_TRIALS, Trials, in_full
 from keras_pcs.storage.files import PathLike, local_folder
 from keras_pcs.storage.parking import ParkedWeights
@@ -63,21 +65,25 @@ class PredecessorCombinationSearch:
         objective: `objectives.NLL()` by default, `objectives.ErrorPlusECE()`, or a function
             `(y_true, probabilities, sample_weight) -> float`. Lower is better.
         strategy: `strategies.GumbelSearch()` by default, or `strategies.RandomSearch()`.
-        fine_tune: `"auto"` screens each trial with one short forward pass and fine-tunes the
-            best if it can still win. A `FineTuning` fine-tunes every trial. None never trains a
-            weight.
-        blend: Whether to go on from the trials to a learned mean of each weight's predecessors.
-        calibration: A `method` of `fit_calibration`, or None.
+        fine_tune: `"auto"` screens each trial with one short forward pass, and then cools one
+            candidate down: it trains on for about an epoch, at a falling rate. A `FineTuning`
+            fine-tunes every trial instead. None never trains a weight.
+        blend: Whether to learn a mean of each weight's predecessors from the validation data.
+            With False, no weight is ever fitted to validation labels, in the cool-down either.
+        calibration: A `method` of `calibrate`, or None.
         blocks: As for `PredecessorCheckpoint`. By default, the store's.
         output: The name or position of the output to calibrate, where there are several.
         from_logits: Whether that output is logits. By default the model shows it.
-        holdout: The samples that decide between the winner and `model`: a fraction of
-            `validation_data`, other data, or None. `"auto"` is a fifth, given 100 or more.
+        holdout: `"auto"` chooses and judges on all the validation data, by cross-fitting. A
+            fraction of `validation_data`, or other data, is set aside and only judges the winner.
+            With None the best score wins, and no gain is claimed.
+        groups: One id for each validation sample, such as its patient's. A group is never split.
+            By default, copies, near copies and neighbours in a sequence are looked for.
         batch_size: For arrays. By default it is inferred from training, or else 32.
         validation_steps: How many batches of `validation_data` to use.
         journal_directory: Where searches are recorded. By default, `searches` in `directory`.
         cache_bytes: The device memory that predecessors and inputs may fill. By default, 1 GiB.
-        seed: Decides the holdout, the proposals and the fine-tuning.
+        seed: Decides the splits, the proposals and the fine-tuning.
     """
 
     def __init__(
@@ -96,6 +102,7 @@ class PredecessorCombinationSearch:
         output: str | int | None = None,
         from_logits: bool | None = None,
         holdout: Any = "auto",
+        groups: Any = None,
         batch_size: int | None = None,
         validation_steps: int | None = None,
         journal_directory: PathLike | None = None,
@@ -135,7 +142,13 @@ class PredecessorCombinationSearch:
             validation_data, "validation_data", batch_size, validation_steps, prepare
         )
         trained_on, training_name = training.identify()
-        split = split_validation(validation, holdout, working.task, trained_on, seed, prepare)
+        if groups is None:
+            units = find_groups(validation, training)
+        else:
+            units = given_groups(groups, validation, validation_data)
+        task = working.task
+        split = split_validation(validation, units, holdout, task, trained_on, seed, prepare)
+        share, samples = split.nominal(seed)
         state = state_of(model)
         if state not in reader.manifest.progress.states:
             warnings.warn(
@@ -152,7 +165,7 @@ class PredecessorCombinationSearch:
             "model": state,
             "train_data": training_name,
             "validation_data": validation.name,
-            "holdout": split.fraction,
+            "holdout": share,
             "batch_sizes": [training.batch_size, validation.table.batch_size],
             "objective": [minimised.term_weights, minimised.calibrated],
             "strategy": description.describe_strategy(strategy),
@@ -162,18 +175,19 @@ class PredecessorCombinationSearch:
             "calibration": calibration,
             "seed": int(seed),
         }
-        task, samples = working.task, split.ranking
         probes = {
             "model": description.probe_model(working, samples),
             "objective": description.probe_objective(minimised, samples, task.head.num_classes),
             "loss": description.probe_loss(fine_tuner.loss, task, training) if fine_tuner else [],
+            "split": description.probe_split(split.ranking),
         }
         cache_bytes = _USUAL_CACHE_BYTES if cache_bytes is None else cache_bytes
-        self._trials = Trials(strategy) if screened else Trials(strategy, screening=None)
+        self._trials = Trials(strategy) if screened else Trials(strategy, screening=None, width=0)
         blending = Blend(cache_bytes) if tuning else Blend(cache_bytes, polishing=None)
+        cooling = CoolDown() if blend else CoolDown(repeats=0)
         self._study = Study(
             own=Candidate(OwnModel.kind, None, ParkedWeights.of(model)),
-            stages=plan(self._trials, blending if blend else None),
+            stages=plan(self._trials, cooling if screened else None, blending if blend else None),
             working=working,
             reader=reader,
             loader=Loader(working, reader, grouping, cache_bytes),
@@ -190,7 +204,7 @@ class PredecessorCombinationSearch:
     def search(
         self, num_trials: int | None = None, *, max_seconds: float | None = None, verbose: int = 1
     ) -> SearchResult:
-        """Scores the free baselines, runs the trials, blends, and lets the holdout decide.
+        """Scores the free baselines, runs the trials, cools down, blends, and picks the result.
 
         Every candidate is recorded as it ends. After Ctrl-C or a crash, the same call resumes.
 

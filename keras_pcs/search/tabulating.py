@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from keras_pcs.calibration.maps import Calibration, describe, rescale
 from keras_pcs.calibration.predictions import Predictions
-from keras_pcs.calibration.scaling import Calibration, rescale
 from keras_pcs.report.comparison import Comparison, compare_rows
 from keras_pcs.report.rows import Row
 from keras_pcs.study.objectives import Objective
@@ -23,15 +23,11 @@ def tabulate(
     rows: Sequence[Row], winner: str, objective: Objective, free: Calibration, **options: Any
 ) -> Comparison:
     """Compares the rows. The first is the user's model, whose calibration is `free`."""
-    if free.bias is not None:
-        name = "temperature and bias scaling"
-    else:
-        name = "the model as it was" if free.temperature == 1 else "temperature scaling"
     return compare_rows(
         rows,
         result=[row.name for row in rows].index(winner),
         objective_name=objective.name,
         objective=objective,
-        calibration_name=name,
+        calibration_name=describe(free),
         **options,
     )

@@ -1,68 +1,61 @@
-"""What the user gets, decided from the records."""
+"""What the user gets: each stage's best candidate is calibrated, and one of them is chosen."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-import numpy as np
-
-from keras_pcs.calibration.scaling import Calibration
-from keras_pcs.predecessors.reader import Combination
-from keras_pcs.report.comparison import Comparison
+from keras_pcs.calibration.calibrators import calibrator_for_model
+from keras_pcs.report.rows import Row
+from keras_pcs.search.choosing import preferences
+from keras_pcs.search.outcome import Contender, Verdict
 from keras_pcs.search.tabulating import row_of, tabulate
 from keras_pcs.study.study import Study
 
 
-@dataclasses.dataclass(frozen=True)
-class Contender:
-    """One row of the summary: all its weights, its calibration, and the epochs that it is from."""
-
-    weights: Mapping[int, np.ndarray]
-    calibration: Calibration
-    combination: Combination | None
-
-
-@dataclasses.dataclass(frozen=True)
-class Verdict:
-    """Each stage's best candidate by name, the user's own first, and which of them won."""
-
-    contenders: Mapping[str, Contender]
-    winner: str
-    comparison: Comparison
-
-
 def decide(study: Study, notes: Sequence[str]) -> Verdict:
-    """Sets the best candidate against the user's own model, on samples that did not choose it."""
-    leaders = {study.stage(record.kind).title: record for record in study.leaders()}
-    own, winner = study.own.kind, min(leaders, key=lambda name: leaders[name].standing)
-    holdout, rows, contenders = study.split.holdout, {}, {}
-    for name, record in leaders.items():
-        candidate = study.candidate(record)
-        rows[name] = row_of(name, study.predict(candidate, holdout), record.calibration)
-        mix = None if name == own else study.loader.in_store_terms(record.trial.combination)
-        contenders[name] = Contender(study.loader.weights(candidate), record.calibration, mix)
+    """Chooses on predictions that nothing was fitted to. A holdout then checks the choice."""
+    working, split, own = study.working, study.split, study.own.kind
+    study.loader.load(study.own)
+    calibrator = calibrator_for_model(
+        study.method, working.network, working.head, working.blueprint.sample
+    )
+    rows, held, contenders, crossed = {}, {}, {}, set()
+    for record in study.leaders():
+        name, candidate = study.stage(record.kind).title, study.candidate(record)
+        raw = study.evidence(candidate)
+        calibration, calibrated = calibrator.cross_fit(raw)
+        rows[name] = Row(name, raw, calibrated, max(record.tried, len(study.records(record.kind))))
+        if candidate.logits is not None:
+            crossed.add(name)
+        if split.holdout:
+            held[name] = row_of(name, study.predict(candidate, split.holdout), calibration)
+        mix = candidate.combination
+        mix = None if mix is None else study.loader.in_store_terms(mix)
+        contenders[name] = Contender(study.loader.weights(candidate), calibration, mix)
 
-    scores = {name: study.objective(row.raw, row.calibrated) for name, row in rows.items()}
-    if holdout is None:
-        if winner == "blend":
-            notes = [*notes, "The blend was fitted to these samples."]
-        # With nothing to check it, the blend gets no allowance against the user's own model.
-        winner = winner if leaders[winner].trial.score < leaders[own].trial.score else own
-    elif winner != own and not scores[winner] < scores[own]:
-        notes = [*notes, f"The winner ({winner}) lost on the holdout, so you get your own model."]
-        winner = own
+    def score(row: Row) -> float:
+        return study.objective(row.raw, row.calibrated)
+
+    order = preferences(list(rows.values()), crossed, study.objective, study.seed)
+    winner = first = min(rows, key=lambda n: score(rows[n])) if split.kind is None else order[0]
+    if held:
+        winner = next(name for name in order if name == own or score(held[name]) < score(held[own]))
+    if winner != first:
+        instead = "your own model" if winner == own else f"the next best ({winner})"
+        notes = [*notes, f"The winner ({first}) lost on the holdout, so you get {instead}."]
     comparison = tabulate(
-        list(rows.values()),
+        list((held or rows).values()),
         winner,
         study.objective,
-        leaders[own].calibration,
-        data_name="the validation data" if holdout is None else "the holdout",
-        independent=holdout is not None,
+        contenders[own].calibration,
+        data_name="the holdout" if held else "the validation data",
+        independent=split.kind is not None,
+        chosen_here=split.kind == "auto" or winner not in (first, own),
         notes=notes,
         seed=study.seed,
     )
-    if study.split.fraction:
+    if split.ranking is not split.validation:
         # Without a search, the user would calibrate on the holdout too. That is what they get if
         # their model wins, and what the result is set against from here on.
-        free = study.score(study.own, study.predict(study.own, study.split.validation))
-        contenders[own] = dataclasses.replace(contenders[own], calibration=free.calibration)
+        free = calibrator.fit(study.predict(study.own, split.validation))
+        contenders[own] = dataclasses.replace(contenders[own], calibration=free)
     return Verdict(contenders, winner, comparison)

@@ -36,8 +36,10 @@ class EarlyStopping(Stage):
     def run(self, study: Study) -> None:
         logged = sorted(set(best_epochs(study.reader.manifest.entries).values()))
         stops = logged or spread(study.reader.epochs, self.most_tried)
+        # `fit` may have validated on these very samples.
+        tried = sum(bool(e.logs) for e in study.reader.manifest.entries) if logged else len(stops)
         for epoch in stops[len(study.records(self.kind)) :]:
-            study.record(Candidate(self.kind, dict.fromkeys(study.choices, epoch)))
+            study.record(Candidate(self.kind, dict.fromkeys(study.choices, epoch)), tried=tried)
 
 
 @dataclasses.dataclass(frozen=True)

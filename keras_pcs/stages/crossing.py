@@ -17,6 +17,7 @@ from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.records import Record
 from keras_pcs.study.study import Study
 
+_FEWEST_UNITS = 64
 _REFRESH_SAMPLES = 1024  # A half's model is only scored, and there are many of them.
 
 
@@ -38,6 +39,10 @@ class Crossed:
         )
         return dataclasses.replace(self.halves[0], weights=ParkedWeights(weights))
 
+    def finish(self, study: Study, final: Candidate) -> Candidate:
+        """Returns the candidate that the halves stand for, with their predictions as its own."""
+        return dataclasses.replace(study.refresh(final), logits=self.raw.logits)
+
 
 def cross_fit(
     study: Study, starts: Sequence[Candidate], fit: Callable[[Samples], object]
@@ -56,3 +61,11 @@ def cross_fit(
         logits[~mask] = study.predict(halves[-1], samples.take(~mask)).logits
     raw = samples.predictions(logits)
     return Crossed(halves, raw, study.score(halves[0], raw))
+
+
+def lacks_units(study: Study) -> str | None:
+    """Says why nothing may be learned from the validation labels, if that is so."""
+    if study.samples.num_units >= _FEWEST_UNITS:
+        return None
+    things = "validation samples" if study.samples.units is None else "groups of validation samples"
+    return f"it needs {_FEWEST_UNITS} {things}" + " besides the holdout" * bool(study.split.holdout)

@@ -4,12 +4,14 @@ import dataclasses
 import math
 import sys
 import time
-from collections.abc import Iterable
-from typing import cast
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
+import numpy as np
 from tqdm.auto import tqdm
 
 from keras_pcs.predecessors.reader import Combination
+from keras_pcs.predecessors.schedule import best_epochs
 from keras_pcs.strategies.base import Strategy
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.proposals import Picks, Proposals
@@ -27,6 +29,8 @@ class Trials(Stage):
     Attributes:
         strategy: It is part of the journal's name, and so not of the stamp.
         screening: On how many samples a trial is estimated. With None, each is run in full.
+        width: How far a block's window reaches to either side of its epoch, as a share of that
+            epoch. The block is the mean of up to `most_in_window` of the window's predecessors.
         count: How many trials the journal is to have.
         deadline: When, by `time.monotonic`, the last may start.
         verbose: Whether to show progress.
@@ -36,6 +40,8 @@ class Trials(Stage):
     title = "best trial"
     strategy: Strategy = dataclasses.field(compare=False)
     screening: int | None = 512
+    width: float = 1 / 3
+    most_in_window: int = 4
     count: int = dataclasses.field(default=0, compare=False)
     deadline: float = dataclasses.field(default=math.inf, compare=False)
     verbose: int = dataclasses.field(default=0, compare=False)
@@ -44,19 +50,43 @@ class Trials(Stage):
         """Sets the strategy to work."""
         # Screening is so quick that reading its blocks would show, so it is proposed ahead.
         ahead, weights = int(bool(self.screening)), study.objective.term_weights
-        return Proposals(self.strategy, study.choices, weights, study.seed, ahead, history)
+        # The first trials are the free baselines, in the trials' own terms.
+        last, logged = study.reader.epochs[-1], best_epochs(study.reader.manifest.entries)
+        centres = [last, last / (1 + self.width), *logged.values()] if self.width else []
+        first = [{b: _nearest(e, centre) for b, e in study.choices.items()} for centre in centres]
+        return Proposals(self.strategy, study.choices, weights, study.seed, ahead, history, first)
+
+    def windows(self, study: Study, picks: Picks, most: int | None = None) -> Combination:
+        """Returns the mix that some picks stand for. A window narrows towards the last epoch."""
+        mix: dict[str, Any] = dict(picks)
+        for block, centre in picks.items() if self.width else ():
+            epochs = study.choices[block]
+            reach = min(self.width * centre, epochs[-1] - centre) * (1 + 1e-9)
+            inside = [epoch for epoch in epochs if abs(epoch - centre) <= reach]
+            parts = np.array_split(np.arange(len(inside)), min(most or len(inside), len(inside)))
+            if len(parts) > 1:
+                mix[block] = {inside[part[len(part) // 2]]: 1 / len(parts) for part in parts}
+        return mix
 
     def attempt(
         self, study: Study, picks: Picks, following: Picks | None = None
     ) -> tuple[Candidate, Record]:
         """Runs one trial, and records nothing. The blocks of `following` are read meanwhile."""
-        candidate = Candidate(self.kind, picks)
+        candidate = Candidate(self.kind, self.windows(study, picks, self.most_in_window))
         study.loader.load(candidate, cached=True)
         if not self.screening:
             return in_full(study, candidate)
-        study.loader.expect(following or {})
+        study.loader.expect(self.windows(study, following or {}, self.most_in_window))
         raw = study.screen(candidate, self.screening, cached=True)
-        return candidate, study.score(candidate, raw, screened=True)
+        return candidate, study.score(Candidate(self.kind, picks), raw, screened=True)
+
+    def complete(self, study: Study, picks: Picks, kind: str) -> tuple[Candidate, Record]:
+        """Runs a trial on all samples, with every predecessor in its windows."""
+        if not self.screening:
+            return in_full(study, Candidate(kind, picks))
+        candidate = study.refresh(Candidate(kind, self.windows(study, picks)))
+        record = study.score(Candidate(kind, picks), study.predict(candidate))
+        return candidate, dataclasses.replace(record, mix=candidate.combination)
 
     def run(self, study: Study) -> None:
         done = study.records(self.kind)
@@ -89,7 +119,7 @@ class Trials(Stage):
 
 @dataclasses.dataclass(frozen=True)
 class Finalist(Stage):
-    """Runs the best screened trial in full, unless the blend is already ahead of it."""
+    """Completes the best screened trial."""
 
     kind = "finalist"
     title = Trials.title
@@ -100,15 +130,16 @@ class Finalist(Stage):
         finished: list[Combination] = [r.trial.combination for r in study.records(self.kind)]
         if best is None or best.combination in finished:
             return
-        candidate = Candidate(self.kind, best.combination)
-        for blend in study.records("blend"):
-            raw = study.screen(candidate, len(study.samples))
-            if blend.trial.score < study.score(candidate, raw).trial.score:
-                return
-        study.record(*in_full(study, candidate))
+        stage = cast(Trials, study.stage(Trials.kind))
+        candidate, record = stage.complete(study, cast(Picks, best.combination), self.kind)
+        study.record(candidate, record, tried=len(trials))
 
 
 def in_full(study: Study, start: Candidate) -> tuple[Candidate, Record]:
     """Fine-tunes a candidate, or else re-estimates its batch norm, and scores it."""
     trained = study.train(start, study.fine_tuner.run) if study.fine_tuner else study.refresh(start)
     return trained, study.score(trained, study.predict(trained))
+
+
+def _nearest(epochs: Sequence[float], wanted: float) -> float:
+    return min(epochs, key=lambda epoch: abs(epoch - wanted))

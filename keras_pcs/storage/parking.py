@@ -36,6 +36,12 @@ class ParkedWeights(Mapping[int, np.ndarray]):
         positions = range(len(weights)) if positions is None else positions
         return cls((index, np.asarray(weights[index].numpy())) for index in positions)
 
+    def pop(self, index: int) -> np.ndarray:
+        """Returns one array, and forgets it."""
+        value = self[index]
+        del self._places[index]
+        return value
+
     def __getitem__(self, index: int) -> np.ndarray:
         offset, dtype = self._places[index]
         self._file.seek(offset)

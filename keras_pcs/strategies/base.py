@@ -61,17 +61,20 @@ class Proposer(abc.ABC):
         self._seen: set[Indices] = set()
         self._leftovers: list[Indices] = []
 
-    def ask(self) -> Indices | None:
+    def ask(self, wishes: Sequence[Indices] = ()) -> Indices | None:
         """Proposes a combination that has been neither asked for nor told.
 
         Several proposals may await their results at once.
+
+        Args:
+            wishes: The first of these that is new is proposed, whatever the strategy thinks.
 
         Returns:
             A predecessor's index for each block, or `None` once the space is used up.
         """
         if len(self._seen) == self._space.num_combinations:
             return None
-        indices = self._propose()
+        indices = next((wish for wish in wishes if wish not in self._seen), None) or self._propose()
         self._seen.add(indices)
         return indices
 

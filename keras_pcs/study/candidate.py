@@ -17,8 +17,10 @@ class Candidate:
         combination: The mix of the store that it comes from, in which whatever is left out takes
             the last epoch. None for the user's own model.
         weights: Those that differ from that mix, as after training, by position. They are on disk.
+        logits: If it learned from the samples that rank it, cross-fitted predictions of them.
     """
 
     kind: str
     combination: Combination | None
     weights: Mapping[int, np.ndarray] = dataclasses.field(default_factory=dict)
+    logits: np.ndarray | None = None

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import zlib
 from typing import Any
 
 import keras
@@ -95,6 +96,11 @@ def probe_loss(loss: Any, task: Task, training: TrainingData) -> list[float]:
         )
     tensors = [keras.ops.convert_to_tensor(array, "float32") for array in (y_true, y_pred)]
     return [float(np.mean(keras.ops.convert_to_numpy(keras.losses.get(loss)(*tensors))))]
+
+
+def probe_split(ranking: Samples) -> list[float]:
+    """Tells apart the searches that share a name: with and without a holdout, or other groups."""
+    return [len(ranking), 0 if ranking.units is None else zlib.crc32(ranking.units.tobytes())]
 
 
 def as_json(value: Any) -> Any:

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import safetensors.numpy
+import safetensors
 
 from keras_pcs.predecessors.manifest import fingerprint
-from keras_pcs.predecessors.tensors import write_tensors
+from keras_pcs.predecessors.tensors import park_tensors, write_tensors
 from keras_pcs.storage.files import (
     PARTIAL_PREFIX,
     FolderLock,
@@ -29,7 +29,7 @@ FORMAT_VERSION = 2
 # Version 1 stamped nothing. Its trials still count, and its other stages are redone.
 _LASTING_KINDS = ("trial", "finalist")
 # Relative to a probe's norm. A network in half precision differs much between devices.
-_TOLERANCES = {"model": 0.03, "objective": 1e-4, "loss": 1e-4}
+_TOLERANCES = {"model": 0.03, "objective": 1e-4, "loss": 1e-4, "split": 0}
 _MALFORMED = (AttributeError, KeyError, RecursionError, TypeError, ValueError)
 
 
@@ -102,13 +102,13 @@ class Journal:
         ranked = [record for record in ranked if record.stamp or self._path(record).exists()]
         return min(ranked, key=lambda record: record.standing, default=None)
 
-    def append(self, record: Record, weights: Mapping[int, np.ndarray] | None) -> None:
-        """Adds a record. Any weights are read and kept only if it is its stage's best so far."""
+    def append(self, record: Record, arrays: Mapping[int, np.ndarray]) -> None:
+        """Adds a record. Its arrays are read and kept only if it is its stage's best so far."""
         rivals = self.current({record.kind: record.stamp})
         leads = self.leader([*rivals, record]) is record
         with self._writing():
-            if leads and weights is not None:
-                write_tensors(self._path(record), {str(i): value for i, value in weights.items()})
+            if leads:
+                write_tensors(self._path(record), {str(i): value for i, value in arrays.items()})
             with self._lines.open("a", encoding="utf-8") as file:
                 file.write(json.dumps(record.to_json()) + "\n")
                 file.flush()
@@ -117,14 +117,12 @@ class Journal:
         if leads:
             self._tidy()
 
-    def weights(self, leader: Record) -> ParkedWeights:
-        """Returns a copy of the weights that were kept with a stage's best record."""
+    def arrays(self, leader: Record) -> ParkedWeights:
+        """Returns a copy of the arrays that were kept with a stage's best record."""
         try:
-            file = safetensors.safe_open(self._path(leader), framework="numpy")
-        except (OSError, safetensors.SafetensorError) as error:
+            return park_tensors(self._path(leader))
+        except (FileNotFoundError, ValueError, safetensors.SafetensorError) as error:
             raise _damaged(self._path(leader), error) from None
-        with file:
-            return ParkedWeights((int(n), file.get_tensor(n)) for n in file.keys())  # noqa: SIM118
 
     def _path(self, record: Record) -> Path:
         lines = (line for line, other in enumerate(self._records) if other is record)

@@ -8,6 +8,8 @@ import numpy as np
 
 from keras_pcs.calibration import scores
 from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.report.intervals import standard_error
+from keras_pcs.report.rows import Row
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,12 +48,14 @@ class Objective:
     """Any objective, as a weighted sum of terms that a strategy can learn apart.
 
     Attributes:
+        spec: The user's argument.
         name: For the report.
         terms: Computes them from the predictions before and after calibration.
         term_weights: One for each term.
         calibrated: Whether it looks at the predictions after calibration.
     """
 
+    spec: ObjectiveSpec
     name: str
     terms: Callable[[Predictions, Predictions], tuple[float, ...]]
     term_weights: tuple[float, ...] = (1.0,)
@@ -59,6 +63,12 @@ class Objective:
 
     def __call__(self, raw: Predictions, calibrated: Predictions) -> float:
         return self.score(self.terms(raw, calibrated))
+
+    def lead(self, row: Row, rival: Row, seed: int) -> float:
+        """Returns by how many standard errors `row` scores better than `rival`."""
+        gain = self(rival.raw, rival.calibrated) - self(row.raw, row.calibrated)
+        error = standard_error(row, rival, None if self.spec == NLL() else self, seed)
+        return gain / max(error, 1e-12)
 
     def score(self, terms: tuple[float, ...]) -> float:
         """Returns the weighted sum of the terms."""
@@ -68,13 +78,14 @@ class Objective:
 def read_objective(spec: ObjectiveSpec) -> Objective:
     """Reads the user's `objective` argument."""
     if spec is None or spec == NLL():
-        return Objective("NLL", lambda raw, calibrated: (scores.nll(calibrated),))
+        return Objective(NLL(), "NLL", lambda raw, calibrated: (scores.nll(calibrated),))
     if isinstance(spec, NLL):
         return Objective(
-            "uncalibrated NLL", lambda raw, calibrated: (scores.nll(raw),), calibrated=False
+            spec, "uncalibrated NLL", lambda raw, calibrated: (scores.nll(raw),), calibrated=False
         )
     if isinstance(spec, ErrorPlusECE):
         return Objective(
+            spec,
             f"error + {spec.weight:g} ECE",
             lambda raw, calibrated: (scores.error(raw), scores.ece(raw)),
             (1.0, float(spec.weight)),
@@ -86,5 +97,5 @@ def read_objective(spec: ObjectiveSpec) -> Objective:
             f"`(y_true, probabilities, sample_weight) -> float`. Received: {spec!r}."
         )
     return Objective(
-        "objective", lambda raw, p: (float(spec(p.labels, p.probabilities, p.weights)),)
+        spec, "objective", lambda raw, p: (float(spec(p.labels, p.probabilities, p.weights)),)
     )

@@ -21,6 +21,7 @@ class Proposals:
         seed: The search's.
         ahead: How many proposals are made before they are needed.
         history: For each proposal of an earlier process, how many trials had ended before it.
+        first: What is proposed before the strategy has its say.
 
     Attributes:
         history: The same, up to date.
@@ -34,12 +35,13 @@ class Proposals:
         seed: int,
         ahead: int,
         history: Iterable[int],
+        first: Iterable[Picks] = (),
     ) -> None:
         self._strategy, self._choices, self._seed, self._ahead = strategy, choices, seed, ahead
         self._space = Space(tuple(map(len, choices.values())), term_weights)
         self._proposer: Proposer | None = None
         self._waiting: collections.deque[Indices | None] = collections.deque()
-        self._num_told = 0
+        self._num_told, self._first = 0, list(map(self._indices, first))
         self.history = list(history)
 
     @property
@@ -52,7 +54,7 @@ class Proposals:
         """Tells the strategy the news among `ended`. Returns a new trial, if one is left."""
         if self._proposer is None:
             self._proposer = self._strategy.start(self._space, self._seed)
-            self._waiting.extend(self._proposer.ask() for _ in range(self._ahead))
+            self._waiting.extend(self._proposer.ask(self._first) for _ in range(self._ahead))
             for count in self.history:
                 self._next(self._proposer, ended[:count])
         # On other hardware a replay can take another course, and propose what has been started.
@@ -67,7 +69,7 @@ class Proposals:
         for picks, terms in ended[self._num_told :]:
             proposer.tell(self._indices(picks), terms)
         self._num_told = len(ended)
-        self._waiting.append(proposer.ask())
+        self._waiting.append(proposer.ask(self._first))
         return self._waiting.popleft()
 
     def _picks(self, indices: Indices) -> Picks:

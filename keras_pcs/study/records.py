@@ -59,8 +59,9 @@ class Record:
         kind: That of its stage.
         trial: Its figures.
         terms: The objective's terms, or None if it failed.
-        calibration: What was fitted to its predictions.
-        allowance: What is taken off its score when it is ranked.
+        calibration: The temperature and bias with which it was scored.
+        tried: Of how many candidates, all scored on the same samples, it was the pick.
+        mix: Its shares of the store, where the trial's combination only stands for them.
         stamp: Its stage's settings and version. None for a record of format version 1.
     """
 
@@ -68,13 +69,14 @@ class Record:
     trial: Trial
     terms: tuple[float, ...] | None
     calibration: Calibration
-    allowance: float = 0.0
+    tried: int = 1
+    mix: Combination | None = None
     stamp: dict[str, Any] | None = None
 
     @property
     def standing(self) -> float:
         """What it is ranked by. A screened trial is not ranked."""
-        return math.inf if self.trial.screened else self.trial.score - self.allowance
+        return math.inf if self.trial.screened else self.trial.score
 
     def to_json(self) -> dict[str, Any]:
         """Returns the journal's form."""
@@ -85,7 +87,8 @@ class Record:
             "terms": self.terms,
             "temperature": self.calibration.temperature,
             "bias": None if bias is None else bias.tolist(),
-            "allowance": self.allowance,
+            "tried": self.tried,
+            "mix": combination_to_json(self.mix),
             "stamp": self.stamp,
         }
 
@@ -97,7 +100,8 @@ class Record:
             trial_from_json(fields["trial"]),
             fields["terms"] and tuple(fields["terms"]),
             Calibration(fields["temperature"], fields["bias"]),
-            fields["allowance"],
+            fields.get("tried", 1),
+            combination_from_json(fields.get("mix")),
             fields.get("stamp"),
         )
 
@@ -119,14 +123,14 @@ def assess(
     return Record(candidate.kind, trial, None, Calibration())
 
 
-def combination_to_json(combination: Combination) -> dict[str, Any]:
+def combination_to_json(parts: Combination | None) -> Any:
     """JSON keys are text, so shares become pairs."""
-    return {part: [*c.items()] if isinstance(c, Mapping) else c for part, c in combination.items()}
+    return parts and {p: [*c.items()] if isinstance(c, Mapping) else c for p, c in parts.items()}
 
 
-def combination_from_json(parts: dict[str, Any]) -> Combination:
+def combination_from_json(parts: Any) -> Any:
     """Undoes `combination_to_json`."""
-    return {part: dict(c) if isinstance(c, list) else c for part, c in parts.items()}
+    return parts and {p: dict(c) if isinstance(c, list) else c for p, c in parts.items()}
 
 
 def trial_to_json(trial: Trial) -> dict[str, Any]:

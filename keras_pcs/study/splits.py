@@ -1,4 +1,4 @@
-"""Keeping the samples that judge the winner apart from those that choose it."""
+"""The held-out samples: which belong together, and which choose the winner or judge it."""
 
 import dataclasses
 import numbers
@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from keras_pcs.data.groups import Grouping, find_groups
 from keras_pcs.data.identity import check_overlap
 from keras_pcs.data.reading import HeldOutData, Prepare, open_held_out
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.task import Task
 
-_USUAL_FRACTION = 0.2
-_FEWEST_TO_SPLIT = 100
+_FEWEST_SAMPLES = 100
 # With fewer, a class's share is known no better than to a third of itself.
 _FEWEST_IN_A_CLASS = 10
 
@@ -26,58 +26,84 @@ class Split:
         validation: All of `validation_data`.
         ranking: Those that fit, calibrate and rank the candidates.
         holdout: Those that only judge the winner, if any.
-        fraction: The share of the validation data that is the holdout, if it comes from there.
+        kind: The user's `holdout`: "auto", None or a fraction. For data of its own it is "data".
         seen: The hashes of the training inputs, and of the validation inputs.
+        note: What was noticed about samples that belong together.
     """
 
     validation: Samples
     ranking: Samples
     holdout: Samples | None
-    fraction: float | None
+    kind: str | float | None
     seen: tuple[np.ndarray, np.ndarray]
+    note: str | None
+
+    def nominal(self, seed: int) -> tuple[float | None, Samples]:
+        """Returns the holdout's share and the other samples, as a journal is named and probed.
+
+        Journals of version 1 knew no groups, and set a fifth aside for "auto". They are found so.
+        """
+        share = self.kind if isinstance(self.kind, float) else None
+        share = 0.2 if self.kind == "auto" and len(self.validation) >= 100 else share
+        samples = dataclasses.replace(self.validation, units=None)
+        return share, samples.take(~samples.stratified(share or 0, seed))
 
 
 def split_validation(
-    data: HeldOutData, holdout: Any, task: Task, trained_on: np.ndarray, seed: int, prepare: Prepare
+    data: HeldOutData,
+    grouping: Grouping,
+    holdout: Any,
+    task: Task,
+    trained_on: np.ndarray,
+    seed: int,
+    prepare: Prepare,
 ) -> Split:
     """Divides the validation data, and refuses any that the model has seen.
 
     Args:
         data: The validation data.
+        grouping: Its units.
         holdout: The user's argument.
         task: Reads the labels.
         trained_on: The hashes of the training inputs.
         seed: Decides the split.
         prepare: What named data go through before the network.
     """
-    samples = task.samples(data.table, "validation_data")
-    split = Split(samples, samples, None, None, (trained_on, data.inputs))
-    if isinstance(holdout, str) and holdout == "auto":
-        holdout = _USUAL_FRACTION if len(samples) >= _FEWEST_TO_SPLIT else None
-    if isinstance(holdout, numbers.Real | str):
-        if isinstance(holdout, str) or not 1 <= float(holdout) * len(samples) <= len(samples) - 1:
-            raise ValueError(
-                '`holdout` must be "auto", None, data, or a fraction that leaves some of the '
-                f"{len(samples)} validation samples on each side. Received: {holdout!r}."
-            )
-        mask = samples.stratified(float(holdout), seed)
-        split = Split(samples, samples.take(~mask), samples.take(mask), float(holdout), split.seen)
+    ranking = samples = task.samples(data.table, "validation_data", grouping.units)
+    kind, judging = holdout, None
+    if isinstance(holdout, numbers.Real):
+        kind = float(holdout)
+        mask = samples.stratified(kind, seed) if 0 < kind < 1 else np.zeros(1, bool)
+        if mask.all() or not mask.any():
+            raise _bad_holdout(holdout, samples)
+        ranking, judging = samples.take(~mask), samples.take(mask)
+    elif isinstance(holdout, str):
+        if holdout != "auto":
+            raise _bad_holdout(holdout, samples)
     elif holdout is not None:
         named = open_held_out(holdout, "holdout", samples.table.batch_size, prepare=prepare)
         check_overlap(named.inputs, trained_on, "holdout", "train_data")
         check_overlap(named.inputs, data.inputs, "holdout", "validation_data")
-        split = dataclasses.replace(split, holdout=task.samples(named.table, "holdout"))
+        kind, judging = "data", task.samples(named.table, "holdout", find_groups(named, None).units)
     check_overlap(data.inputs, trained_on, "validation_data", "train_data")
     _warn_if_few(samples, task.head.num_classes)
-    return split
+    return Split(samples, ranking, judging, kind, (trained_on, data.inputs), grouping.note)
+
+
+def _bad_holdout(holdout: Any, samples: Samples) -> ValueError:
+    return ValueError(
+        '`holdout` must be "auto", None, data, or a fraction that leaves some of the '
+        f"{samples.num_units} validation {'samples' if samples.units is None else 'groups'} on "
+        f"each side. Received: {holdout!r}."
+    )
 
 
 def _warn_if_few(validation: Samples, num_classes: int) -> None:
     counts = np.bincount(validation.labels[validation.weights > 0], minlength=num_classes)
-    if counts.min() < _FEWEST_IN_A_CLASS or counts.sum() < _FEWEST_TO_SPLIT:
+    if counts.min() < _FEWEST_IN_A_CLASS or counts.sum() < _FEWEST_SAMPLES:
         warnings.warn(
             f"`validation_data` has too few samples for its figures to mean much: {counts.sum():,} "
             f"in all, and {counts.min():,} of class {counts.argmin()}. Aim for at least "
-            f"{_FEWEST_TO_SPLIT} in all and {_FEWEST_IN_A_CLASS} of each class.",
+            f"{_FEWEST_SAMPLES} in all and {_FEWEST_IN_A_CLASS} of each class.",
             stacklevel=4,
         )

@@ -1,5 +1,6 @@
 """The one seam between a search's stages, its drivers and the network."""
 
+import collections
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
@@ -22,6 +23,8 @@ from keras_pcs.study.objectives import Objective
 from keras_pcs.study.records import Record, assess
 from keras_pcs.study.splits import Split
 from keras_pcs.study.stage import Stage
+
+_LOGITS = -1  # Where a candidate's cross-fitted logits stand among its weights, in the journal.
 
 
 @dataclasses.dataclass(eq=False)
@@ -91,9 +94,11 @@ class Study:
 
     def record(self, candidate: Candidate, record: Record | None = None, **changes: Any) -> Record:
         """Journals a candidate. Without a `record`, it is first predicted and scored."""
-        record = record or self.score(candidate, self.predict(candidate))
+        record = record or self.score(candidate, self.evidence(candidate))
         record = dataclasses.replace(record, stamp=self._stamp(candidate.kind), **changes)
-        self._journal.append(record, {} if candidate is self.own else candidate.weights)
+        weights: Any = {} if candidate is self.own else candidate.weights
+        logits = {} if candidate.logits is None else {_LOGITS: candidate.logits.astype("float32")}
+        self._journal.append(record, collections.ChainMap(logits, weights))
         return record
 
     def records(self, *kinds: str) -> list[Record]:
@@ -111,7 +116,14 @@ class Study:
         """Returns the candidate of a record from `leaders`."""
         if leader.kind == self.own.kind:
             return self.own
-        return Candidate(leader.kind, leader.trial.combination, self._journal.weights(leader))
+        weights = self._journal.arrays(leader)
+        logits = weights.pop(_LOGITS).astype(float) if _LOGITS in weights else None
+        return Candidate(leader.kind, leader.mix or leader.trial.combination, weights, logits)
+
+    def evidence(self, candidate: Candidate) -> Predictions:
+        """Returns predictions of the ranking samples, none by weights that were fitted to it."""
+        logits = candidate.logits
+        return self.predict(candidate) if logits is None else self.samples.predictions(logits)
 
     def stage(self, kind: str) -> Stage:
         """Returns the stage that makes a kind of candidate."""

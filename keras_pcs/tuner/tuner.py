@@ -15,9 +15,8 @@ from keras_tuner.engine.trial import Trial, TrialStatus
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.running import conclude
 from keras_pcs.search.search import PredecessorCombinationSearch, study_of
-from keras_pcs.stages.trials import USUAL_TRIALS, Finalist, Trials, in_full
+from keras_pcs.stages.trials import USUAL_TRIALS, Finalist, Trials
 from keras_pcs.storage.files import PathLike, local_folder
-from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.proposals import Picks, completed
 from keras_pcs.study.records import Record
 from keras_pcs.study.study import Study
@@ -161,7 +160,7 @@ class PredecessorTuner(keras_tuner.Tuner):
             leaders = (r for r in study.leaders() if r.kind in (Trials.kind, Finalist.kind))
             record = next((r for r in leaders if r.trial.combination == picks), None)
             kept = record and (study.candidate(record), record)
-        candidate, record = kept or in_full(study, Candidate(Trials.kind, picks))
+        candidate, record = kept or self._trials.complete(study, picks, Trials.kind)
         if record.trial.failed:
             raise ValueError(f"Trial {trial.trial_id} diverges when run in full: {picks}.")
         return study.working.blueprint.build(study.loader.weights(candidate), record.calibration)

@@ -8,18 +8,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import scipy.stats
 
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import rescale
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.predecessors.reader import Combination
+from keras_pcs.report.rows import Row
 from keras_pcs.stages.blend.mixing import Mixer, Mixing
 from keras_pcs.stages.blend.polishing import Polisher, Polishing
-from keras_pcs.stages.crossing import Crossed, cross_fit
+from keras_pcs.stages.crossing import Crossed, cross_fit, lacks_units
 from keras_pcs.stages.trials import Trials
 from keras_pcs.study.candidate import Candidate
-from keras_pcs.study.records import Record
 from keras_pcs.study.stage import Stage
 from keras_pcs.study.study import Study
 
@@ -43,17 +41,14 @@ class Blend(Stage):
     mixing: Mixing = dataclasses.field(default_factory=Mixing)
     most_groups: int = 12
     elite: float = 0.2
-    fewest_samples: int = 64
 
     def obstacle(self, study: Study) -> str | None:
         needed = 2 * sum(_sizes(study).values())
         if not needed:
             return "every weight that changed in training is now frozen"
-        if len(study.samples) < self.fewest_samples:
-            return f"it needs {self.fewest_samples} validation samples besides the holdout"
         if self.cache_bytes < needed:
             return f"it needs `cache_bytes` of at least {needed:,}"
-        return None
+        return lacks_units(study)
 
     def basis(self, study: Study) -> Any:
         return {"trials": len(study.records(Trials.kind)), "groups": self._num_groups(study)}
@@ -68,13 +63,7 @@ class Blend(Stage):
         if self.polishing:
             best, final = polished(study, best, spread, self.polishing)
             _release(2 * size)  # Adam's moments.
-        record = best.record
-        if rival := min(study.leaders(self), key=lambda r: r.standing, default=None):
-            raw = study.predict(study.candidate(rival))
-            margin = allowance(study, record, best.raw, rival, raw)
-            record = dataclasses.replace(record, allowance=margin)
-        trial = dataclasses.replace(record.trial, combination=combination)
-        study.record(study.refresh(final), record, trial=trial)
+        study.record(best.finish(study, dataclasses.replace(final, combination=combination)))
 
     def _num_groups(self, study: Study) -> int:
         sizes = _sizes(study).values()
@@ -160,31 +149,11 @@ def polished(
 
 
 def _clearly_better(study: Study, first: Crossed, second: Crossed) -> bool:
-    margin = allowance(study, first.record, first.raw, second.record, second.raw)
-    return first.record.trial.score + margin <= second.record.trial.score
-
-
-def allowance(
-    study: Study, own: Record, own_raw: Predictions, rival: Record, rival_raw: Predictions
-) -> float:
-    """Returns by how much a rival must score better before it is clearly better.
-
-    A cross-fitted score is too high, as it is that of blends which each saw half the samples.
-    The best of many other scores is too low. So a near tie goes to the blend.
-    """
-    if own.trial.failed or rival.trial.failed:
-        return 0.0
-
-    def scores(record: Record, raw: Predictions) -> np.ndarray:
-        counted = np.flatnonzero(raw.weights)
-        parts = [raw.take(counted[start::10]) for start in range(min(10, len(counted)))]
-        return np.array([study.objective(p, rescale(p, record.calibration)) for p in parts])
-
-    try:
-        error = scipy.stats.sem(scores(own, own_raw) - scores(rival, rival_raw))
-    except ValueError:  # The user's objective may need classes that a part lacks.
-        return 0.0
-    return 2 * float(np.nan_to_num(error))
+    """Tells whether `first` leads by two standard errors."""
+    if first.record.trial.failed or second.record.trial.failed:
+        return not first.record.trial.failed
+    rows = (Row("", c.raw, rescale(c.raw, c.record.calibration)) for c in (first, second))
+    return study.objective.lead(*rows, study.seed) >= 2
 
 
 def _sizes(study: Study) -> dict[int, int]:

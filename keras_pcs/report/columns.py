@@ -6,10 +6,10 @@ import numpy as np
 
 from keras_pcs.report import classes
 from keras_pcs.report.intervals import Interval
-from keras_pcs.report.layout import ARROW, Table
+from keras_pcs.report.layout import ARROW, TextTable
 from keras_pcs.report.rows import Row
 
-Figures = Mapping[str, Mapping[str, float]]
+FiguresByRow = Mapping[str, Mapping[str, float]]
 
 _HEADINGS = {
     "error": "error %",
@@ -22,13 +22,13 @@ _PERCENTAGES = ("error", "ece", "classwise_ece")
 _MAX_CLASSES = 12
 
 
-def figures_table(figures: Figures, result: int, objective_name: str | None) -> Table:
+def figures_table(figures: FiguresByRow, result: int, objective_name: str | None) -> TextTable:
     """Returns the main scores before and after calibration, and the objective if it is named."""
     columns = [_before_and_after(figures, key) for key in ("error", "nll", "brier", "ece")]
     if objective_name is not None:
         columns.append((objective_name, [_number(row["objective"]) for row in figures.values()]))
     caption = f"Uncalibrated{ARROW}calibrated. Lower is better, and * marks the result."
-    return Table(caption, list(figures), columns, result)
+    return TextTable(caption, list(figures), columns, result)
 
 
 def differences_table(
@@ -37,7 +37,7 @@ def differences_table(
     result: int,
     objective_name: str | None,
     widened: bool,
-) -> Table:
+) -> TextTable:
     """Returns the differences from the first row. `differences` starts at the second."""
     headings = {key: _HEADINGS[key] for key in ("nll", "error", "ece")}
     if objective_name is not None:
@@ -49,10 +49,10 @@ def differences_table(
     caption = f'Difference from "{names[0]}", both calibrated, with paired 95% intervals.'
     if widened:
         caption += " Each is widened to allow for picking the best of several candidates."
-    return Table(caption, names[1:], columns, result - 1 if result else None)
+    return TextTable(caption, names[1:], columns, result - 1 if result else None)
 
 
-def ranking_table(figures: Figures, result: int, is_binary: bool) -> Table:
+def ranking_table(figures: FiguresByRow, result: int, is_binary: bool) -> TextTable:
     """Returns AUROC, average precision and, for two classes, classwise ECE."""
     columns = [
         (heading, [_number(row[key]) for row in figures.values()])
@@ -63,10 +63,10 @@ def ranking_table(figures: Figures, result: int, is_binary: bool) -> Table:
         caption = "Class 1 against class 0. Classwise ECE is what other tools call binary ECE."
     else:
         caption = "Each class against the rest after calibration, as a mean over classes present."
-    return Table(caption, list(figures), columns, result)
+    return TextTable(caption, list(figures), columns, result)
 
 
-def recall_table(rows: Sequence[Row], result: int) -> Table:
+def recall_table(rows: Sequence[Row], result: int) -> TextTable:
     """Returns the recall of each class, or of the rarest if there are very many."""
     counts = classes.class_counts(rows[0].raw)
     recalls = np.array([[classes.recalls(p) for p in (r.raw, r.calibrated)] for r in rows])
@@ -85,7 +85,7 @@ def recall_table(rows: Sequence[Row], result: int) -> Table:
         )
     columns = [(f"{k} ({counts[k]:,})", _recall_cells(recalls[..., k])) for k in shown]
     columns.append(("mean", _recall_cells(np.nanmean(recalls, axis=-1))))
-    return Table(caption, [row.name for row in rows], columns, result)
+    return TextTable(caption, [row.name for row in rows], columns, result)
 
 
 def _recall_cells(recalls: np.ndarray) -> list[str]:
@@ -94,7 +94,7 @@ def _recall_cells(recalls: np.ndarray) -> list[str]:
     return _join([f"{100 * recall:.1f}" for recall in row] for row in recalls)
 
 
-def _before_and_after(figures: Figures, key: str) -> tuple[str, list[str]]:
+def _before_and_after(figures: FiguresByRow, key: str) -> tuple[str, list[str]]:
     return _HEADINGS[key], _join(
         [_number(row[key], key), _number(row[f"calibrated_{key}"], key)] for row in figures.values()
     )

@@ -1,0 +1,52 @@
+"""All that a result is made of. It refers to neither the search, the store nor the data."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_pcs.calibration.maps import Calibration
+from keras_pcs.evaluation.blueprint import Blueprint
+from keras_pcs.predecessors.reader import Combination
+from keras_pcs.report.comparison import Comparison
+from keras_pcs.study.objectives import ObjectiveSpec
+from keras_pcs.study.records import Trial
+
+
+@dataclasses.dataclass(frozen=True)
+class Contender:
+    """One row of the summary: all its weights, its calibration, and the epochs that it is from."""
+
+    weights: Mapping[int, np.ndarray]
+    calibration: Calibration
+    combination: Combination | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    """Each stage's best candidate by name, the user's own first, and which of them won."""
+
+    contenders: Mapping[str, Contender]
+    winner: str
+    comparison: Comparison
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchOutcome:
+    """A verdict, with what it takes to build its models and to judge them on other data.
+
+    Attributes:
+        objective: None for a function of the user's that was left behind in saving.
+        settings: The search's, as in its journal.
+        versions: Of the libraries that ran it.
+        seen: The hashes of the inputs that trained the model, and of those that chose the winner.
+    """
+
+    verdict: Verdict
+    blueprint: Blueprint
+    trials: Sequence[Trial]
+    objective: ObjectiveSpec
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    seen: Sequence[np.ndarray]

@@ -1,0 +1,110 @@
+"""The cool-down: a little more training, at a rate that falls to zero."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_pcs.data.batches import Batch
+from keras_pcs.evaluation.samples import Samples
+from keras_pcs.stages.baselines import EarlyStopping
+from keras_pcs.stages.crossing import cross_fit, lacks_units
+from keras_pcs.stages.trials import Finalist
+from keras_pcs.study.candidate import Candidate
+from keras_pcs.study.records import Record, combination_to_json
+from keras_pcs.study.stage import Stage
+from keras_pcs.study.study import Study
+
+
+@dataclasses.dataclass(frozen=True)
+class CoolDown(Stage):
+    """Trains on with the user's loss and optimizer, on the training data and validation labels.
+
+    Two copies each take half of the steps and half of the validation data, and are then averaged.
+    Without validation labels, one copy takes all the steps.
+
+    Attributes:
+        epochs: Passes over the training data, in all.
+        repeats: How often a copy sees each of its validation samples. They are new to the network,
+            so they teach more than a training sample does.
+        least_rate: As a share of a schedule's peak. It starts there, or where training ended if
+            that is higher.
+        warmup_steps: A fresh optimizer's first steps are its wildest.
+        overfitted: By what share an earlier candidate must beat the last epoch to be the start.
+    """
+
+    kind = "cool-down"
+    epochs: float = 1
+    repeats: int = 4
+    least_rate: float = 0.4
+    warmup_steps: int = 10
+    overfitted: float = 0.02
+
+    def basis(self, study: Study) -> Any:
+        rival = self._rival(study)
+        return rival and [rival.kind, combination_to_json(rival.trial.combination)]
+
+    def run(self, study: Study) -> None:
+        if study.records(self.kind):
+            return
+        start, tried = (
+            Candidate(self.kind, dict.fromkeys(study.choices, study.reader.epochs[-1])),
+            1,
+        )
+        last, rival = study.score(start, study.predict(start)).standing, self._rival(study)
+        if rival and rival.standing + self.overfitted * abs(rival.standing) < last:
+            start, tried = dataclasses.replace(study.candidate(rival), kind=self.kind), rival.tried
+        seeds = itertools.count(study.seed)  # Each half gets other training samples.
+
+        def cool(half: Samples | None = None) -> None:
+            self._cool(study, half, next(seeds))
+
+        several_outputs = len(keras.tree.flatten(study.training.first.y)) > 1
+        if several_outputs or not self.repeats or lacks_units(study):
+            study.record(study.refresh(study.train(start, cool)), tried=tried)
+        else:
+            crossed = cross_fit(study, [start] * 2, cool)
+            study.record(crossed.finish(study, crossed.mean(study)), tried=tried)
+
+    def _rival(self, study: Study) -> Record | None:
+        """Returns the best candidate from earlier in training. Averages have cooled already."""
+        earlier = (r for r in study.leaders(self) if r.kind in (EarlyStopping.kind, Finalist.kind))
+        return min(earlier, key=lambda record: record.standing, default=None)
+
+    def _cool(self, study: Study, half: Samples | None, seed: int) -> None:
+        assert study.fine_tuner
+        steps = self.epochs * len(study.split.seen[0]) / study.training.batch_size
+        count = math.ceil(steps if half is None else steps / 2)
+        passes = (study.training.source.epoch(seed + number) for number in itertools.count())
+        training = study.working.replicas.even(itertools.chain.from_iterable(passes))
+        wanted = 0 if half is None else self.repeats * len(half) / half.table.batch_size
+        total = count + min(math.ceil(wanted), count // 2)
+        held_out = iter(()) if half is None else _batches(study, half, seed)
+        last, peak = study.fine_tuner.rates()
+        top = max(last, self.least_rate * peak)
+
+        def schedule() -> Iterator[tuple[float, Batch]]:
+            for step in range(total):
+                rate = top * min((step + 1) / self.warmup_steps, 1) * (1 - step / total)
+                is_training = (step + 1) * count // total > step * count // total
+                yield rate, next(training if is_training else held_out)
+
+        study.fine_tuner.follow(schedule())
+
+
+def _batches(study: Study, samples: Samples, seed: int) -> Iterator[Batch]:
+    """Yields held-out samples for ever, each about as often as its weight says."""
+    rng, table = np.random.default_rng(seed), study.working.evened(samples.table)
+    shares = samples.weights / samples.weights.mean()
+    while True:
+        counts = np.floor(shares + rng.random(len(shares))).astype(int)
+        for _, rows in table.full_batches(
+            rng.permutation(np.repeat(np.arange(len(table)), counts))
+        ):
+            yield study.working.task.training_batch(
+                table.inputs(rows), samples.labels[rows], study.training.first
+            )

@@ -1,0 +1,47 @@
+"""The greedy average: a free baseline that leaves out the epochs which would spoil the mean."""
+
+import dataclasses
+
+from keras_pcs.stages.baselines import EarlyStopping, mean_of, spread
+from keras_pcs.study.candidate import Candidate
+from keras_pcs.study.stage import Stage
+from keras_pcs.study.study import Study
+
+
+@dataclasses.dataclass(frozen=True)
+class GreedyAverage(Stage):
+    """Takes epochs from the best down, and keeps each if the mean then scores better.
+
+    Attributes:
+        most_tried: How many epochs are considered, besides the last and those that `fit` logged.
+        patience: After how many rejections in a row it stops.
+    """
+
+    kind = "greedy average"
+    most_tried: int = 8
+    patience: int = 2
+
+    def run(self, study: Study) -> None:
+        if study.records(self.kind):
+            return
+        stops = (record.trial for record in study.records(EarlyStopping.kind))
+        alone = {epoch: trial.score for trial in stops for epoch in trial.combination.values()}
+        for epoch in [*spread(study.reader.epochs, self.most_tried), study.reader.epochs[-1]]:
+            if epoch not in alone:
+                candidate = Candidate(self.kind, dict.fromkeys(study.choices, epoch))
+                alone[epoch] = study.score(candidate, study.predict(candidate)).trial.score
+
+        def estimate(epochs: list) -> float:
+            candidate = mean_of(epochs, self.kind, study)
+            return study.score(candidate, study.screen(candidate, len(study.samples))).trial.score
+
+        first, *others = sorted(alone, key=alone.__getitem__)
+        kept, rejected, tried = [first], 0, len(alone)
+        best = estimate(kept) if study.working.norms else alone[first]
+        for epoch in others:
+            score, tried = estimate([*kept, epoch]), tried + 1
+            if score < best:
+                kept, best, rejected = [*kept, epoch], score, 0
+            elif (rejected := rejected + 1) == self.patience:
+                break
+        study.record(study.refresh(mean_of(sorted(kept), self.kind, study)), tried=tried)
