@@ -13,10 +13,10 @@ from unittest import mock
 
 import keras
 import numpy as np
-from keras_pcs.evaluation.evaluator import Evaluator
 
 import keras_pcs
 from benchmarks.tasks import Run, trained
+from keras_pcs.stages.trials import Trials
 
 _TIMED_TRIALS = 12
 
@@ -24,7 +24,7 @@ _TIMED_TRIALS = 12
 def quality(run: Run) -> None:
     """Prints the result of the LSTM strategy alone, without the blend, on the test data."""
     settings = {"fine_tune": keras_pcs.FineTuning(), "blend": False, "calibration": "temperature"}
-    result = run.search(**settings).search(60)
+    result = run.search(holdout=0.2, **settings).search(60)
     print(result.combination, result.compare(run.data.test), sep="\n")
 
 
@@ -41,17 +41,17 @@ def cost(run: Run) -> None:
     timer = keras.callbacks.LambdaCallback(
         on_epoch_begin=mark, on_epoch_end=mark, on_predict_begin=mark, on_predict_end=mark
     )
-    run_trial = Evaluator.run
+    run_trial = Trials.attempt
 
-    def interleaved(evaluator: Evaluator, combination: Any) -> Any:
+    def interleaved(*arguments: Any) -> Any:
         """All that a trial does lies between two of these: proposal, reading and journal too."""
         outer.append(time.perf_counter())
         bare.fit(*run.data.train, batch_size=size, callbacks=[timer], verbose=0)
         bare.predict(run.data.validation[0], size, callbacks=[timer], verbose=0)
         outer.append(time.perf_counter())
-        return run_trial(evaluator, combination)
+        return run_trial(*arguments)
 
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(Evaluator, "run", interleaved):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(Trials, "attempt", interleaved):
         run.search(
             strategy=keras_pcs.strategies.GumbelSearch(warmup_trials=2),
             fine_tune=keras_pcs.FineTuning(),

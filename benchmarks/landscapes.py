@@ -11,6 +11,7 @@ import numpy as np
 
 import keras_pcs
 from benchmarks.tasks import trained
+from keras_pcs.search.search import study_of
 
 _TABLE_BLOCKS = 4
 _TABLE_EPOCHS = 8
@@ -66,14 +67,17 @@ def _screen_everything(runs: Path) -> dict[str, object]:
             train_data=run.data.train,
             validation_data=run.data.validation,
             blocks=_TABLE_BLOCKS,
+            holdout=0.2,
             journal_directory=folder,
         )
+    study, trials = study_of(search)
+    trials = dataclasses.replace(trials, width=0)  # Single epochs, as in the paper.
     epochs = {
         block: [own[len(own) * (step + 1) // _TABLE_EPOCHS - 1] for step in range(_TABLE_EPOCHS)]
-        for block, own in search._evaluator.choices.items()
+        for block, own in study.choices.items()
     }
     scores = [
-        search._run_trial(dict(zip(epochs, chosen, strict=True))).trial.score
+        trials.attempt(study, dict(zip(epochs, chosen, strict=True)))[1].trial.score
         for chosen in itertools.product(*epochs.values())
     ]
     shape = [_TABLE_EPOCHS] * len(epochs)

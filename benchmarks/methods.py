@@ -21,6 +21,8 @@ from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.predecessors.reader import StoreReader
 from keras_pcs.report.reliability import noise_floor
+from keras_pcs.search.search import study_of
+from keras_pcs.stages.trials import Trials
 
 FEW = 500  # Validation samples, in the rows that have few.
 _MOST_INGREDIENTS = 12
@@ -43,7 +45,7 @@ class Methods:
     def samples(self, data: Any) -> Samples:
         """Opens data to predict."""
         table = open_held_out(data, "data", self.run.task.batch_size).table
-        return Samples.read(table, self.working.head, "data")
+        return self.working.task.samples(table, "data")
 
     def last(self, size: int | None = None) -> Calibration:
         """The last epoch."""
@@ -93,34 +95,29 @@ class Methods:
 
     def best_trial(self, num_trials: int, **settings: Any) -> Calibration:
         """The best of a search's trials, even where a free baseline beat it."""
-        search, result = self._search(num_trials, None, **settings)
-        best = min((t for t in result.trials if not t.screened), key=lambda trial: trial.score)
-        search.evaluate(best.combination)
-        self.working.load(search._evaluator.working.weights())
+        self._search(num_trials, None, Trials.title, **settings)
         return self._calibrate(self.validation)
 
     def default(self, size: int | None = None) -> Calibration:
         """What `search()` returns, given only the model, the store and the data."""
-        _, result = self._search(None, size)
-        print(result.summary(), flush=True)
-        # Every task's head takes the calibration into its weights. Undoing it gives the raw model.
-        self.working.load(dict(enumerate(result.model.get_weights())))
-        head, (temperature, bias) = (
-            self.working.network.layers[-1],
-            vars(result.calibration).values(),
-        )
-        kernel, offset = head.get_weights()
-        shift = 0 if bias is None else bias[-len(offset) :]
-        head.set_weights([kernel * temperature, (offset - shift) * temperature])
-        return result.calibration
+        return self._search(None, size, None).calibration
 
-    def _search(self, num_trials: int | None, size: int | None, **settings: Any) -> tuple[Any, Any]:
+    def _search(
+        self, trials: int | None, size: int | None, row: str | None, **settings: Any
+    ) -> Any:
+        """Returns a result, and loads the uncalibrated weights of a row, by default the winner."""
         with tempfile.TemporaryDirectory() as journal:
             validation = [part[:size] for part in self.run.data.validation]
             search = self.run.search(
                 validation_data=validation, journal_directory=journal, **settings
             )
-            return search, search.search(num_trials, verbose=0)
+            result, (study, _) = search.search(trials, verbose=0), study_of(search)
+            print(result.summary(), flush=True)
+            with study.opened():
+                leaders = {study.stage(record.kind).title: record for record in study.leaders()}
+                candidate = study.candidate(leaders[row or result.to_dict()["result"]])
+            self.working.load(study.loader.weights(candidate))
+            return result
 
     def _load(self, epochs: list[float]) -> None:
         everything = {"all": list(range(len(self.run.model.weights)))}
@@ -174,11 +171,6 @@ def _published(methods: Methods) -> Calibration:
     return methods.best_trial(200, **settings)
 
 
-def _random(methods: Methods) -> Calibration:
-    strategy = keras_pcs.strategies.RandomSearch()
-    return methods.best_trial(60, strategy=strategy, blend=False, holdout=None)
-
-
 ROWS: dict[str, Callable[[Methods], Calibration]] = {
     "last epoch": Methods.last,
     "early stopping on loss": functools.partial(Methods.early_stopping, score=scores.nll),
@@ -187,7 +179,6 @@ ROWS: dict[str, Callable[[Methods], Calibration]] = {
     "uniform average": Methods.uniform_average,
     "greedy average": Methods.greedy_average,
     "fine-tune on validation": Methods.validation_tuning,
-    "random search": _random,
     "published PCS": _published,
     "our default": Methods.default,
     f"last epoch, {FEW} samples": functools.partial(Methods.last, size=FEW),

@@ -20,16 +20,18 @@ import numpy as np
 import keras_pcs
 from benchmarks import speed_tables
 from benchmarks.meters import alone, metered, warm_epoch, watching
+from benchmarks.methods import predictions_of
 from benchmarks.tasks import ALL_TASKS, Run, trained
 from keras_pcs.calibration import scores
 from keras_pcs.calibration.scaling import fit_scaling, rescale
 from keras_pcs.data.reading import open_held_out
-from keras_pcs.evaluation.samples import Samples
 from keras_pcs.predecessors.reader import StoreReader
-from keras_pcs.storage.parking import ParkedWeights
+from keras_pcs.search.search import study_of
+from keras_pcs.stages.trials import Trials
 from keras_pcs.strategies.base import Proposer
-from keras_pcs.study.journal import Journal
-from keras_pcs.study.records import Kind, Record
+from keras_pcs.study.candidate import Candidate
+from keras_pcs.study.records import Record
+from keras_pcs.study.study import Study
 
 RESULTS = Path(__file__).parent / "results" / "speed.json"
 _LOOP_TRIALS = 10  # The loop's cost is extrapolated from these.
@@ -70,13 +72,13 @@ def search(run: Run, trials: int | None) -> dict[str, Any]:
     settings = {} if trials is None else _published()
     totals: Counter = Counter()
     devices: dict[str, str] = {}
-    leaders: list[tuple[float, Record, ParkedWeights]] = []
+    leaders: list[tuple[float, Record, Candidate]] = []
 
-    def note_record(_: float, __: None, journal: Journal, record: Record, weights: Any) -> None:
+    def note_record(_: float, record: Record, __: Study, candidate: Candidate, *___: Any) -> None:
         # The paper returns its best trial, even where a free baseline is better.
-        counts = trials is None or record.kind is Kind.TRIAL
+        counts = trials is None or record.kind == Trials.kind
         if counts and record.standing < (leaders[-1][1].standing if leaders else np.inf):
-            leaders.append((time.perf_counter() - began, record, ParkedWeights(weights().items())))
+            leaders.append((time.perf_counter() - began, record, candidate))
 
     def note_read(_: float, weights: dict[int, np.ndarray], *__: Any) -> None:
         totals["bytes_read"] += sum(value.nbytes for value in weights.values())
@@ -91,7 +93,7 @@ def search(run: Run, trials: int | None) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         for watch in [
-            (Journal, "append", note_record),
+            (Study, "record", note_record),
             (StoreReader, "read", note_read),
             (Proposer, "ask", note_strategy),
             (Proposer, "tell", note_strategy),
@@ -103,22 +105,20 @@ def search(run: Run, trials: int | None) -> dict[str, Any]:
             searcher = run.search(journal_directory=folder, **settings)
             result = searcher.search(trials, verbose=0)
 
-    working = searcher._evaluator.working
+    study, _ = study_of(searcher)
     test, validation = (
-        Samples.read(open_held_out(data, "data", run.task.batch_size).table, working.head, "data")
+        study.working.task.samples(open_held_out(data, "data", run.task.batch_size).table, "data")
         for data in (run.data.test, run.data.validation)
     )
     curve = []
-    for seconds, record, weights in leaders:
-        working.load(weights)
+    for seconds, record, candidate in leaders:
         calibration = record.calibration
         if trials is not None:  # As the quality benchmark calibrates every method.
-            calibration = fit_scaling(working.predict(validation), "auto")
-        predictions = rescale(working.predict(test), calibration)
+            calibration = fit_scaling(study.predict(candidate, validation), "auto")
+        predictions = rescale(study.predict(candidate, test), calibration)
         curve.append([seconds, scores.nll(predictions), scores.error(predictions)])
     if trials is None:
-        working.load(dict(enumerate(result.model.get_weights())))
-        predictions = working.predict(test)
+        predictions = predictions_of(result.model, run.data.test)
     curve.append([figures["seconds"], scores.nll(predictions), scores.error(predictions)])
     count = sum(trial.screened for trial in result.trials) or len(result.trials)
     return figures | totals | {"trials": count, "devices": devices, "curve": curve}

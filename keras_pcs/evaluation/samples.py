@@ -39,3 +39,7 @@ class Samples:
     def stratified(self, fraction: float, seed: int) -> np.ndarray:
         """Returns a mask that selects `fraction` of the units, and of each class as nearly."""
         return splitting.stratified(self.labels, self.units, fraction, seed)
+
+    def folds(self, count: int, seed: int) -> np.ndarray:
+        """Returns each sample's part, of `count` that divide the units and each class evenly."""
+        return splitting.folds(self.labels, self.units, count, seed)

@@ -12,7 +12,7 @@ import numpy as np
 from keras_pcs.data.batches import Batch
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.stages.baselines import EarlyStopping
-from keras_pcs.stages.crossing import cross_fit, lacks_units
+from keras_pcs.stages.crossing import cross_fit, lacks_units, mean
 from keras_pcs.stages.trials import Finalist
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.records import Record, combination_to_json
@@ -24,13 +24,15 @@ from keras_pcs.study.study import Study
 class CoolDown(Stage):
     """Trains on with the user's loss and optimizer, on the training data and validation labels.
 
-    Two copies each take half of the steps and half of the validation data, and are then averaged.
-    Without validation labels, one copy takes all the steps.
+    Several copies each take their share of the steps and of the validation data, and are then
+    averaged. Without validation labels, one copy takes all the steps.
 
     Attributes:
         epochs: Passes over the training data, in all.
+        copies: With two, each would be judged alone, and the mean is much better than that.
         repeats: How often a copy sees each of its validation samples. They are new to the network,
             so they teach more than a training sample does.
+        longest: The most that `epochs` may be, as a share of the user's own training.
         least_rate: As a share of a schedule's peak. It starts there, or where training ended if
             that is higher.
         warmup_steps: A fresh optimizer's first steps are its wildest.
@@ -38,9 +40,11 @@ class CoolDown(Stage):
     """
 
     kind = "cool-down"
-    epochs: float = 1
-    repeats: int = 4
-    least_rate: float = 0.4
+    epochs: float = 3
+    copies: int = 3
+    repeats: int = 6
+    longest: float = 0.25
+    least_rate: float = 0.3
     warmup_steps: int = 10
     overfitted: float = 0.02
 
@@ -58,32 +62,33 @@ class CoolDown(Stage):
         last, rival = study.score(start, study.predict(start)).standing, self._rival(study)
         if rival and rival.standing + self.overfitted * abs(rival.standing) < last:
             start, tried = dataclasses.replace(study.candidate(rival), kind=self.kind), rival.tried
-        seeds = itertools.count(study.seed)  # Each half gets other training samples.
+        seeds = itertools.count(study.seed)  # Each copy gets other training samples.
 
-        def cool(half: Samples | None = None) -> None:
-            self._cool(study, half, next(seeds))
+        def cool(part: Samples | None = None) -> None:
+            self._cool(study, part, next(seeds))
 
         several_outputs = len(keras.tree.flatten(study.training.first.y)) > 1
         if several_outputs or not self.repeats or lacks_units(study):
             study.record(study.refresh(study.train(start, cool)), tried=tried)
         else:
-            crossed = cross_fit(study, [start] * 2, cool)
-            study.record(crossed.finish(study, crossed.mean(study)), tried=tried)
+            crossed = cross_fit(study, [start] * self.copies, cool)
+            study.record(crossed.finish(study, mean(study, crossed.copies)), tried=tried)
 
     def _rival(self, study: Study) -> Record | None:
         """Returns the best candidate from earlier in training. Averages have cooled already."""
         earlier = (r for r in study.leaders(self) if r.kind in (EarlyStopping.kind, Finalist.kind))
         return min(earlier, key=lambda record: record.standing, default=None)
 
-    def _cool(self, study: Study, half: Samples | None, seed: int) -> None:
+    def _cool(self, study: Study, part: Samples | None, seed: int) -> None:
         assert study.fine_tuner
-        steps = self.epochs * len(study.split.seen[0]) / study.training.batch_size
-        count = math.ceil(steps if half is None else steps / 2)
+        epochs = min(self.epochs, self.longest * study.reader.epochs[-1])
+        steps = epochs * len(study.split.seen[0]) / study.training.batch_size
+        count = math.ceil(steps if part is None else steps / self.copies)
         passes = (study.training.source.epoch(seed + number) for number in itertools.count())
         training = study.working.replicas.even(itertools.chain.from_iterable(passes))
-        wanted = 0 if half is None else self.repeats * len(half) / half.table.batch_size
+        wanted = 0 if part is None else self.repeats * len(part) / part.table.batch_size
         total = count + min(math.ceil(wanted), count // 2)
-        held_out = iter(()) if half is None else _batches(study, half, seed)
+        held_out = iter(()) if part is None else _batches(study, part, seed)
         last, peak = study.fine_tuner.rates()
         top = max(last, self.least_rate * peak)
 

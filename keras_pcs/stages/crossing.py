@@ -1,11 +1,12 @@
 """Learning from validation labels without being judged on them.
 
-Each half of the samples fits one model, which predicts the other half. Those predictions calibrate
-and rank the candidate, whose weights are the mean of the two. Every sample thus serves both
-purposes, never both at once.
+The samples are divided into parts, and each part fits one copy of the model. The candidate is the
+mean of all copies. Each part is predicted by the mean of the other copies, and those predictions
+calibrate and judge the candidate. Every sample thus serves both purposes, never both at once.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -18,49 +19,55 @@ from keras_pcs.study.records import Record
 from keras_pcs.study.study import Study
 
 _FEWEST_UNITS = 64
-_REFRESH_SAMPLES = 1024  # A half's model is only scored, and there are many of them.
+_REFRESH_SAMPLES = 1024  # For a model that is only scored. There are many of them.
 
 
 @dataclasses.dataclass(frozen=True)
 class Crossed:
-    """Two models, with the predictions that each made of the other's half, and their record."""
+    """The copies, with the cross-fitted predictions of all samples and their record."""
 
-    halves: Sequence[Candidate]
+    copies: Sequence[Candidate]
     raw: Predictions
     record: Record
 
-    def mean(self, study: Study) -> Candidate:
-        """Returns the mean of the two. Its batch norm still has to be re-estimated."""
-        first, second = (half.weights for half in self.halves)
-        trainable = [weight.trainable for weight in study.working.network.weights]
-        weights = (
-            (i, np.asarray(first[i] / 2 + second[i] / 2) if trainable[i] else first[i])
-            for i in first
-        )
-        return dataclasses.replace(self.halves[0], weights=ParkedWeights(weights))
-
     def finish(self, study: Study, final: Candidate) -> Candidate:
-        """Returns the candidate that the halves stand for, with their predictions as its own."""
+        """Returns the candidate that the copies stand for, with their predictions as its own."""
         return dataclasses.replace(study.refresh(final), logits=self.raw.logits)
 
 
 def cross_fit(
     study: Study, starts: Sequence[Candidate], fit: Callable[[Samples], object]
 ) -> Crossed:
-    """Has `fit` train the working model on each half, from that half's start."""
-    samples, halves = study.samples, []
-    first = samples.stratified(0.5, study.seed)
+    """Has `fit` train the working model from each start, on a part of the samples of its own."""
+    samples = study.samples
+    numbers = samples.folds(len(starts), study.seed)
+    parts = [samples.take(numbers == number) for number in range(len(starts))]
+    copies = [study.train(s, functools.partial(fit, p)) for s, p in zip(starts, parts, strict=True)]
     logits = np.empty((len(samples), study.working.head.num_classes))
-    for start, mask in zip(starts, [first, ~first], strict=True):
-
-        def steps(half: Samples = samples.take(mask)) -> None:  # noqa: B008
-            fit(half)
-            study.working.refresh(study.training, study.seed, _REFRESH_SAMPLES)
-
-        halves.append(study.train(start, steps))
-        logits[~mask] = study.predict(halves[-1], samples.take(~mask)).logits
+    for number, part in enumerate(parts):
+        others = mean(study, copies[:number] + copies[number + 1 :])
+        logits[numbers == number] = study.predict(
+            study.refresh(others, _REFRESH_SAMPLES), part
+        ).logits
     raw = samples.predictions(logits)
-    return Crossed(halves, raw, study.score(halves[0], raw))
+    return Crossed(copies, raw, study.score(copies[0], raw))
+
+
+def mean(study: Study, copies: Sequence[Candidate]) -> Candidate:
+    """Returns the mean of some copies. Its batch norm still has to be re-estimated."""
+    first, weights = copies[0], study.working.network.weights
+
+    def averaged(index: int) -> np.ndarray:
+        if not weights[index].trainable:
+            return first.weights[index]
+        total = sum(copy.weights[index] / len(copies) for copy in copies)
+        return np.asarray(total, first.weights[index].dtype)
+
+    if len(copies) == 1:
+        return first
+    return dataclasses.replace(
+        first, weights=ParkedWeights((i, averaged(i)) for i in first.weights)
+    )
 
 
 def lacks_units(study: Study) -> str | None:

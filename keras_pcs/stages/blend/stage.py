@@ -15,7 +15,7 @@ from keras_pcs.predecessors.reader import Combination
 from keras_pcs.report.rows import Row
 from keras_pcs.stages.blend.mixing import Mixer, Mixing
 from keras_pcs.stages.blend.polishing import Polisher, Polishing
-from keras_pcs.stages.crossing import Crossed, cross_fit, lacks_units
+from keras_pcs.stages.crossing import Crossed, cross_fit, lacks_units, mean
 from keras_pcs.stages.trials import Trials
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.stage import Stage
@@ -39,6 +39,7 @@ class Blend(Stage):
     cache_bytes: int = dataclasses.field(compare=False)
     polishing: Polishing | None = dataclasses.field(default_factory=Polishing)
     mixing: Mixing = dataclasses.field(default_factory=Mixing)
+    copies: int = 2
     most_groups: int = 12
     elite: float = 0.2
 
@@ -59,7 +60,7 @@ class Blend(Stage):
         size = sum(_sizes(study).values())
         best, combination, spread = self._mixed(study)
         _release(self.most_groups * size)  # The mixer's stacks.
-        final = best.mean(study)
+        final = mean(study, best.copies)
         if self.polishing:
             best, final = polished(study, best, spread, self.polishing)
             _release(2 * size)  # Adam's moments.
@@ -84,8 +85,8 @@ class Blend(Stage):
             means = [reader.mix(dict.fromkeys(sizes, dict.fromkeys(g, 1 / len(g)))) for g in groups]
             for index, size in sizes.items():
                 stack = np.empty((len(groups), size // 4), "float32")
-                for row, mean in zip(stack, means, strict=True):
-                    row[:] = next(mean)[1].reshape(-1)
+                for row, group_mean in zip(stack, means, strict=True):
+                    row[:] = next(group_mean)[1].reshape(-1)
                 centre = stack.mean(axis=0)
                 variances.append(np.mean([np.square(row - centre).sum() for row in stack]))
                 yield index, stack
@@ -96,7 +97,7 @@ class Blend(Stage):
         with study.working.replicas.scope():
             blocks = {index: numbers[index] for index in sizes}
             mixer = Mixer(study.working, self.mixing, stacks(), blocks)
-        crossed = cross_fit(study, [Candidate(self.kind, {})] * 2, mix)
+        crossed = cross_fit(study, [Candidate(self.kind, {})] * self.copies, mix)
         combination: Combination = {
             reader.manifest.weights[index].label: {
                 epoch: share / len(group)
@@ -132,20 +133,20 @@ def polished(
         polisher, best = Polisher(study.working, settings), mixed
     for rate in settings.rates:
         polish = functools.partial(polisher.polish, rate * spread, _method(study), study.seed)
-        new = cross_fit(study, mixed.halves, polish)
+        new = cross_fit(study, mixed.copies, polish)
         if new.record.trial.score >= best.record.trial.score:
             # Much of what one half's polish loses is noise that the mean of the two cancels.
             if best is mixed and not _clearly_better(study, mixed, new):
                 best = new
-            return best, best.mean(study)
+            return best, mean(study, best.copies)
         best = new
     # Even the highest rate helped, and the mean of two halves moves only as far as one. Short of
     # that, a polish on all samples gains little and is more confident than the halves were.
     if _clearly_better(study, best, mixed):
-        whole = study.train(mixed.mean(study), lambda: polish(study.samples))
+        whole = study.train(mean(study, mixed.copies), lambda: polish(study.samples))
         if all(np.isfinite(value).all() for value in whole.weights.values()):
             return best, whole
-    return best, best.mean(study)
+    return best, mean(study, best.copies)
 
 
 def _clearly_better(study: Study, first: Crossed, second: Crossed) -> bool:
