@@ -40,6 +40,7 @@ class Methods:
         self.working = WorkingModel(self.run.model, self.training.first.x)
         self.validation = self.samples(self.run.data.validation)
         self._scanned: dict[float, Predictions] = {}
+        self.remarks: dict[str, Any] = {}  # What the last method has to say besides its figures.
         self.reused = 0  # Predictions that a method took from an earlier one, and is charged for.
 
     def samples(self, data: Any) -> Samples:
@@ -98,9 +99,12 @@ class Methods:
         self._search(num_trials, None, Trials.title, **settings)
         return self._calibrate(self.validation)
 
-    def default(self, size: int | None = None) -> Calibration:
+    def default(self, size: int | None = None, num_trials: int | None = None) -> Calibration:
         """What `search()` returns, given only the model, the store and the data."""
-        return self._search(None, size, None).calibration
+        result = self._search(num_trials, size, None)
+        told, own = result.to_dict(), result.candidate("your model")
+        self.remarks = {"winner": told["result"], "outcome": told["outcome"], "own": own}
+        return result.calibration
 
     def _search(
         self, trials: int | None, size: int | None, row: str | None, **settings: Any
@@ -181,6 +185,7 @@ ROWS: dict[str, Callable[[Methods], Calibration]] = {
     "fine-tune on validation": Methods.validation_tuning,
     "published PCS": _published,
     "our default": Methods.default,
+    "our default without trials": functools.partial(Methods.default, num_trials=0),
     f"last epoch, {FEW} samples": functools.partial(Methods.last, size=FEW),
     f"our default, {FEW} samples": functools.partial(Methods.default, size=FEW),
 }

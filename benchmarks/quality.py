@@ -16,7 +16,7 @@ from unittest import mock
 import keras
 
 from benchmarks import quality_tables
-from benchmarks.methods import ROWS, Methods
+from benchmarks.methods import ROWS, Methods, predictions_of
 from benchmarks.tasks import TASKS, trained
 from keras_pcs.calibration import scores
 from keras_pcs.calibration.scaling import rescale
@@ -46,9 +46,9 @@ def counting() -> Iterator[Counter]:
         yield counts
 
 
-def measure(methods: Methods, row: str) -> dict[str, float]:
+def measure(methods: Methods, row: str) -> dict[str, Any]:
     """Runs one method, and scores its model on the test data."""
-    methods.reused = 0
+    methods.reused, methods.remarks = 0, {}
     with counting() as counts:
         calibration = ROWS[row](methods)
     forward = counts["predict_on_batch"] + methods.reused
@@ -59,7 +59,9 @@ def measure(methods: Methods, row: str) -> dict[str, float]:
         figures[score.__name__] = score(raw)
         figures[f"calibrated_{score.__name__}"] = score(calibrated)
     figures["ece_floor"] = noise_floor(calibrated, seed=0)[2]
-    return {name: round(value, 5) for name, value in figures.items()}
+    if own := methods.remarks.pop("own", None):  # What a search's verdict is a claim about.
+        figures["calibrate_nll"] = scores.nll(predictions_of(own, methods.run.data.test))
+    return {name: round(value, 5) for name, value in figures.items()} | methods.remarks
 
 
 def read(results: Path) -> list[dict[str, Any]]:

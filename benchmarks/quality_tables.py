@@ -50,7 +50,8 @@ def _overview(by_task: dict[str, dict[str, Results]]) -> str:
         few = [f"{row}, {FEW} samples" for row in (_LAST, _OURS)]
         if not {_LAST, _OURS, *few} <= rows.keys():
             continue
-        changes = {row: _change(rows[_OURS], rows[row]) for row in rows.keys() - {_OURS, *few}}
+        others = [row for row in rows if row not in few and not row.startswith(_OURS)]
+        changes = {row: _change(rows[_OURS], rows[row]) for row in others}
         best = max(changes, key=changes.__getitem__)
 
         def step(column: str, names: list[str], rows: dict[str, Results] = rows) -> str:

@@ -31,6 +31,7 @@ class Blend(Stage):
     Attributes:
         cache_bytes: The room for the predecessors. Only the groups that fit it shape the blend.
         polishing: None trains no weight.
+        copies: Into how many parts the samples are divided for cross-fitting.
         most_groups: Into how many groups neighbouring epochs are averaged.
         elite: The share of the trials that decide where the blend starts.
     """
@@ -39,7 +40,7 @@ class Blend(Stage):
     cache_bytes: int = dataclasses.field(compare=False)
     polishing: Polishing | None = dataclasses.field(default_factory=Polishing)
     mixing: Mixing = dataclasses.field(default_factory=Mixing)
-    copies: int = 2
+    copies: int = 3
     most_groups: int = 12
     elite: float = 0.2
 
@@ -73,7 +74,7 @@ class Blend(Stage):
         return int(min(self.most_groups, len(study.reader.epochs), max(2, room)))
 
     def _mixed(self, study: Study) -> tuple[Crossed, Combination, float]:
-        """Returns the halves' blends, their mean shares, and how far the weights spread."""
+        """Returns the copies' blends, their mean shares, and how far the weights spread."""
         reader, sizes = study.reader, _sizes(study)
         members = np.array_split(np.arange(len(reader.epochs)), self._num_groups(study))
         groups = [[reader.epochs[member] for member in group] for group in members]
@@ -124,10 +125,10 @@ class Blend(Stage):
 def polished(
     study: Study, mixed: Crossed, spread: float, settings: Polishing
 ) -> tuple[Crossed, Candidate]:
-    """Polishes each half's blend at rising rates, for as long as that helps.
+    """Polishes each copy's blend at rising rates, for as long as that helps.
 
     Returns:
-        The halves that stand for the result, and the result.
+        The copies that stand for the result, and the result.
     """
     with study.working.replicas.scope():
         polisher, best = Polisher(study.working, settings), mixed
@@ -135,13 +136,13 @@ def polished(
         polish = functools.partial(polisher.polish, rate * spread, _method(study), study.seed)
         new = cross_fit(study, mixed.copies, polish)
         if new.record.trial.score >= best.record.trial.score:
-            # Much of what one half's polish loses is noise that the mean of the two cancels.
+            # Much of what a copy's polish loses is noise that the mean of all copies cancels.
             if best is mixed and not _clearly_better(study, mixed, new):
                 best = new
             return best, mean(study, best.copies)
         best = new
-    # Even the highest rate helped, and the mean of two halves moves only as far as one. Short of
-    # that, a polish on all samples gains little and is more confident than the halves were.
+    # Even the highest rate helped, and the mean of the copies moves only as far as one. Short of
+    # that, a polish on all samples gains little and is more confident than the copies were.
     if _clearly_better(study, best, mixed):
         whole = study.train(mean(study, mixed.copies), lambda: polish(study.samples))
         if all(np.isfinite(value).all() for value in whole.weights.values()):
