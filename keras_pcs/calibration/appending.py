@@ -25,7 +25,7 @@ def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any
         if squash is model.layers[-1] and type(squash) is layers.Softmax:
             exact = model.pop() is squash
         values = keras.Input(shape[1:], dtype="float32")
-        calibrated = _calibrated(values, head, calibration, exact)
+        calibrated = _activation(head, None)(_logits(values, head, calibration, exact))
         model.add(keras.Model(values, calibrated, name=_free_name("calibration", model)))
         return model
 
@@ -38,21 +38,24 @@ def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any
     values, exact, name = head.output.pick(outputs), False, None
     last: Any = next((layer for layer in model.layers if _gives(layer, values)), None)
     if last is not None and last is squash:
-        if type(last) in (layers.Softmax, layers.Activation) and not isinstance(last.input, list):
-            values, exact = last.input, True
+        source = getattr(last, "input", None)
+        if type(last) in (layers.Softmax, layers.Activation) and not isinstance(source, list):
+            values, exact = source, True
         elif len(keras.tree.flatten(outputs)) == 1:  # Another output might read the probabilities.
             exact = _make_linear(last)
     if last is not None and _is_stock(last):
         # An output is named after its layer, and losses and labels find it by that name.
         name, last.name = last.name, _free_name(f"{last.name}_uncalibrated", model)
-    values = _calibrated(values, head, calibration, exact, name)
+    # In a model of their own, the operations' automatic names cannot meet those of a loaded model.
+    inner = keras.Input(values.shape[1:], dtype="float32")
+    logits = _logits(inner, head, calibration, exact)
+    values = keras.Model(inner, logits, name=_free_name("calibration", model))(values)
+    values = _activation(head, name or _free_name("calibrated", model))(values)
     return keras.Model(inputs, head.output.replace(outputs, values), name=model.name)
 
 
-def _calibrated(
-    values: Any, head: Head, calibration: Calibration, exact: bool, name: str | None = None
-) -> Any:
-    """Calibrates an output; or with `exact` its logits, which no softmax has rounded."""
+def _logits(values: Any, head: Head, calibration: Calibration, exact: bool) -> Any:
+    """Returns calibrated logits, of an output or with `exact` of logits that nothing rounded."""
     reader = dataclasses.replace(head, squash=None, from_logits=head.from_logits or exact)
     logits = reader.tensor_logits(values)
     size = head.num_classes
@@ -75,10 +78,12 @@ def _calibrated(
         logits = ops.log(ops.softmax(logits) * (1 - floor) + floor / size)
     if head.units == 1:
         logits = logits[:, 1:] - logits[:, :1]
-    if len(values.shape) == 1:
-        logits = logits[:, 0]
+    return logits[:, 0] if len(values.shape) == 1 else logits
+
+
+def _activation(head: Head, name: str | None) -> keras.Layer:
     activation = "linear" if head.from_logits else "sigmoid" if head.units == 1 else "softmax"
-    return layers.Activation(activation, dtype="float32", name=name)(logits)
+    return layers.Activation(activation, dtype="float32", name=name)
 
 
 def _make_linear(layer: keras.Layer) -> bool:

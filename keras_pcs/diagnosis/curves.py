@@ -52,7 +52,7 @@ class BlockOverfitting:
             f"{self.anchors['loss']:g}. A block that overfits loses NLL between its best epoch "
             "and its last."
         )
-        return layout.as_text([layout.Table(caption, [*blocks, "all together"], columns, None)])
+        return layout.as_text([layout.TextTable(caption, [*blocks, "all together"], columns, None)])
 
 
 def best_epoch(curve: Curve, field: str) -> float:

@@ -1,6 +1,8 @@
 """Choosing among candidates whose scores are noisy, and some of them flattering."""
 
-from collections.abc import Collection, Sequence
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from scipy import special
 
@@ -8,31 +10,36 @@ from keras_pcs.report.rows import Row
 from keras_pcs.study.objectives import Objective
 
 # The lead, in standard errors, that a row needs over one that fitted less. Cross-fitted scores are
-# those of models that each learned from half as much, so they need less.
+# those of models that each learned from less, so they need less.
 _LEAD, _CROSSED_LEAD = 1.0, 0.5
 
 
-def preferences(
-    rows: Sequence[Row], crossed: Collection[str], objective: Objective, seed: int
-) -> list[str]:
+class Entrant(NamedTuple):
+    """A row, whether it was cross-fitted to these samples' labels, and its stage's `least_lead`."""
+
+    row: Row
+    crossed: bool = False
+    least_lead: float = 0
+
+
+def preferences(entrants: Sequence[Entrant], objective: Objective, seed: int) -> list[str]:
     """Returns the winner's name, then the winner's among the rest, and so on to the user's model.
 
-    Args:
-        rows: The user's own model, then the others.
-        crossed: The names of those that learned from these samples' labels, by cross-fitting.
-        objective: The search's.
-        seed: Fixes any resamples.
+    The user's model is the first entrant. The others challenge in turn, from the one that fitted
+    least, and a lead within the noise displaces nothing.
     """
-    left, order = sorted(rows, key=lambda row: (row.name in crossed, row.tried)), list[str]()
-    while rows[0].name not in order:
-        best = left[0]
-        for row in left[1:]:
-            needed = (_CROSSED_LEAD if row.name in crossed else _LEAD) + _luck(row) - _luck(best)
-            if objective.lead(row, best, seed) > max(needed, 0):
-                best = row
-        order.append(best.name)
-        left = [row for row in left if row is not best]
-    return order
+    lead = functools.cache(lambda a, b: objective.lead(entrants[a].row, entrants[b].row, seed))
+    left = [n for n, entrant in enumerate(entrants) if n and lead(n, 0) > entrant.least_lead]
+    left.sort(key=lambda n: (entrants[n].crossed, entrants[n].row.tried))
+    order: list[int] = []
+    while 0 not in order:
+        best = 0
+        for number in (n for n in left if n not in order):
+            row, crossed, _ = entrants[number]
+            needed = (_CROSSED_LEAD if crossed else _LEAD) + _luck(row) - _luck(entrants[best].row)
+            best = number if lead(number, best) > max(needed, 0) else best
+        order.append(best)
+    return [entrants[number].row.name for number in order]
 
 
 def _luck(row: Row) -> float:

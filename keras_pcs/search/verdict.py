@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from keras_pcs.calibration.calibrators import calibrator_for_model
 from keras_pcs.report.rows import Row
-from keras_pcs.search.choosing import preferences
+from keras_pcs.search.choosing import Entrant, preferences
 from keras_pcs.search.outcome import Contender, Verdict
 from keras_pcs.search.tabulating import row_of, tabulate
 from keras_pcs.study.study import Study
@@ -18,14 +18,13 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
     calibrator = calibrator_for_model(
         study.method, working.network, working.head, working.blueprint.sample
     )
-    rows, held, contenders, crossed = {}, {}, {}, set()
+    rows, held, contenders, entries = {}, {}, {}, []
     for record in study.leaders():
-        name, candidate = study.stage(record.kind).title, study.candidate(record)
-        raw = study.evidence(candidate)
+        stage, candidate = study.stage(record.kind), study.candidate(record)
+        name, raw = stage.title, study.evidence(candidate)
         calibration, calibrated = calibrator.cross_fit(raw)
         rows[name] = Row(name, raw, calibrated, max(record.tried, len(study.records(record.kind))))
-        if candidate.logits is not None:
-            crossed.add(name)
+        entries.append(Entrant(rows[name], candidate.logits is not None, stage.least_lead))
         if split.holdout:
             held[name] = row_of(name, study.predict(candidate, split.holdout), calibration)
         mix = candidate.combination
@@ -35,7 +34,7 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
     def score(row: Row) -> float:
         return study.objective(row.raw, row.calibrated)
 
-    order = preferences(list(rows.values()), crossed, study.objective, study.seed)
+    order = preferences(entries, study.objective, study.seed)
     winner = first = min(rows, key=lambda n: score(rows[n])) if split.kind is None else order[0]
     if held:
         winner = next(name for name in order if name == own or score(held[name]) < score(held[own]))

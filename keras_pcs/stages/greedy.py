@@ -1,6 +1,7 @@
 """The greedy average: a free baseline that leaves out the epochs which would spoil the mean."""
 
 import dataclasses
+from typing import Any
 
 from keras_pcs.stages.baselines import EarlyStopping, mean_of, spread
 from keras_pcs.study.candidate import Candidate
@@ -25,7 +26,9 @@ class GreedyAverage(Stage):
         if study.records(self.kind):
             return
         stops = (record.trial for record in study.records(EarlyStopping.kind))
-        alone = {epoch: trial.score for trial in stops for epoch in trial.combination.values()}
+        alone: dict[Any, float] = {
+            epoch: trial.score for trial in stops for epoch in trial.combination.values()
+        }
         for epoch in [*spread(study.reader.epochs, self.most_tried), study.reader.epochs[-1]]:
             if epoch not in alone:
                 candidate = Candidate(self.kind, dict.fromkeys(study.choices, epoch))

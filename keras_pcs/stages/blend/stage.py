@@ -37,6 +37,7 @@ class Blend(Stage):
     """
 
     kind = "blend"
+    least_lead = 2  # It learns from nothing but validation labels, so a lucky one can do harm.
     cache_bytes: int = dataclasses.field(compare=False)
     polishing: Polishing | None = dataclasses.field(default_factory=Polishing)
     mixing: Mixing = dataclasses.field(default_factory=Mixing)
@@ -154,8 +155,8 @@ def _clearly_better(study: Study, first: Crossed, second: Crossed) -> bool:
     """Tells whether `first` leads by two standard errors."""
     if first.record.trial.failed or second.record.trial.failed:
         return not first.record.trial.failed
-    rows = (Row("", c.raw, rescale(c.raw, c.record.calibration)) for c in (first, second))
-    return study.objective.lead(*rows, study.seed) >= 2
+    one, other = (Row("", c.raw, rescale(c.raw, c.record.calibration)) for c in (first, second))
+    return study.objective.lead(one, other, study.seed) >= 2
 
 
 def _sizes(study: Study) -> dict[int, int]:
