@@ -35,7 +35,8 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
         return study.objective(row.raw, row.calibrated)
 
     order = preferences(entries, study.objective, study.seed)
-    winner = first = min(rows, key=lambda n: score(rows[n])) if split.kind is None else order[0]
+    best = study.stage(min(study.leaders(), key=lambda record: record.standing).kind).title
+    winner = first = best if split.kind is None else order[0]
     if held:
         winner = next(name for name in order if name == own or score(held[name]) < score(held[own]))
     if winner != first:

@@ -23,7 +23,8 @@ class GreedyAverage(Stage):
     patience: int = 2
 
     def run(self, study: Study) -> None:
-        if study.records(self.kind):
+        # With `holdout=None`, as published, nothing would allow for its many tries.
+        if study.records(self.kind) or study.split.kind is None:
             return
         stops = (record.trial for record in study.records(EarlyStopping.kind))
         alone: dict[Any, float] = {
