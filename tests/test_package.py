@@ -1,5 +1,7 @@
 import ast
+import collections
 import importlib
+import re
 import subprocess
 import sys
 import types
@@ -13,6 +15,8 @@ ORDER = [
     "tuner",
     "diagnosis",
     "search",
+    "stages",
+    "study",
     "report",
     "strategies",
     "evaluation",
@@ -20,14 +24,14 @@ ORDER = [
     "calibration",
     "models",
     "data",
+    "storage",
 ]
 
 
 def test_imports_point_down_and_never_into_keras_internals():
-    root = Path(keras_pcs.__file__).parent
-    for path in root.glob("*/*.py"):
-        allowed = ORDER[ORDER.index(path.parent.name) :]
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    for own, path, tree in trees():
+        allowed = ORDER[ORDER.index(own) :]
+        for node in ast.walk(tree):
             if not isinstance(node, ast.Import | ast.ImportFrom):
                 continue
             for alias in node.names:
@@ -35,6 +39,36 @@ def test_imports_point_down_and_never_into_keras_internals():
                 package, part, *_ = [*name.split("."), None]
                 assert (package, part) != ("keras", "src"), path
                 assert package != "keras_pcs" or part in allowed, path
+
+
+def trees():
+    for path in Path(keras_pcs.__file__).parent.glob("*/**/*.py"):
+        package = path.relative_to(Path(keras_pcs.__file__).parent).parts[0]
+        yield package, path, ast.parse(path.read_text(encoding="utf-8"))
+
+
+def test_no_module_uses_an_underscored_member_of_another_package():
+    defined, used = collections.defaultdict(set), []
+    for package, path, tree in trees():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.FunctionDef | ast.ClassDef):
+                defined[node.name].add(package)
+            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                defined[node.id].add(package)
+            elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+                defined[node.attr].add(package)
+            elif isinstance(node, ast.Attribute | ast.alias):
+                used.append((node.attr if hasattr(node, "attr") else node.name, package, path))
+    # A name that no package defines is one of Keras's, which `docs/development.md` lists.
+    private = [use for use in used if re.match("_[^_]", use[0]) and defined[use[0]]]
+    assert len(private) > 100
+    assert [use for use in private if use[1] not in defined[use[0]]] == []
+
+
+def test_no_two_classes_share_a_name():
+    nodes = [node for _, _, tree in trees() for node in tree.body if isinstance(node, ast.ClassDef)]
+    counts = collections.Counter(node.name for node in nodes if not node.name.startswith("_"))
+    assert [name for name, count in counts.items() if count > 1] == []
 
 
 def test_importing_loads_nothing_optional():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import scipy.special
 from keras import layers
 
 import keras_pcs
@@ -28,6 +29,22 @@ def network(units=3, activation="softmax", *, norm=False, dropout=0.0, seed=0):
     x = layers.Dense(32, "relu", name="second")(layers.ReLU()(x))
     x = layers.Dropout(dropout)(x) if dropout else x
     return keras.Model(inputs, layers.Dense(units, activation, name="head")(x))
+
+
+def oracle():
+    """A network whose logits are those that the labels are drawn from."""
+    model = network()
+    first = np.eye(6, 32) - np.eye(6, 32, 6)
+    head = 2 * (np.eye(32, 3) - np.eye(32, 3, -6))
+    model.set_weights([first, np.zeros(32), np.eye(32), np.zeros(32), head, np.zeros(3)])
+    return model
+
+
+def true_nll(model):
+    """Scores a model against the probabilities that the labels are drawn from."""
+    x = problem(5000, 99)[0]
+    truth = scipy.special.softmax(2 * x[:, :3], axis=1)
+    return -scipy.special.xlogy(truth, model.predict_on_batch(x)).sum(axis=1).mean()
 
 
 def drifted_store(model, folder, epochs=4):

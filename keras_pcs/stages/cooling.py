@@ -103,13 +103,10 @@ class CoolDown(Stage):
 
 def _batches(study: Study, samples: Samples, seed: int) -> Iterator[Batch]:
     """Yields held-out samples for ever, each about as often as its weight says."""
-    rng, table = np.random.default_rng(seed), study.working.evened(samples.table)
-    shares = samples.weights / samples.weights.mean()
+    rng, shares = np.random.default_rng(seed), samples.weights / samples.weights.mean()
     while True:
         counts = np.floor(shares + rng.random(len(shares))).astype(int)
-        for _, rows in table.full_batches(
-            rng.permutation(np.repeat(np.arange(len(table)), counts))
-        ):
-            yield study.working.task.training_batch(
-                table.inputs(rows), samples.labels[rows], study.training.first
-            )
+        drawn = samples.take(np.repeat(np.arange(len(samples)), counts))
+        table, task = study.working.evened(drawn.table), study.working.task
+        for _, rows in table.full_batches(rng.permutation(len(table))):
+            yield task.training_batch(table.inputs(rows), drawn.labels[rows], study.training.first)

@@ -72,7 +72,7 @@ def mean(study: Study, copies: Sequence[Candidate]) -> Candidate:
 
 def lacks_units(study: Study) -> str | None:
     """Says why nothing may be learned from the validation labels, if that is so."""
-    if study.samples.num_units >= _FEWEST_UNITS:
+    if study.samples.take(study.samples.weights > 0).num_units >= _FEWEST_UNITS:
         return None
     things = "validation samples" if study.samples.units is None else "groups of validation samples"
     return f"it needs {_FEWEST_UNITS} {things}" + " besides the holdout" * bool(study.split.holdout)

@@ -213,6 +213,18 @@ def test_added_layers_compute_in_single_precision_under_any_policy(build, tmp_pa
     np.testing.assert_allclose(after, calibration.apply(8 * x[:, :3], from_logits=True), rtol=0.03)
 
 
+def test_added_layers_do_not_take_the_names_of_a_loaded_models_layers():
+    x, _ = toys.problem(20, 0)
+    values = inputs = keras.Input((6,))
+    for name in ["add", "dense", "multiply", "calibration"]:
+        values = layers.Identity(name=name)(values)
+    model = keras.Model(inputs, top(3, "softmax")(values))
+    expected = every_part(3).apply(model.predict_on_batch(x))
+    keras.backend.clear_session()  # Automatic names start again, as in a new process.
+    after = folded(model, every_part(3), x).predict_on_batch(x)
+    np.testing.assert_allclose(after, expected, atol=1e-4)
+
+
 def test_added_layers_keep_the_names_of_the_outputs():
     inputs = keras.Input((6,))
     model = keras.Model(inputs, [layers.Dense(1, name="size")(inputs), top(3, "softmax")(inputs)])

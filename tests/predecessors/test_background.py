@@ -10,7 +10,8 @@ import keras
 import pytest
 
 from keras_pcs import PredecessorCheckpoint, PredecessorStore
-from keras_pcs.predecessors import background, cluster, writer
+from keras_pcs.predecessors import cluster, writer
+from keras_pcs.storage import background
 from tests import toys
 from tests.predecessors.stores import stored
 

@@ -50,7 +50,9 @@ if whole:
     result.model.save(f"{folder}/model.keras")
     predicted = keras.saving.load_model(f"{folder}/model.keras").predict_on_batch(test[0])
     nll = keras_pcs.metrics.negative_log_likelihood(test[1], predicted)
-    np.testing.assert_allclose(nll, comparison.rows["blend"]["calibrated_nll"], rtol=1e-4)
+    np.testing.assert_allclose(
+        nll, comparison.rows[result.to_dict()["result"]]["calibrated_nll"], rtol=1e-4
+    )
 else:
     # Without batch norm, dividing a batch changes nothing.
     run.model = toys.network()

@@ -1,5 +1,9 @@
-"""`journal_v1/` is a store with the journals of version 1. It is never written again."""
+"""Files of released formats, which are never written again.
 
+`journal_v1/` is a store with its journals. `journal_v2/` and `result_v1/` come from the same store.
+"""
+
+import functools
 import shutil
 from pathlib import Path
 from unittest import mock
@@ -17,6 +21,18 @@ FIXTURE = Path(__file__).with_name("journal_v1")
 TRIALS = [((3, 2), 0.8074), ((2, 1), 0.7557), ((1, 1), 0.7721), ((2, 1), 0.7557)]
 NLL = 0.7141
 WHOLE = {1: 0.7715, 3: 0.8505}
+# Likewise for the later two: the trials' scores, and each row's NLL on other samples.
+SCORES = [0.8092, 0.7725, 0.7881, 0.7725]
+ROWS = {
+    "your model": 0.67954,
+    "early stopping": 0.78622,
+    "plain average": 0.66508,
+    "greedy average": 0.76021,
+    "best trial": 0.75307,
+    "cool-down": 0.78613,
+    "blend": 0.72396,
+}
+VERDICT_END = "n matrix scaling on the validation data."
 
 
 def samples(start, stop):
@@ -82,3 +98,28 @@ def test_a_version_1_journal_of_a_diagnosis_opens_whole(tmp_path):
     with mock.patch.object(Journal, "append", side_effect=AssertionError("work was repeated")):
         diagnosis = diagnose(shutil.copytree(FIXTURE, tmp_path / "run"))
     assert {epoch: round(trial.nll, 4) for epoch, trial in diagnosis.whole.items()} == WHOLE
+
+
+def test_a_version_2_journal_is_resumed_and_its_trials_count(tmp_path):
+    folder = shutil.copytree(FIXTURE, tmp_path / "run", ignore=lambda *_: ["searches"])
+    shutil.copytree(FIXTURE.with_name("journal_v2"), folder / "searches")
+    # A stage whose settings have changed since may be redone. The trials never are.
+    with mock.patch.object(Trials, "attempt", side_effect=AssertionError("a trial was repeated")):
+        result = search_of(folder).search(3, verbose=0)
+    (lines,) = folder.glob("searches/*/records.jsonl")
+    assert lines.read_text().startswith(
+        next(FIXTURE.parent.glob("journal_v2/*/*.jsonl")).read_text()
+    )
+    assert [round(trial.score, 4) for trial in result.trials] == SCORES
+
+
+def test_a_version_1_result_opens_whole(tmp_path):
+    result = keras_pcs.load_result(FIXTURE.with_name("result_v1"))
+    x, y = samples(200, 211)
+    nll = functools.partial(keras_pcs.metrics.negative_log_likelihood, y, from_logits=True)
+    assert {name: nll(result.candidate(name)(x)) for name in ROWS} == pytest.approx(ROWS, abs=1e-4)
+    assert list(result.compare((x, y)).rows) == list(result.to_dict()["rows"]) == list(ROWS)
+    assert [round(trial.score, 4) for trial in result.trials] == SCORES
+    assert result.summary().endswith(VERDICT_END)
+    result.save_report(tmp_path / "report.html")
+    assert "greedy average" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -291,8 +291,9 @@ def check_contract(run, test, from_logits=False, **options):
     search = run.search(None, validation_data=shuffled, strategy=strategy, **options)
     result = search.search(3, verbose=0)
     assert not any(trial.failed for trial in [*result.trials, search.evaluate({})])
-    with search._study.opened():
-        assert [record.trial.failed for record in search._study.records("blend")] == [False]
+    assert {"cool-down", "blend"} - set(result.to_dict()["rows"]) == (
+        {"cool-down"} if "fine_tune" in options else set()
+    )
 
     result.model.save(run.folder / "model.keras")
     custom = {cls.__name__: cls for cls in (Subclassed, PairStep, OwnCompile, Gate)}

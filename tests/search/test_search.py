@@ -19,7 +19,9 @@ PLAIN = {"blend": False, "holdout": None, "strategy": strategies.RandomSearch()}
 def test_the_result_loads_alone_and_is_what_its_trial_recorded(run, tmp_path):
     state = [v.numpy().copy() for v in run.model.variables + run.model.optimizer.variables]
     tuning = FineTuning(learning_rate=0.003)
-    result = run.search(tmp_path, fine_tune=tuning, **PLAIN).search(25, verbose=0)
+    result = run.search(tmp_path, fine_tune=tuning, calibration="temperature", **PLAIN).search(
+        25, verbose=0
+    )
     best = min(result.trials, key=lambda trial: trial.score)
     assert (result.combination, result.model.compiled) == (best.combination, False)
     assert toys.same_weights(
@@ -63,8 +65,8 @@ def test_nothing_is_traced_after_the_first_trial(run, tmp_path, monkeypatch, fin
         return metrics.brier_score(y, p)
 
     strategy = strategies.GumbelSearch(warmup_trials=3)
-    options = {"objective": objective, "strategy": strategy, "fine_tune": fine_tune, "blend": False}
-    run.search(tmp_path, **options).search(8, verbose=0)
+    options = {"objective": objective, "strategy": strategy, "fine_tune": fine_tune}
+    run.search(tmp_path, **PLAIN | options).search(8, verbose=0)
     first_trial = 1 + len(records(tmp_path)) - 8  # After the journal's probe and the baselines.
     assert at_each_score[first_trial] > 0
     assert set(at_each_score[first_trial + 1 : first_trial + 9]) == {at_each_score[first_trial + 1]}
@@ -83,7 +85,7 @@ def test_ctrl_c_keeps_everything_and_the_same_call_resumes(run, tmp_path, monkey
     screen = Study.screen
 
     def interrupting(study, candidate, *others, **options):
-        screened.append(candidate)
+        screened.extend([candidate] * (candidate.kind == "trial"))
         if len(screened) == 8:
             raise KeyboardInterrupt
         return screen(study, candidate, *others, **options)
@@ -94,7 +96,7 @@ def test_ctrl_c_keeps_everything_and_the_same_call_resumes(run, tmp_path, monkey
     with next(tmp_path.glob("broken/*/records.jsonl")).open("a") as file:
         file.write('{"kind": "tri')
     resumed = run.search(tmp_path / "broken", **options).search(12, verbose=0)
-    assert len(screened) == 12 + 1 + 1  # The broken trial, and the look at the finalist.
+    assert len(screened) == 12 + 1  # The broken trial ran twice.
     assert resumed.trials == whole.trials
     assert toys.same_weights(resumed.model.get_weights(), whole.model.get_weights())
     kinds = {record["kind"] for record in records(tmp_path / "broken")} - {"trial"}
@@ -112,6 +114,9 @@ def test_other_settings_or_data_get_their_own_journal(run, tmp_path):
     variants = [
         {},
         {"seed": 1},
+        {"groups": np.arange(600) // 2},
+        {"holdout": "auto"},
+        {"holdout": 0.2},
         {"validation_data": toys.problem(600, 3)},
         {"train_data": toys.problem(150, 4)},
         {"objective": brier(1)},
@@ -121,7 +126,7 @@ def test_other_settings_or_data_get_their_own_journal(run, tmp_path):
         {"fine_tune": FineTuning(loss=lambda y, p: -keras.ops.max(p, axis=1))},
     ]
     for options in [*variants, {"objective": brier(2)}]:
-        run.search(tmp_path, **PLAIN, **options).search(0, verbose=0)
+        run.search(tmp_path, **PLAIN | {"fine_tune": None} | options).search(0, verbose=0)
     assert len(list(tmp_path.iterdir())) == len(variants)
 
 

@@ -1,4 +1,4 @@
-"""The baselines, the blend and the verdict."""
+"""The default search from end to end, its baselines and its trials."""
 
 import json
 
@@ -7,6 +7,8 @@ import pytest
 
 import keras_pcs
 from keras_pcs import metrics
+from keras_pcs.search.search import study_of
+from keras_pcs.study.records import combination_from_json
 from tests import toys
 
 TEST = toys.problem(4000, 9)
@@ -34,8 +36,12 @@ def test_the_default_beats_temperature_scaling_and_says_so(run, default):
     )
     comparison = result.compare(TEST)
     assert "is better than" in comparison.verdict
-    assert list(comparison.rows) == ["your model", "early stopping", "plain average", "blend"]
-    assert comparison.rows["blend"]["calibrated_nll"] == pytest.approx(
+    assert comparison.outcome == result.to_dict()["outcome"] == "better"
+    assert list(comparison.rows) == [
+        *("your model", "early stopping", "plain average", "greedy average"),
+        *("best trial", "cool-down", "blend"),
+    ]
+    assert comparison.rows[result.to_dict()["result"]]["calibrated_nll"] == pytest.approx(
         nll_on_test(result.model), abs=1e-5
     )
     assert comparison.rows["your model"]["nll"] == pytest.approx(nll_on_test(run.model), abs=1e-4)
@@ -47,9 +53,9 @@ def test_no_gain_is_claimed_on_data_that_chose_the_winner(run, default):
 
 def test_the_default_screens_and_tries_few_epochs(default):
     result, journals = default
-    assert [trial.screened for trial in result.trials] == [True] * 30
+    assert [trial.screened for trial in result.trials] == [True] * 30 + [False]
     assert 1 < len(records(journals, "early stopping")) <= 8
-    assert "120 samples" in result.summary()
+    assert "validation data: 600 samples" in result.summary()
 
 
 def test_the_report_is_one_page(default, tmp_path):
@@ -68,87 +74,46 @@ def test_logged_scores_name_the_early_stopped_epoch(tmp_path):
     assert set(record["trial"]["combination"].values()) == {best}
 
 
-def oracle():
-    """A network whose logits are those that the labels are drawn from."""
-    model = toys.network()
-    first = np.eye(6, 32) - np.eye(6, 32, 6)
-    head = 2 * (np.eye(32, 3) - np.eye(32, 3, -6))
-    model.set_weights([first, np.zeros(32), np.eye(32), np.zeros(32), head, np.zeros(3)])
-    return model
-
-
-def test_the_blend_finds_shares_that_no_combination_has(tmp_path):
-    model, store = oracle(), keras_pcs.PredecessorStore(tmp_path)
-    head = model.get_layer("head").kernel
-    true, noise = head.numpy(), np.random.default_rng(0).normal(size=head.shape)
-    for epoch, offset in [(1, 3), (2, -1)]:  # Their errors cancel at shares of 1/4 and 3/4.
-        head.assign(true + offset * noise)
-        store.add(model, epoch)
-    run = toys.Run(model, store, toys.problem(50, 0), toys.problem(2000, 1))
-    result = run.search(None, fine_tune=None, batch_size=128).search(0, verbose=0)
-    assert result.combination == {"head/kernel": pytest.approx({1: 0.25, 2: 0.75}, abs=0.04)}
-    rebuilt = toys.network()
-    store.load_into(rebuilt, result.combination)
-    kernel = rebuilt.get_weights()[4] / result.calibration.temperature
-    np.testing.assert_allclose(result.model.get_weights()[4], kernel, atol=1e-5)
-
-
-def test_a_winner_that_loses_on_the_holdout_gives_way_to_the_users_model(tmp_path):
-    store, model = keras_pcs.PredecessorStore(tmp_path), oracle()
-    store.add(model, 1)
-    head = model.get_weights()[4]
-    head[3, 0], head[9, 0] = 4, -4  # The user's model also reads a feature that is noise...
-    model.get_layer("head").kernel.assign(head)
-    store.add(model, 2)
-    x = toys.problem(300, 2)[0]
-    holdout = x, model.predict_on_batch(x).argmax(axis=1)  # ...everywhere but in this holdout.
-    run = toys.Run(model, store, toys.problem(50, 0), toys.problem(300, 1))
-    options = {"calibration": "temperature", "blend": False}
-    assert run.search(None, **options).search(0, verbose=0).combination == {"head": 1}
-    result = run.search(None, holdout=holdout, **options).search(0, verbose=0)
-    assert result.combination is None
-    assert "lost on the holdout" in result.summary()
-    kernel = model.get_weights()[4] / result.calibration.temperature
-    np.testing.assert_allclose(result.model.get_weights()[4], kernel, atol=1e-6)
-
-
-def test_pure_noise_between_candidates_is_rarely_called_a_gain(tmp_path):
-    model, store = oracle(), keras_pcs.PredecessorStore(tmp_path)
-    head, angles = model.get_weights()[4], np.random.default_rng(0).uniform(0, 2 * np.pi, 12)
-    # Each epoch leans on two useless features, equally hard but in a direction of its own. The
-    # later half lean alike, because a mean of different directions would really be better.
-    for epoch, angle in enumerate([*angles, *[0] * 12], 1):
-        head[3:5, 0] = np.cos(angle), np.sin(angle)
-        head[9:11] = -head[3:5]
-        model.get_layer("head").kernel.assign(head)
-        store.add(model, epoch)
-    options = {"strategy": keras_pcs.strategies.RandomSearch(), "fine_tune": None, "blend": False}
-    summaries = []
-    for seed in range(20):
-        run = toys.Run(model, store, toys.problem(9, 0), toys.problem(500, 100 + seed))
-        result = run.search(None, batch_size=400, **options).search(verbose=0)
-        summaries.append(" ".join(result.summary().split()))
-    assert sum("* your model" not in summary for summary in summaries) > 3
-    assert sum("is better than" in summary for summary in summaries) <= 1
-
-
 def test_a_cache_too_small_for_the_blend_is_reported(run, tmp_path):
     result = run.search(tmp_path, cache_bytes=100).search(0, verbose=0)
     assert "no blend: it needs `cache_bytes`" in result.summary()
 
 
-def test_the_users_own_model_is_calibrated_on_all_the_validation_data(tmp_path):
-    store, model = keras_pcs.PredecessorStore(tmp_path), oracle()
-    store.add(toys.network(), 1)
-    store.add(model, 2)
-    run = toys.Run(model, store, toys.problem(50, 0), toys.problem(300, 1))
-    result = run.search(None, blend=False).search(0, verbose=0)
-    assert result.combination is None
-    free = keras_pcs.calibrate(model, run.validation)
-    assert toys.same_weights(result.model.get_weights(), free.get_weights())
-
-
-def test_the_best_screened_trial_is_fine_tuned_where_no_blend_is_ahead(run, tmp_path):
-    *screened, last = run.search(tmp_path, blend=False).search(5, verbose=0).trials
-    assert [trial.screened for trial in [*screened, last]] == [True] * 5 + [False]
+def test_the_best_screened_trial_is_completed_with_its_windows(run, default):
+    *screened, last = default[0].trials
     assert last.combination == min(screened, key=lambda trial: trial.score).combination
+    (finalist,) = records(default[1], "finalist")
+    rebuilt = toys.network(norm=True)
+    keras_pcs.PredecessorStore(run.folder).load_into(
+        rebuilt, combination_from_json(finalist["mix"])
+    )
+    kernels = (m.get_layer("second").kernel for m in (rebuilt, default[0].candidate("best trial")))
+    np.testing.assert_allclose(*kernels, atol=1e-6)
+
+
+def test_a_window_widens_with_its_epoch_and_ends_at_the_last(run, tmp_path):
+    study, trials = study_of(run.search(tmp_path))
+    picks = {"first..norm": 2, "second": 12, "head": 29}
+    assert trials.windows(study, picks) == {
+        "first..norm": 2,
+        "second": dict.fromkeys(range(8, 17), 1 / 9),
+        "head": dict.fromkeys([28, 29, 30], 1 / 3),
+    }
+    assert trials.windows(study, picks, 4)["second"] == dict.fromkeys([9, 12, 14, 16], 1 / 4)
+
+
+def test_the_first_trials_are_the_last_epoch_and_the_mean_of_the_second_half(default):
+    assert [set(trial.combination.values()) for trial in default[0].trials[:2]] == [{30}, {22}]
+
+
+def test_the_greedy_average_leaves_out_the_epochs_that_would_spoil_the_mean(tmp_path):
+    model, store = toys.oracle(), keras_pcs.PredecessorStore(tmp_path)
+    head = model.get_layer("head").kernel
+    true, noise = head.numpy(), np.random.default_rng(0).normal(size=head.shape)
+    for epoch, offset in enumerate([5, 0.7, 4, -0.7, 3], 1):
+        head.assign(true + offset * noise)
+        store.add(model, epoch)
+    run = toys.Run(model, store, toys.problem(50, 0), toys.problem(1000, 1))
+    result = run.search(None, fine_tune=None, blend=False, batch_size=500).search(0, verbose=0)
+    assert result.to_dict()["result"] == "greedy average"
+    assert result.combination == {"head": {2: 0.5, 4: 0.5}}

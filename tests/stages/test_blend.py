@@ -1,0 +1,107 @@
+"""The blend's shares, and which polish of it is kept."""
+
+import dataclasses
+import json
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import keras_pcs
+from keras_pcs.search.search import study_of
+from keras_pcs.stages.blend import stage
+from keras_pcs.stages.blend.polishing import Polisher, Polishing
+from keras_pcs.stages.crossing import Crossed, cross_fit
+from keras_pcs.study.candidate import Candidate
+from tests import toys
+
+
+def test_the_blend_finds_shares_that_no_combination_has(tmp_path):
+    model, store = toys.oracle(), keras_pcs.PredecessorStore(tmp_path)
+    head = model.get_layer("head").kernel
+    true, noise = head.numpy(), np.random.default_rng(0).normal(size=head.shape)
+    for epoch, offset in [(1, 3), (2, -1)]:  # Their errors cancel at shares of 1/4 and 3/4.
+        head.assign(true + offset * noise)
+        store.add(model, epoch)
+    run = toys.Run(model, store, toys.problem(50, 0), toys.problem(2000, 1))
+    options = {"fine_tune": None, "batch_size": 128, "calibration": "temperature"}
+    result = run.search(None, **options).search(0, verbose=0)
+    assert result.combination == {"head/kernel": pytest.approx({1: 0.25, 2: 0.75}, abs=0.04)}
+    rebuilt = toys.network()
+    store.load_into(rebuilt, result.combination)
+    kernel = rebuilt.get_weights()[4] / result.calibration.temperature
+    np.testing.assert_allclose(result.model.get_weights()[4], kernel, atol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def study(run, tmp_path_factory):
+    return study_of(run.search(tmp_path_factory.mktemp("journal"), batch_size=128))[0]
+
+
+def crossed(study, name, quality):
+    """Copies whose predictions are better by about two standard errors for each 0.1 of quality."""
+    rng, labels = np.random.default_rng(list(name.encode())), study.samples.labels
+    shared = np.random.default_rng(0).normal(size=(600, 3))
+    logits = shared + 0.3 * rng.normal(size=(600, 3)) + (1 + quality) * np.eye(3)[labels]
+    raw = study.samples.predictions(logits)
+    return Crossed([name], raw, study.score(Candidate("blend", {}), raw))
+
+
+@pytest.mark.parametrize(
+    ("qualities", "whole", "judged_as", "result"),
+    [
+        pytest.param([-0.5], 0, "mixed", "mean of mixed", id="the lowest rate clearly harms"),
+        pytest.param([-0.03], 0, "0", "mean of 0", id="it harms within the noise"),
+        pytest.param([0.2, 0.4, 0.2], 0, "1", "mean of 1", id="a higher rate is too high"),
+        pytest.param([0.2, np.nan], 0, "0", "mean of 0", id="a higher rate diverges"),
+        pytest.param([np.nan], 0, "mixed", "mean of mixed", id="the lowest rate diverges"),
+        pytest.param([0.2, 0.4, 0.6, 0.8], 0, "3", "whole", id="every rate clearly helps"),
+        pytest.param([0.2, 0.4, 0.6, 0.8], np.nan, "3", "mean of 3", id="the whole diverges"),
+    ],
+)
+def test_which_polish_is_kept(study, monkeypatch, qualities, whole, judged_as, result):
+    outcomes = [crossed(study, str(n), quality) for n, quality in enumerate(qualities)]
+    monkeypatch.setattr(stage, "cross_fit", tried := mock.Mock(side_effect=outcomes))
+    monkeypatch.setattr(stage, "Polisher", mock.Mock())
+    monkeypatch.setattr(stage, "mean", lambda _, copies: Candidate(f"mean of {copies[0]}", {}))
+    monkeypatch.setattr(study, "train", lambda *_: Candidate("whole", {}, {0: np.array(whole)}))
+    best, final = stage.polished(study, crossed(study, "mixed", 0), 1, Polishing())
+    assert (best.copies, final.kind, tried.call_count) == ([judged_as], result, len(qualities))
+
+
+def test_gains_within_the_noise_do_not_earn_a_polish_on_all_samples(study, monkeypatch):
+    mixed, slightly = crossed(study, "mixed", 0), crossed(study, "polished", 0.02)
+    assert mixed.record.trial.score - slightly.record.trial.score > 0
+    monkeypatch.setattr(stage, "cross_fit", lambda *_: slightly)
+    monkeypatch.setattr(stage, "Polisher", mock.Mock())
+    monkeypatch.setattr(stage, "mean", lambda _, copies: copies)
+    assert stage.polished(study, mixed, 1, Polishing(rates=(1,)))[1] == ["polished"]
+
+
+def test_a_polished_copy_is_judged_only_on_labels_that_it_never_saw(study, monkeypatch):
+    polisher = Polisher(study.working, Polishing(passes=30))
+    noise = np.random.default_rng(0).integers(3, size=600)
+    monkeypatch.setattr(study, "samples", dataclasses.replace(study.samples, labels=noise))
+    fit = lambda part: polisher.polish(0.03, None, 0, part)  # noqa: E731
+    found = cross_fit(study, [Candidate("blend", {})] * 3, fit)
+    own_part = study.samples.take(study.samples.folds(3, study.seed) == 0)
+    assert (
+        study.predict(study.refresh(found.copies[0]), own_part).correct.mean() > 0.48
+    )  # Chance is a third.
+    assert found.raw.correct.mean() < 0.4
+
+
+def test_a_changed_blend_is_redone_and_the_other_stages_are_kept(run, tmp_path, monkeypatch):
+    search = run.search(tmp_path, fine_tune=None, batch_size=128)
+    study, counts = study_of(search)[0], []
+    *others, blend = study.stages
+    for change in [{}, {}, {"most_groups": 3}, {"most_groups": 3, "cache_bytes": 2**29}, None]:
+        if change is None:
+            monkeypatch.setattr(stage.Blend, "version", blend.version + 1)
+        else:
+            study.stages = (*others, dataclasses.replace(blend, **change))
+        search.search(2, verbose=0)
+        lines = next(tmp_path.glob("*/records.jsonl")).read_text().splitlines()
+        kinds = [json.loads(line)["kind"] for line in lines]
+        counts.append((kinds.count("blend"), len(kinds) - kinds.count("blend")))
+    assert counts == [(blends, counts[0][1]) for blends in (1, 1, 2, 2, 3)]

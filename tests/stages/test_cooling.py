@@ -1,0 +1,76 @@
+"""Where the cool-down starts, what it trains on, and at which rates."""
+
+import keras
+import numpy as np
+import pytest
+
+import keras_pcs
+from keras_pcs.evaluation.fine_tuning import FineTuner
+from keras_pcs.search.search import study_of
+from tests import toys
+
+
+def plans(run, journal, monkeypatch, **options):
+    """Returns each copy's rates and batches, and the record."""
+    found = []
+    monkeypatch.setattr(FineTuner, "follow", lambda _, steps: found.append(list(steps)))
+    study, _ = study_of(run.search(journal, **options))
+    with study.opened():
+        for kind in ("early stopping", "cool-down"):
+            study.stage(kind).run(study)
+        return found, *study.records("cool-down")
+
+
+def long_run(tmp_path, rate, epochs=12):
+    model = toys.network()
+    model.compile(keras.optimizers.SGD(rate), toys.LOSS)
+    model.optimizer.iterations.assign(100)
+    store = toys.drifted_store(model, tmp_path, epochs)
+    return toys.Run(model, store, toys.problem(4000, 0), toys.problem(300, 1))
+
+
+@pytest.mark.parametrize(
+    ("rate", "top"), [(0.1, 0.1), (keras.optimizers.schedules.CosineDecay(0.1, 100), 0.03)]
+)
+def test_the_rate_falls_from_where_training_ended_or_from_a_share_of_its_peak(
+    tmp_path, monkeypatch, rate, top
+):
+    (steps,), _ = plans(long_run(tmp_path, rate), None, monkeypatch, blend=False, batch_size=100)
+    rates = np.array([rate for rate, _ in steps])
+    assert len(rates) == 3 * 40
+    np.testing.assert_allclose(rates[9:], top * (1 - np.arange(9, 120) / 120), rtol=1e-6)
+    assert rates[0] == pytest.approx(top / 10)
+
+
+def test_it_is_no_longer_than_a_quarter_of_the_training(tmp_path, monkeypatch):
+    (steps,), _ = plans(long_run(tmp_path, 0.1, 2), None, monkeypatch, blend=False, batch_size=100)
+    assert len(steps) == 40 / 2
+
+
+def test_a_validation_sample_teaches_one_copy_and_none_if_it_has_no_weight(tmp_path, monkeypatch):
+    run = long_run(tmp_path, 0.1)
+    (x, y), counted = run.validation, np.arange(300) % 2 == 0
+    copies, _ = plans(run, None, monkeypatch, validation_data=(x, y, counted), batch_size=20)
+    seen = [np.concatenate([batch.x[:, 0] for _, batch in steps]) for steps in copies]
+    np.testing.assert_array_equal(sum(np.isin(x[:, 0], inputs) for inputs in seen), counted)
+    labels = dict(zip(x[:, 0], y, strict=True))
+    for _, batch in copies[0]:
+        assert all(labels.get(a, b) == b for a, b in zip(batch.x[:, 0], batch.y, strict=True))
+
+
+def test_an_overfitted_run_is_cooled_from_earlier_in_training(run, tmp_path, monkeypatch):
+    _, record = plans(run, tmp_path, monkeypatch)
+    assert max(record.trial.combination.values()) < 15
+
+
+def test_a_run_that_ended_at_a_high_rate_gains_from_it(tmp_path):
+    model = toys.network()
+    model.compile(keras.optimizers.SGD(0.4), toys.LOSS)
+    train, store = toys.problem(3200, 0), keras_pcs.PredecessorStore(tmp_path)
+    store.add(model, 1)
+    model.fit(*train, epochs=2, verbose=0)
+    store.add(model, 8)
+    run = toys.Run(model, store, train, toys.problem(1000, 1))
+    result = run.search(None, blend=False).search(0, verbose=0)
+    assert (result.to_dict()["result"], set(result.combination.values())) == ("cool-down", {8})
+    assert toys.true_nll(result.model) < 0.995 * toys.true_nll(result.candidate("your model"))
