@@ -15,7 +15,7 @@ import keras_pcs
 keras.utils.set_random_seed(0)
 digits = load_digits()
 x, y = digits.images[..., None] / 16, digits.target
-# Few training images make it overfit, and leave enough for a holdout that can tell models apart.
+# Few training images make it overfit, and leave enough validation data to tell models apart.
 rows = np.split(np.random.default_rng(0).permutation(len(y)), [200, 1100])
 train, validation, test = ((x[part], y[part]) for part in rows)
 

@@ -31,11 +31,11 @@ class SearchResult:
         model: A stock, uncompiled Keras model with the inputs and outputs of the user's. The
             calibration is already in it, and it loads without `keras_pcs`.
         combination: Which epochs it was made from, as `PredecessorStore.load_into` takes them.
-            Fine-tuning, new batch-norm statistics and calibration came after that. None where the
+            Any training, new batch-norm statistics and calibration came after that. None where the
             user's own weights won.
         calibration: The calibration that is in `model`.
-        trials: The strategy's trials, in order, and any screened one again that was then run in
-            full.
+        trials: The strategy's trials, in order, and any screened one again that was then scored in
+            full. A screened trial's epochs are the centres of its windows.
     """
 
     def __init__(self, outcome: SearchOutcome) -> None:

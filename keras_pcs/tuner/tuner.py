@@ -103,7 +103,7 @@ class PredecessorTuner(keras_tuner.Tuner):
         verbose: int = 1,
         **fit_kwargs: Any,
     ) -> SearchResult | None:
-        """Runs the trials, then the free baselines, the blend and the verdict.
+        """Runs the trials, then the other stages and the verdict.
 
         After Ctrl-C or a crash, the same call resumes.
 
@@ -166,7 +166,7 @@ class PredecessorTuner(keras_tuner.Tuner):
         return study.working.blueprint.build(study.loader.weights(candidate), record.calibration)
 
     def get_best_models(self, num_models: int = 1) -> list[keras.Model]:
-        """Returns the best trials' networks, calibrated. `result.model` also weighs the blend."""
+        """Returns the best trials' networks, calibrated. `result.model` weighs every stage."""
         return list(map(self.load_model, self._best_trials(num_models)))
 
     def get_best_hyperparameters(self, num_trials: int = 1) -> list[keras_tuner.HyperParameters]:
