@@ -36,7 +36,7 @@ class CoolDown(Stage):
         least_rate: As a share of a schedule's peak. It starts there, or where training ended if
             that is higher.
         warmup_steps: A fresh optimizer's first steps are its wildest.
-        overfitted: By what share an earlier candidate must beat the last epoch to be the start.
+        overfitted: By what share early stopping must beat the last epoch, for an earlier start.
     """
 
     kind = "cool-down"
@@ -49,19 +49,12 @@ class CoolDown(Stage):
     overfitted: float = 0.02
 
     def basis(self, study: Study) -> Any:
-        rival = self._rival(study)
-        return rival and [rival.kind, combination_to_json(rival.trial.combination)]
+        return [[r.kind, combination_to_json(r.trial.combination)] for r in self._earlier(study)]
 
     def run(self, study: Study) -> None:
         if study.records(self.kind):
             return
-        start, tried = (
-            Candidate(self.kind, dict.fromkeys(study.choices, study.reader.epochs[-1])),
-            1,
-        )
-        last, rival = study.score(start, study.predict(start)).standing, self._rival(study)
-        if rival and rival.standing + self.overfitted * abs(rival.standing) < last:
-            start, tried = dataclasses.replace(study.candidate(rival), kind=self.kind), rival.tried
+        start, tried = self._start(study)
         seeds = itertools.count(study.seed)  # Each copy gets other training samples.
 
         def cool(part: Samples | None = None) -> None:
@@ -74,10 +67,22 @@ class CoolDown(Stage):
             crossed = cross_fit(study, [start] * self.copies, cool)
             study.record(crossed.finish(study, mean(study, crossed.copies)), tried=tried)
 
-    def _rival(self, study: Study) -> Record | None:
-        """Returns the best candidate from earlier in training. Averages have cooled already."""
-        earlier = (r for r in study.leaders(self) if r.kind in (EarlyStopping.kind, Finalist.kind))
-        return min(earlier, key=lambda record: record.standing, default=None)
+    def _earlier(self, study: Study) -> list[Record]:
+        return [r for r in study.leaders(self) if r.kind in (EarlyStopping.kind, Finalist.kind)]
+
+    def _start(self, study: Study) -> tuple[Candidate, int]:
+        """Returns the weights to start from, and of how many they were the pick.
+
+        Only early stopping shows that a run has overfitted. An average also beats the last epoch of
+        a run that merely jitters, and has learned less than that epoch.
+        """
+        last = Candidate(self.kind, dict.fromkeys(study.choices, study.reader.epochs[-1]))
+        score, earlier = study.score(last, study.predict(last)).standing, self._earlier(study)
+        stops = (record.standing for record in earlier if record.kind == EarlyStopping.kind)
+        if not any(stop + self.overfitted * abs(stop) < score for stop in stops):
+            return last, 1
+        best = min(earlier, key=lambda record: record.standing)
+        return dataclasses.replace(study.candidate(best), kind=self.kind), best.tried
 
     def _cool(self, study: Study, part: Samples | None, seed: int) -> None:
         assert study.fine_tuner

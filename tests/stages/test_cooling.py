@@ -63,6 +63,22 @@ def test_an_overfitted_run_is_cooled_from_earlier_in_training(run, tmp_path, mon
     assert max(record.trial.combination.values()) < 15
 
 
+def test_a_run_that_only_jitters_is_cooled_from_its_last_epoch(tmp_path, monkeypatch):
+    model, store = toys.oracle(), keras_pcs.PredecessorStore(tmp_path)
+    head = model.get_layer("head").kernel
+    true, noise = head.numpy(), np.random.default_rng(0).normal(size=head.shape)
+    for epoch in range(1, 13):
+        head.assign(true + (-1) ** epoch * noise * (1 if epoch == 12 else 2))
+        store.add(model, epoch)
+    monkeypatch.setattr(FineTuner, "follow", lambda *_: None)
+    run = toys.Run(model, store, toys.problem(50, 0), toys.problem(1000, 1))
+    strategy = keras_pcs.strategies.RandomSearch()
+    result = run.search(None, blend=False, batch_size=500, strategy=strategy).search(12, verbose=0)
+    nll = {name: row["nll"] for name, row in result.to_dict()["rows"].items()}
+    assert nll["best trial"] < 0.9 * nll["your model"]
+    assert nll["cool-down"] == nll["your model"]
+
+
 def test_a_run_that_ended_at_a_high_rate_gains_from_it(tmp_path):
     model = toys.network()
     model.compile(keras.optimizers.SGD(0.4), toys.LOSS)
