@@ -1,11 +1,12 @@
 """The short training that lets blocks from different epochs settle together."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
 import math
 import numbers
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 import keras
@@ -120,10 +121,11 @@ class FineTuner:
         with seeded(self._seed), reestimator.over(self._batches()) as batches:
             train_on_batches(self._working.network, map(self._weighted, batches))
 
-    def follow(self, steps: Iterable[tuple[float, Batch]]) -> None:
+    def follow(self, steps: Generator[tuple[float, Batch], None, None]) -> None:
         """Takes one step on each batch, at the rate that comes with it."""
         self._reset()
-        with seeded(self._seed):
+        # A pass that is left unfinished restores a random state too, so it must end first.
+        with seeded(self._seed), contextlib.closing(steps):
             for rate, batch in steps:
                 self.optimizer.learning_rate = rate
                 self._working.network.train_on_batch(*batch)

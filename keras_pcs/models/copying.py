@@ -29,9 +29,7 @@ def copy_model(model: keras.Model, sample: Any = None) -> keras.Model:
         model: A built model.
         sample: A batch of inputs, with which a subclassed model is built.
     """
-    classes = {type(layer).__name__: type(layer) for layer in all_layers(model)}
-    custom = {name: cls for name, cls in classes.items() if not cls.__module__.startswith("keras.")}
-    with keras.saving.custom_object_scope(custom):
+    with keras.saving.custom_object_scope(custom_classes(model)):
         copy = _rebuild(model, {})
     if not copy.built or len(copy.weights) < len(model.weights):
         if sample is None:
@@ -55,6 +53,12 @@ def copy_model(model: keras.Model, sample: Any = None) -> keras.Model:
         target.trainable = source.trainable
     write_weights(copy, copy_weights(model))
     return copy
+
+
+def custom_classes(model: keras.Model) -> dict[str, type]:
+    """Returns the classes in a model that are not Keras's own, by name."""
+    classes = {type(layer).__name__: type(layer) for layer in all_layers(model)}
+    return {name: cls for name, cls in classes.items() if not cls.__module__.startswith("keras.")}
 
 
 def compile_like(copy: keras.Model, original: keras.Model, **arguments: Any) -> None:
@@ -93,13 +97,13 @@ def _rebuild(layer: keras.Layer, copies: dict[int, keras.Layer]) -> keras.Layer:
     """Rebuilds a layer once, however many models use it."""
     if id(layer) not in copies:
         copy = _rebuild_graph(layer, copies)
-        if copy is None and _has_no_config(layer):
+        if copy is None and has_no_config(layer):
             copy = _rebuild_attributes(layer, copies)
         copies[id(layer)] = _rebuild_from_config(layer) if copy is None else copy
     return copies[id(layer)]
 
 
-def _has_no_config(layer: keras.Layer) -> bool:
+def has_no_config(layer: keras.Layer) -> bool:
     """Keras's automatic config of a model holds its constructor's defaults, not its arguments."""
     return (
         isinstance(layer, keras.Model)

@@ -25,7 +25,7 @@ def describe_data(p: Predictions, data_name: str, independent: bool, chosen_here
         text += " These samples made or chose the winner, so the figures are optimistic."
     elif chosen_here:
         text += (
-            " No sample was predicted by anything fitted to it, but the result was picked on these "
+            " No sample was predicted by weights trained on it, but the result was picked on these "
             "samples, so the intervals are widened to allow for that choice."
         )
     return text

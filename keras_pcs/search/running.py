@@ -1,11 +1,13 @@
 """Running a study's stages, and turning their records into a result."""
 
 import contextlib
+import dataclasses
 import importlib.metadata
 
 import keras
 
 from keras_pcs.calibration.scaling import warn_if_at_bound
+from keras_pcs.models.copying import copy_model
 from keras_pcs.search.outcome import SearchOutcome
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.verdict import decide
@@ -27,6 +29,8 @@ def conclude(study: Study, journal: Journal, trials: Trials, verbose: int) -> Se
                 continue
             say(f"Stage: {stage.kind}")
             (trials if stage == trials else stage).run(study)
+            if (records := study.records(stage.kind)) and all(r.trial.failed for r in records):
+                notes.append(f"There was no {stage.title}: its predictions were not finite.")
             study.loader.cache.clear()  # The next stage may fill the same room.
     except KeyboardInterrupt:
         say(f"Interrupted. What was finished is in {journal.folder}; the same call resumes.")
@@ -39,6 +43,8 @@ def conclude(study: Study, journal: Journal, trials: Trials, verbose: int) -> Se
         versions["keras_pcs"] = importlib.metadata.version("keras-pcs")
     settings = as_json(study.identity.settings | {"holdout": study.split.kind})
     blueprint, objective = study.working.blueprint, study.objective.spec
+    # The user may go on to change their model, and the result must not follow.
+    blueprint = dataclasses.replace(blueprint, model=copy_model(blueprint.model, blueprint.sample))
     return SearchResult(
         SearchOutcome(verdict, blueprint, tried, objective, settings, versions, study.split.seen)
     )

@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import tempfile
+import warnings
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -17,6 +18,7 @@ import safetensors.numpy
 from keras_pcs.calibration import folding
 from keras_pcs.calibration.maps import Calibration, calibration_from_dict, calibration_to_dict
 from keras_pcs.evaluation.blueprint import Blueprint
+from keras_pcs.models.copying import custom_classes, has_no_config
 from keras_pcs.models.head import Head
 from keras_pcs.models.outputs import Output
 from keras_pcs.models.weights import all_layers
@@ -69,6 +71,7 @@ def write_outcome(folder: Path, outcome: SearchOutcome) -> None:
     def save_model(path: Path) -> None:
         with replacing(path) as partial:
             model.save(partial)
+        _warn_if_unloadable(model, path)
 
     objective: Any = outcome.objective
     known = type(objective) in _OBJECTIVES.values()
@@ -95,6 +98,20 @@ def write_outcome(folder: Path, outcome: SearchOutcome) -> None:
             stale = _OWN_FILE.fullmatch(path.name) and path.name not in names
             if stale or path.name.startswith(".partial-result-"):
                 remove(path)
+
+
+def _warn_if_unloadable(model: keras.Model, path: Path) -> None:
+    """A search copies a model without a `get_config`, but Keras may be unable to load it."""
+    if names := [type(layer).__name__ for layer in all_layers(model) if has_no_config(layer)]:
+        try:
+            keras.saving.load_model(path, custom_classes(model), compile=False, safe_mode=False)
+        except Exception:
+            warnings.warn(
+                f"Keras cannot load this model again, so neither will `load_result`. Give "
+                f"{names[0]!r} a `get_config` that returns its constructor's arguments, and keep "
+                "the store until then: the same search resumes from its journal.",
+                stacklevel=6,
+            )
 
 
 def read_outcome(folder: Path, custom_objects: Mapping[str, Any] | None) -> SearchOutcome:
@@ -133,7 +150,8 @@ def _outcome(fields: dict[str, Any], path: Callable[[str], Path], custom: Any) -
     except Exception as error:
         raise _UnloadableModelError(
             f"Keras cannot load {str(file)!r}. Pass your own layers and functions as "
-            "`custom_objects`. A `Lambda` layer with a `lambda` is code: if you trust the folder, "
+            "`custom_objects`; a class needs a `get_config`. "
+            "A `Lambda` layer with a `lambda` is code: if you trust the folder, "
             f"first call `keras.config.enable_unsafe_deserialization()`. The cause: {error}"
         ) from error
     if len(all_layers(model)) != fields["layers"]:

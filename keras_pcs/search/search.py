@@ -66,7 +66,7 @@ class PredecessorCombinationSearch:
             `(y_true, probabilities, sample_weight) -> float`. Lower is better.
         strategy: `strategies.GumbelSearch()` by default, or `strategies.RandomSearch()`.
         fine_tune: `"auto"` screens each trial with one short forward pass, and then cools one
-            candidate down: it trains on for about an epoch, at a falling rate. A `FineTuning`
+            candidate down: it trains on for up to three epochs, at a falling rate. A `FineTuning`
             fine-tunes every trial instead. None never trains a weight.
         blend: Whether to learn a mean of each weight's predecessors from the validation data.
             With False, no weight is ever fitted to validation labels, in the cool-down either.

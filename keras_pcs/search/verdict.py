@@ -10,6 +10,11 @@ from keras_pcs.search.outcome import Contender, Verdict
 from keras_pcs.search.tabulating import row_of, tabulate
 from keras_pcs.study.study import Study
 
+_LEARNED = (
+    "The result learned from validation labels, and does better on those samples than it will on "
+    "new ones. Use other data to score it yourself or to set a threshold."
+)
+
 
 def decide(study: Study, notes: Sequence[str]) -> Verdict:
     """Chooses on predictions that nothing was fitted to. A holdout then checks the choice."""
@@ -42,6 +47,8 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
     if winner != first:
         instead = "your own model" if winner == own else f"the next best ({winner})"
         notes = [*notes, f"The winner ({first}) lost on the holdout, so you get {instead}."]
+    if any(entry.crossed and entry.row.name == winner for entry in entries):
+        notes = [*notes, _LEARNED]
     comparison = tabulate(
         list((held or rows).values()),
         winner,

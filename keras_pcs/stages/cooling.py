@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import keras
@@ -15,7 +15,7 @@ from keras_pcs.stages.baselines import EarlyStopping
 from keras_pcs.stages.crossing import cross_fit, lacks_units, mean
 from keras_pcs.stages.trials import Finalist
 from keras_pcs.study.candidate import Candidate
-from keras_pcs.study.records import Record, combination_to_json
+from keras_pcs.study.records import Record
 from keras_pcs.study.stage import Stage
 from keras_pcs.study.study import Study
 
@@ -49,7 +49,7 @@ class CoolDown(Stage):
     overfitted: float = 0.02
 
     def basis(self, study: Study) -> Any:
-        return [[r.kind, combination_to_json(r.trial.combination)] for r in self._earlier(study)]
+        return [record.stamp for record in self._earlier(study)]
 
     def run(self, study: Study) -> None:
         if study.records(self.kind):
@@ -60,8 +60,7 @@ class CoolDown(Stage):
         def cool(part: Samples | None = None) -> None:
             self._cool(study, part, next(seeds))
 
-        several_outputs = len(keras.tree.flatten(study.training.first.y)) > 1
-        if several_outputs or not self.repeats or lacks_units(study):
+        if not self.repeats or lacks_units(study) or not _can_train_on_validation(study):
             study.record(study.refresh(study.train(start, cool)), tried=tried)
         else:
             crossed = cross_fit(study, [start] * self.copies, cool)
@@ -89,21 +88,28 @@ class CoolDown(Stage):
         epochs = min(self.epochs, self.longest * study.reader.epochs[-1])
         steps = epochs * len(study.split.seen[0]) / study.training.batch_size
         count = math.ceil(steps if part is None else steps / self.copies)
-        passes = (study.training.source.epoch(seed + number) for number in itertools.count())
-        training = study.working.replicas.even(itertools.chain.from_iterable(passes))
         wanted = 0 if part is None else self.repeats * len(part) / part.table.batch_size
         total = count + min(math.ceil(wanted), count // 2)
         held_out = iter(()) if part is None else _batches(study, part, seed)
         last, peak = study.fine_tuner.rates()
         top = max(last, self.least_rate * peak)
 
-        def schedule() -> Iterator[tuple[float, Batch]]:
+        def schedule() -> Generator[tuple[float, Batch], None, None]:
+            passes = (study.training.source.epoch(seed + number) for number in itertools.count())
+            training = study.working.replicas.even(itertools.chain.from_iterable(passes))
             for step in range(total):
                 rate = top * min((step + 1) / self.warmup_steps, 1) * (1 - step / total)
                 is_training = (step + 1) * count // total > step * count // total
                 yield rate, next(training if is_training else held_out)
 
         study.fine_tuner.follow(schedule())
+
+
+def _can_train_on_validation(study: Study) -> bool:
+    """Tells whether a training batch has just one label, and no input that validation lacks."""
+    first, flatten = study.training.first, keras.tree.flatten
+    own_inputs = flatten(study.samples.table.inputs(np.arange(1)))
+    return len(flatten(first.y)) == 1 and len(flatten(first.x)) == len(own_inputs)
 
 
 def _batches(study: Study, samples: Samples, seed: int) -> Iterator[Batch]:

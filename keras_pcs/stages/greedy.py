@@ -22,6 +22,9 @@ class GreedyAverage(Stage):
     most_tried: int = 8
     patience: int = 2
 
+    def basis(self, study: Study) -> Any:
+        return [study.split.kind is None, study.stage(EarlyStopping.kind).stamp(study)]
+
     def run(self, study: Study) -> None:
         # With `holdout=None`, as published, nothing would allow for its many tries.
         if study.records(self.kind) or study.split.kind is None:

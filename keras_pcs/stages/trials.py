@@ -124,15 +124,22 @@ class Finalist(Stage):
     kind = "finalist"
     title = Trials.title
 
+    def basis(self, study: Study) -> Any:
+        return trials_so_far(study)
+
     def run(self, study: Study) -> None:
         trials = [r.trial for r in study.records(Trials.kind) if r.trial.screened]
         best = min((t for t in trials if not t.failed), key=lambda t: t.score, default=None)
-        finished: list[Combination] = [r.trial.combination for r in study.records(self.kind)]
-        if best is None or best.combination in finished:
-            return
-        stage = cast(Trials, study.stage(Trials.kind))
-        candidate, record = stage.complete(study, cast(Picks, best.combination), self.kind)
-        study.record(candidate, record, tried=len(trials))
+        if best and not study.records(self.kind):
+            stage = cast(Trials, study.stage(Trials.kind))
+            candidate, record = stage.complete(study, cast(Picks, best.combination), self.kind)
+            study.record(candidate, record, tried=len(trials))
+
+
+def trials_so_far(study: Study) -> list[Any]:
+    """Describes the trials, for a stage that builds on them."""
+    count = len(study.records(Trials.kind))
+    return [count, count and study.stage(Trials.kind).stamp(study)]
 
 
 def in_full(study: Study, start: Candidate) -> tuple[Candidate, Record]:

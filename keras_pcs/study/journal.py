@@ -27,7 +27,7 @@ from keras_pcs.study.records import Record
 FORMAT_VERSION = 2
 
 # Version 1 stamped nothing. Its trials still count, and its other stages are redone.
-_LASTING_KINDS = ("trial", "finalist")
+_LASTING_KIND = "trial"
 # Relative to a probe's norm. A network in half precision differs much between devices.
 _TOLERANCES = {"model": 0.03, "objective": 1e-4, "loss": 1e-4, "split": 0}
 _MALFORMED = (AttributeError, KeyError, RecursionError, TypeError, ValueError)
@@ -88,7 +88,7 @@ class Journal:
         unbroken, found = dict(stamps), []
         for record in reversed(self._records):
             if record.kind in unbroken:
-                lasting = record.stamp is None and record.kind in _LASTING_KINDS
+                lasting = record.stamp is None and record.kind == _LASTING_KIND
                 if lasting or record.stamp == unbroken[record.kind]:
                     found.append(record)
                 else:

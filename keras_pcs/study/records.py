@@ -28,7 +28,8 @@ class Trial:
     """How one combination did on the validation data, less the holdout.
 
     Attributes:
-        combination: The epoch of each block that was searched.
+        combination: The epoch of each block that was searched. With `fine_tune="auto"`, the block
+            was its mean over a window around that epoch.
         score: The objective. Lower is better, and a failed trial's is infinite.
         error: Before calibration, as a fraction.
         ece: Likewise.

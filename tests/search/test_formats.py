@@ -17,8 +17,8 @@ from keras_pcs.stages.trials import Trials
 from keras_pcs.study.journal import Journal
 
 FIXTURE = Path(__file__).with_name("journal_v1")
-# What the searches returned when they were written. The last trial is the finalist.
-TRIALS = [((3, 2), 0.8074), ((2, 1), 0.7557), ((1, 1), 0.7721), ((2, 1), 0.7557)]
+# What the searches returned when they were written, but for the finalist, which is redone.
+TRIALS = [((3, 2), 0.8074), ((2, 1), 0.7557), ((1, 1), 0.7721)]
 NLL = 0.7141
 WHOLE = {1: 0.7715, 3: 0.8505}
 # Likewise for the later two: the trials' scores, and each row's NLL on other samples.
@@ -74,7 +74,8 @@ def test_the_trials_of_a_version_1_journal_count_and_the_search_goes_on(tmp_path
     search = search_of(folder)
     with mock.patch.object(Trials, "attempt", side_effect=AssertionError("a trial was repeated")):
         result = DRIVERS[driver](search, 3)
-    assert [(tuple(t.combination.values()), round(t.score, 4)) for t in result.trials] == TRIALS
+    assert [(tuple(t.combination.values()), round(t.score, 4)) for t in result.trials[:3]] == TRIALS
+    assert "best trial" in result.to_dict()["rows"]
     x, y = samples(200, 211)
     nll = keras_pcs.metrics.negative_log_likelihood(y, result.model(x), from_logits=True)
     assert nll < NLL + 0.01  # The other stages are redone, since their settings are not known.
@@ -84,7 +85,7 @@ def test_the_trials_of_a_version_1_journal_count_and_the_search_goes_on(tmp_path
     assert '"kind": "blend"' in lines.read_text().removeprefix(written)
 
     longer = DRIVERS[driver](search, 4).trials
-    assert longer[:4] == result.trials
+    assert longer[:3] == result.trials[:3]
     assert len({str(trial.combination) for trial in longer}) == 4
     assert len(list(folder.glob("searches/*/"))) == 3
 

@@ -140,3 +140,29 @@ def test_the_users_own_layer_is_asked_for_and_their_objective_is_left_behind(tmp
     loaded = keras_pcs.load_result(tmp_path / "result", custom_objects={"Doubling": Doubling})
     np.testing.assert_array_equal(*(r.model.predict_on_batch(TEST[0]) for r in (loaded, result)))
     assert "objective was not saved" in str(loaded.compare(toys.problem(99, 3)))
+
+
+def test_changing_the_users_model_afterwards_changes_no_result(tmp_path):
+    model = toys.oracle()
+    run = toys.Run(model, toys.drifted_store(model, tmp_path), toys.problem(9, 0), TEST)
+    result = run.search(None, batch_size=500, **QUICK).search(0, verbose=0)
+    model.layers[-1].activation = keras.activations.linear
+    again = result.candidate(result.to_dict()["result"])
+    np.testing.assert_array_equal(*(m.predict_on_batch(TEST[0]) for m in (again, result.model)))
+
+
+class WithoutConfig(keras.Model):
+    def __init__(self, units=2):
+        super().__init__()
+        self.head = keras.layers.Dense(units, "softmax", kernel_initializer="identity")
+
+    def call(self, x):
+        return self.head(x)
+
+
+def test_saving_warns_of_a_model_that_keras_cannot_load(tmp_path):
+    (model := WithoutConfig(3))(TEST[0])
+    run = toys.Run(model, toys.drifted_store(model, tmp_path), toys.problem(9, 0), TEST)
+    result = run.search(None, batch_size=500, **QUICK).search(0, verbose=0)
+    with pytest.warns(UserWarning, match="'WithoutConfig' a `get_config`"):
+        result.save(tmp_path / "result")

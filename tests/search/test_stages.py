@@ -117,3 +117,12 @@ def test_the_greedy_average_leaves_out_the_epochs_that_would_spoil_the_mean(tmp_
     result = run.search(None, fine_tune=None, blend=False, batch_size=500).search(0, verbose=0)
     assert result.to_dict()["result"] == "greedy average"
     assert result.combination == {"head": {2: 0.5, 4: 0.5}}
+
+
+def test_a_search_that_goes_on_ends_as_an_unbroken_one(run, tmp_path):
+    options = {"strategy": keras_pcs.strategies.RandomSearch(), "blend": False, "batch_size": 150}
+    whole = run.search(tmp_path / "whole", **options).search(12, verbose=0)
+    search = run.search(tmp_path / "continued", **options)
+    for count in (3, 11, 12):
+        continued = search.search(count, verbose=0)
+    assert continued.to_dict() == whole.to_dict()

@@ -1,8 +1,13 @@
 """Where the cool-down starts, what it trains on, and at which rates."""
 
+import dataclasses
+import random
+import warnings
+
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import keras_pcs
 from keras_pcs.evaluation.fine_tuning import FineTuner
@@ -90,3 +95,31 @@ def test_a_run_that_ended_at_a_high_rate_gains_from_it(tmp_path):
     result = run.search(None, blend=False).search(0, verbose=0)
     assert (result.to_dict()["result"], set(result.combination.values())) == ("cool-down", {8})
     assert toys.true_nll(result.model) < 0.995 * toys.true_nll(result.candidate("your model"))
+
+
+def test_the_users_random_state_survives_a_stream_that_is_left_unfinished(run, tmp_path):
+    batches = tf.data.Dataset.from_tensor_slices(toys.problem(150, 1)).batch(8).take(7)
+    study, _ = study_of(run.search(tmp_path, train_data=batches))
+    stage, before = dataclasses.replace(study.stage("cool-down"), epochs=1), random.getstate()
+    with study.opened():
+        stage._cool(study, study.samples, 5)
+    assert random.getstate() == before
+
+
+def test_an_input_that_only_training_has_keeps_validation_data_out(tmp_path, monkeypatch):
+    inputs = keras.Input((6,), name="x")
+    model = keras.Model({"x": inputs}, toys.oracle()(inputs))
+    (x, y), (x_val, y_val) = toys.problem(64, 0), toys.problem(300, 1)
+    store = toys.drifted_store(model, tmp_path)
+    run = toys.Run(model, store, ({"x": x, "teacher": x}, y), ({"x": x_val}, y_val))
+    with warnings.catch_warnings(action="ignore"):  # Keras remarks on the spare input.
+        (steps,), _ = plans(run, None, monkeypatch)
+    assert all("teacher" in batch.x for _, batch in steps)
+
+
+def test_a_cool_down_that_diverges_is_reported(tmp_path):
+    run = long_run(tmp_path, 1e20, epochs=2)
+    run.model.set_weights(toys.oracle().get_weights())
+    run.folder.add(run.model, 3)
+    summary = run.search(None, blend=False, batch_size=500).search(0, verbose=0).summary()
+    assert "There was no cool-down: its predictions were not finite" in summary

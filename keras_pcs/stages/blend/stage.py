@@ -16,7 +16,7 @@ from keras_pcs.report.rows import Row
 from keras_pcs.stages.blend.mixing import Mixer, Mixing
 from keras_pcs.stages.blend.polishing import Polisher, Polishing
 from keras_pcs.stages.crossing import Crossed, cross_fit, lacks_units, mean
-from keras_pcs.stages.trials import Trials
+from keras_pcs.stages.trials import Trials, trials_so_far
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.stage import Stage
 from keras_pcs.study.study import Study
@@ -54,7 +54,7 @@ class Blend(Stage):
         return lacks_units(study)
 
     def basis(self, study: Study) -> Any:
-        return {"trials": len(study.records(Trials.kind)), "groups": self._num_groups(study)}
+        return {"trials": trials_so_far(study), "groups": self._num_groups(study)}
 
     def run(self, study: Study) -> None:
         if study.records(self.kind):
