@@ -20,6 +20,7 @@ from keras_pcs.models.blocks import BlockSpec, find_blocks
 from keras_pcs.models.preprocessing import preprocessing_of
 from keras_pcs.predecessors.reader import Combination, StoreReader, require_combination
 from keras_pcs.predecessors.writer import state_of
+from keras_pcs.report.names import read_class_names
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.running import conclude
 from keras_pcs.stages import plan
@@ -79,6 +80,7 @@ class PredecessorCombinationSearch:
             With None the best score wins, and no gain is claimed.
         groups: One id for each validation sample, such as its patient's. A group is never split.
             By default, copies, near copies and neighbours in a sequence are looked for.
+        class_names: What the summary and the page call the classes, in the outputs' order.
         batch_size: For arrays. By default it is inferred from training, or else 32.
         validation_steps: How many batches of `validation_data` to use.
         journal_directory: Where searches are recorded. By default, `searches` in `directory`.
@@ -103,6 +105,7 @@ class PredecessorCombinationSearch:
         from_logits: bool | None = None,
         holdout: Any = "auto",
         groups: Any = None,
+        class_names: Any = None,
         batch_size: int | None = None,
         validation_steps: int | None = None,
         journal_directory: PathLike | None = None,
@@ -137,6 +140,7 @@ class PredecessorCombinationSearch:
             from_logits=from_logits,
             constants=reader.constants,
         )
+        class_names = read_class_names(class_names, working.task.head.num_classes)
         batch_size = batch_size or training.batch_size
         validation = open_held_out(
             validation_data, "validation_data", batch_size, validation_steps, prepare
@@ -199,6 +203,7 @@ class PredecessorCombinationSearch:
             seed=seed,
             identity=Identity(settings, probes),
             journals=journals,
+            class_names=class_names,
         )
 
     def search(

@@ -37,6 +37,7 @@ class Study:
         method: How each candidate is calibrated.
         identity: What the journal is known by.
         journals: The folder that holds it.
+        class_names: For the summary. They change no figure, so they are no part of `identity`.
         choices: For each block that changed in training, the epochs at which it differs.
     """
 
@@ -53,6 +54,7 @@ class Study:
     seed: int
     identity: Identity
     journals: Path
+    class_names: list[str] | None = None
 
     def __post_init__(self) -> None:
         changing = self.loader.changing
