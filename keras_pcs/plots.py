@@ -4,14 +4,20 @@ from keras_pcs.report.plots import (
     combination,
     error_against_ece,
     good_epochs,
+    net_benefit,
     reliability_diagram,
+    risk_coverage,
     search_progress,
+    subgroups,
 )
 
 __all__ = [
     "combination",
     "error_against_ece",
     "good_epochs",
+    "net_benefit",
     "reliability_diagram",
+    "risk_coverage",
     "search_progress",
+    "subgroups",
 ]

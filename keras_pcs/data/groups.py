@@ -1,20 +1,16 @@
 """Which held-out rows belong together: as the user says, or as their inputs show."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Set
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
-from keras_pcs.data.batches import count_rows, map_arrays, standardize, unpack
-from keras_pcs.data.identity import digest, hash_rows
+from keras_pcs.data.ids import of_rows, read_ids
 from keras_pcs.data.neighbours import find_blocks, has_copies, link_copies
 from keras_pcs.data.reading import HeldOutData, TrainingData
-from keras_pcs.data.seeding import seeded
 from keras_pcs.data.sketches import Sketcher
-from keras_pcs.data.streams import has_no_length, is_stream
 from keras_pcs.data.tables import Table
 
 _FEWEST_ROWS = 30  # Fewer cannot show anything beyond chance.
@@ -38,17 +34,14 @@ def given_groups(
     groups: Any, held_out: HeldOutData, data: Any, name: str = "validation_data"
 ) -> Grouping:
     """Reads `groups`, which has one id for each sample of `data`, in the order of `data`."""
-    codes, table = _read_ids(groups, name), held_out.table
-    if is_stream(data):
-        rows, total = _locate_in_stream(data, name, table, len(codes))
-    else:
-        rows, total = table.rows, count_rows(unpack(data, name))
-    if len(codes) not in (total, len(table)) or len(codes) <= rows.max():
-        raise ValueError(
-            f"`groups` has {len(codes):,} ids, but `{name}` has {total or 'more'} samples. Pass "
-            "one id for each sample, in the same order. If you split the data, split the ids too."
-        )
-    units = _renumber(codes[rows])
+    codes, ids = read_ids(groups, "groups", name)
+    for code, key in enumerate(ids):
+        if key is None or (isinstance(key, tuple) and None in keras.tree.flatten(key)):
+            raise ValueError(
+                f"`groups` has a missing id at position {np.argmax(codes == code)}. Give a sample "
+                "that belongs to no group an id of its own."
+            )
+    units = _renumber(of_rows(codes, held_out.table, data, "groups", name))
     if len(units) > 1 and not units.any():
         raise ValueError(
             f"`groups` puts all of `{name}` in one group, which leaves nothing to judge on. Add "
@@ -90,73 +83,6 @@ def find_groups(held_out: HeldOutData, training: TrainingData | None) -> Groupin
         copies,
         f"{copied:,} of the {count:,} validation samples are copies or near copies of others, and "
         f"were kept together, which leaves {copies.max() + 1:,} groups. {_ADVICE}",
-    )
-
-
-def _read_ids(groups: Any, name: str) -> np.ndarray:
-    advice = f"Pass a list or array with one id for each sample of `{name}`, such as a patient's."
-    values = np.asarray(groups) if hasattr(groups, "__array__") else groups
-    values = values.tolist() if isinstance(values, np.ndarray) else values
-    if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
-        raise ValueError(f"`groups` is a {type(groups).__name__}. {advice}")
-    codes: dict[Any, int] = {}
-    numbers = []
-    for row, value in enumerate(values):
-        # A tensor is hashed by its address, so each would be a group of its own.
-        key = np.asarray(value).tolist() if hasattr(value, "__array__") else value
-        key = tuple(key) if isinstance(key, list) else key
-        try:
-            numbers.append(codes.setdefault(key, len(codes)))
-        except TypeError:
-            raise ValueError(f"`groups` holds {value!r}, which cannot be an id. {advice}") from None
-        if _is_missing(key):
-            raise ValueError(
-                f"`groups` has a missing id, {value!r}, at position {row}. Give a sample that "
-                "belongs to no group an id of its own."
-            )
-    return np.array(numbers, "int64")
-
-
-def _is_missing(key: Any) -> bool:
-    if isinstance(key, tuple):
-        return any(map(_is_missing, key))
-    return key is None or type(key).__name__ == "NAType" or key != key
-
-
-def _locate_in_stream(
-    data: Any, name: str, table: Table, ids: int
-) -> tuple[np.ndarray, int | None]:
-    """Returns each row's place in the stream, and the stream's length if that came to light."""
-    batches = data.num_batches if isinstance(data, keras.utils.PyDataset) else None
-    limit = np.inf if batches else max(ids, len(table))
-
-    def read(seed: int) -> tuple[np.ndarray, np.ndarray]:
-        indices = range(batches) if batches else itertools.count()
-        items = (data[i] for i in indices) if isinstance(data, keras.utils.PyDataset) else data
-        inputs, labels, count = [], [], 0
-        with seeded(seed):
-            for item in items:
-                batch = map_arrays(standardize, unpack(item, name))
-                inputs.append(hash_rows(batch.x))
-                labels.append(hash_rows(batch.y))
-                if (count := count + count_rows(batch)) > limit:
-                    break
-        return np.concatenate(inputs), np.concatenate(labels)
-
-    (inputs, labels), (inputs_again, labels_again) = read(1), read(2)
-    # Augmentation changes the inputs and keeps the order, so other inputs alone prove nothing.
-    reordered = digest(inputs) == digest(inputs_again) and (inputs != inputs_again).any()
-    if not reordered and np.array_equal(labels, labels_again) and len(labels) >= len(table):
-        expected = np.empty(len(table), "uint64")
-        for part in table.batch_positions():
-            expected[part] = hash_rows(table.read(part).y)
-        if np.array_equal(labels[table.rows], expected):
-            # Ids for one pass of a stream that repeats are ids for the whole.
-            unseen = ids if has_no_length(data) and ids > len(table) else None
-            return table.rows, len(labels) if len(labels) <= limit else unseen
-    raise ValueError(
-        f"`{name}` gives its samples in another order on each pass, so there is no telling which "
-        "id in `groups` belongs to which sample. Turn its shuffling off, or pass arrays."
     )
 
 

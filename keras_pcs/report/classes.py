@@ -73,7 +73,7 @@ def changed_decisions(row: Row) -> int:
 
 
 def moved_thresholds(row: Row) -> tuple[float, float] | None:
-    """Reads a two-class calibration, a straight line in log-odds, from its predictions.
+    """Reads a two-class calibration from its predictions. Beyond them it is taken to be a line.
 
     Returns:
         The log-odds before calibration that become 0, and those that 0 becomes. `None` if the
@@ -86,7 +86,14 @@ def moved_thresholds(row: Row) -> tuple[float, float] | None:
     if min(np.ptp(raw), np.ptp(calibrated)) < 1e-4:
         return None
     slope, shift = np.polyfit(raw, calibrated, 1)
-    return float(-shift / slope), float(shift)
+    order = np.argsort(raw)
+    raw, calibrated, old = raw[order], calibrated[order], -shift / slope
+    if slope > 0:  # A bend or a floor curves the line.
+        old, shift = (
+            np.interp(0, calibrated, raw, old, old),
+            np.interp(0, raw, calibrated, shift, shift),
+        )
+    return float(old), float(shift)
 
 
 def _log_odds(p: Predictions) -> np.ndarray:

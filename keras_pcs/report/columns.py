@@ -6,7 +6,8 @@ import numpy as np
 
 from keras_pcs.report import classes
 from keras_pcs.report.intervals import Interval
-from keras_pcs.report.layout import ARROW, TextTable
+from keras_pcs.report.layout import ARROW, TextTable, shorten
+from keras_pcs.report.names import class_label
 from keras_pcs.report.rows import Row
 
 FiguresByRow = Mapping[str, Mapping[str, float]]
@@ -52,7 +53,9 @@ def differences_table(
     return TextTable(caption, names[1:], columns, result - 1 if result else None)
 
 
-def ranking_table(figures: FiguresByRow, result: int, is_binary: bool) -> TextTable:
+def ranking_table(
+    figures: FiguresByRow, result: int, is_binary: bool, names: Sequence[str] | None
+) -> TextTable:
     """Returns AUROC, average precision and, for two classes, classwise ECE."""
     columns = [
         (heading, [_number(row[key]) for row in figures.values()])
@@ -60,13 +63,16 @@ def ranking_table(figures: FiguresByRow, result: int, is_binary: bool) -> TextTa
     ]
     if is_binary:
         columns.append(_before_and_after(figures, "classwise_ece"))
-        caption = "Class 1 against class 0. Classwise ECE is what other tools call binary ECE."
+        caption = (
+            f"The positive class is {class_label(1, names)}. Classwise ECE is what other tools "
+            "call binary ECE."
+        )
     else:
         caption = "Each class against the rest after calibration, as a mean over classes present."
     return TextTable(caption, list(figures), columns, result)
 
 
-def recall_table(rows: Sequence[Row], result: int) -> TextTable:
+def recall_table(rows: Sequence[Row], result: int, names: Sequence[str] | None) -> TextTable:
     """Returns the recall of each class, or of the rarest if there are very many."""
     counts = classes.class_counts(rows[0].raw)
     recalls = np.array([[classes.recalls(p) for p in (r.raw, r.calibrated)] for r in rows])
@@ -83,7 +89,10 @@ def recall_table(rows: Sequence[Row], result: int) -> TextTable:
             f" The {len(shown)} rarest are shown; {len(present):,} of the {len(counts):,} classes"
             " are present."
         )
-    columns = [(f"{k} ({counts[k]:,})", _recall_cells(recalls[..., k])) for k in shown]
+    columns = [
+        (f"{shorten(names[k], 32) if names else k} ({counts[k]:,})", _recall_cells(recalls[..., k]))
+        for k in shown
+    ]
     columns.append(("mean", _recall_cells(np.nanmean(recalls, axis=-1))))
     return TextTable(caption, [row.name for row in rows], columns, result)
 

@@ -1,16 +1,34 @@
 """A search's result beside its baselines, on one set of samples."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from keras_pcs.calibration import scores
-from keras_pcs.report import classes, columns, judging, layout, page, sentences, units
+from keras_pcs.report import (
+    answer,
+    checking,
+    classes,
+    columns,
+    judging,
+    layout,
+    page,
+    sentences,
+    subgroups,
+    tradeoffs,
+    units,
+)
 from keras_pcs.report.findings import Findings, RowFindings, strict_json
 from keras_pcs.report.intervals import Bootstrap, Interval
 from keras_pcs.report.reliability import reliability_curve
 from keras_pcs.report.rows import Row, RowScore
 from keras_pcs.storage.files import PathLike
+
+_PLAIN_KEYS = (
+    *("verdict", "outcome", "result", "baseline", "faults"),
+    *("num_samples", "num_units", "num_classes", "class_names"),
+)
 
 
 class Comparison:
@@ -41,8 +59,15 @@ class Comparison:
 
         A number that is undefined or unbounded is `None`.
         """
-        keys = "verdict", "outcome", "result", "num_samples", "num_units", "num_classes"
-        fields = {key: getattr(self._findings, key) for key in keys}
+        fields = {key: getattr(self._findings, key) for key in _PLAIN_KEYS}
+        fields["subgroups"] = {
+            subgroup.name: {
+                key: Interval(*value)._asdict() if isinstance(value, tuple) else value
+                for key, value in vars(subgroup).items()
+                if key != "name"
+            }
+            for subgroup in self._findings.subgroups
+        }
         differences = {
             row.name: {
                 key: Interval(*map(float, ends))._asdict() for key, ends in row.differences.items()
@@ -52,15 +77,19 @@ class Comparison:
         return strict_json(fields | {"rows": self.rows, "differences": differences}, lambda _: None)
 
     def save_report(self, path: PathLike) -> None:
-        """Writes the summary and its reliability diagrams as one self-contained HTML page."""
+        """Writes the summary and its plots as one self-contained HTML page."""
         page.save_page(path, self)
 
     def __repr__(self) -> str:
-        return layout.as_text([*self._findings.sections, self.verdict])
+        return layout.as_text(self._findings.answer, [*self._findings.sections, self.verdict])
 
     def _repr_html_(self) -> str:
-        sections = self._findings.sections
-        return layout.as_html("fragment", verdict=self.verdict, sections=sections, plots=[])
+        return layout.as_html("fragment", findings=self._findings, plots=[])
+
+
+def with_facts(comparison: Comparison, facts: Sequence[tuple[str, str]]) -> Comparison:
+    """Returns the same comparison with these headings and texts on its page."""
+    return Comparison(dataclasses.replace(comparison._findings, facts=list(facts)))
 
 
 def to_state(comparison: Comparison) -> dict[str, Any]:
@@ -92,6 +121,10 @@ def compare_rows(
     independent: bool,
     calibration_name: str,
     chosen_here: bool = False,
+    returned: Row | None = None,
+    final: bool = False,
+    class_names: list[str] | None = None,
+    by: subgroups.Membership | None = None,
     notes: Sequence[str] = (),
     seed: int = 0,
 ) -> Comparison:
@@ -109,6 +142,11 @@ def compare_rows(
             "temperature scaling".
         chosen_here: Whether the result was picked among these rows on these samples. Each interval
             is then widened for the number of rows and its row's `tried`.
+        returned: The result with the calibration that the user gets, if its row has another, such
+            as a cross-fitted one. The decision threshold is read from this.
+        final: Whether these are the user's test data, so that no other check is advised.
+        class_names: What the classes are called.
+        by: The subgroup of each sample.
         notes: Sentences to print before the verdict.
         seed: Fixes the resamples and the simulation.
 
@@ -141,11 +179,15 @@ def compare_rows(
     from_result = (
         {names[i]: differences(i, result) for i in others if i != result} if result else from_own
     )
+    better = [
+        name for name, row in from_result.items() if independent and row["objective"].high < 0
+    ]
+    baseline = figures[own.name]["objective"]
     outcome, verdict = judging.judge(
         {name: row["objective"] for name, row in from_own.items()},
         chosen.name,
-        [name for name, row in from_result.items() if independent and row["objective"].high < 0],
-        baseline=figures[own.name]["objective"],
+        better,
+        baseline=baseline,
         objective_name=heading or "NLL",
         data_name=data_name,
         independent=independent,
@@ -160,26 +202,52 @@ def compare_rows(
         sections.append(
             columns.differences_table(names, list(from_own.values()), result, heading, chosen_here)
         )
+    p, is_binary = chosen.calibrated, own.raw.logits.shape[1] == 2
     if by_class:
-        sections.append(columns.ranking_table(figures, result, own.raw.logits.shape[1] == 2))
-        sections.append(columns.recall_table(rows, result))
-    if by_class or classes.changed_decisions(chosen):
-        sections.append(sentences.describe_decisions(chosen))
-    sections += [sentences.describe_noise_floor(chosen.calibrated, seed), *notes]
+        sections.append(columns.ranking_table(figures, result, is_binary, class_names))
+        sections.append(columns.recall_table(rows, result, class_names))
+    if by_class or classes.changed_decisions(returned or chosen):
+        sections.append(sentences.describe_decisions(returned or chosen, class_names))
+    faults, parts = checking.find_faults(p, class_names), []
+    sections.append(sentences.describe_calibration(p, faults, class_names))
+    sections.append(sentences.describe_noise_floor(p, seed, bool(faults)))
+    if by is not None:
+        parts = subgroups.measure(p, own.calibrated, by, class_names, seed)
+        sections += subgroups.sections(parts, checking.main_event(p, class_names).subject)
     findings = Findings(
+        [
+            *answer.identify(chosen.name, own.name, calibration_name),
+            answer.weigh(
+                outcome, from_own.get(chosen.name), baseline, heading or "NLL", independent
+            ),
+            *answer.advise(
+                outcome, chosen.name, own.name, better, faults, parts, final and independent
+            ),
+        ],
         verdict,
         outcome,
         chosen.name,
+        calibration_name,
         num_samples=int(classes.class_counts(own.raw).sum()),
         num_units=units.count(own.raw),
         num_classes=own.raw.logits.shape[1],
+        class_names=class_names,
         rows=[RowFindings(n, {**figures[n]}, {**from_own.get(n, {})}) for n in names],
-        sections=sections,
+        sections=[*sections, *notes],
         curves=(
             reliability_curve(own.raw),
             reliability_curve(own.calibrated),
-            reliability_curve(chosen.calibrated),
+            reliability_curve(p),
         ),
+        faults=faults,
+        subgroups=parts,
+        abstaining=(tradeoffs.risk_coverage(own.calibrated), tradeoffs.risk_coverage(p)),
+        benefits=(
+            (tradeoffs.net_benefit(own.calibrated)[0], *tradeoffs.net_benefit(p))
+            if is_binary
+            else None
+        ),
+        facts=[],
     )
     return Comparison(findings)
 

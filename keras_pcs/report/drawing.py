@@ -12,25 +12,29 @@ from keras_pcs.report.reliability import Curve
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_BLUE, _ORANGE, _GREY = "#1f6fb4", "#d9701a", "#8a8a8a"
+BLUE, ORANGE, GREY = "#1f6fb4", "#d9701a", "#8a8a8a"
+# For a label that holds a name of the user's, in which `$` starts no formula.
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 _MAX_LABELS = 40
 _LABEL_WIDTH = 48
 
 
-def draw_curve(ax: "Axes", curve: Curve) -> None:
+def draw_curve(ax: "Axes", curve: Curve, positive: str = "class 1") -> None:
     """Draws a reliability curve and its band."""
     x = curve.predicted
-    ax.plot([0, 1], [0, 1], color=_GREY, linestyle="--", linewidth=1)
+    ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
     # A line through bins of a few samples would draw the eye to noise, so they stand alone.
     firm = np.subtract(curve.high, curve.low) < 0.5
-    ax.fill_between(x, curve.low, curve.high, where=firm.tolist(), color=_BLUE, alpha=0.15, lw=0)
-    ax.vlines(x, curve.low, curve.high, color=_BLUE, alpha=0.3, linewidth=1)
-    ax.plot(x, np.where(firm, curve.observed, np.nan), color=_BLUE, linewidth=1.2)
+    ax.fill_between(x, curve.low, curve.high, where=firm.tolist(), color=BLUE, alpha=0.15, lw=0)
+    ax.vlines(x, curve.low, curve.high, color=BLUE, alpha=0.3, linewidth=1)
+    ax.plot(x, np.where(firm, curve.observed, np.nan), color=BLUE, linewidth=1.2)
     sizes = [6 + 160 * share for share in curve.shares]
-    ax.scatter(x, curve.observed, s=sizes, color=_BLUE, clip_on=False, zorder=3)
-    ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
-    ax.set_xlabel("probability of class 1" if curve.is_binary else "confidence")
-    ax.set_ylabel("share of class 1" if curve.is_binary else "accuracy")
+    ax.scatter(x, curve.observed, s=sizes, color=BLUE, clip_on=False, zorder=3)
+    # A rare class's probabilities would crowd into one corner.
+    top = 1 if max(*x, *curve.high) > 0.6 else 1.1 * max(*x, *curve.high)
+    ax.set(xlim=(0, top), ylim=(0, top), aspect="equal")
+    ax.set_xlabel(f"probability of {positive}" if curve.is_binary else "confidence", **AS_TEXT)
+    ax.set_ylabel(f"share of {positive}" if curve.is_binary else "accuracy", **AS_TEXT)
 
 
 def combination_height(num_parts: int) -> float:
@@ -64,7 +68,7 @@ def draw_combination(ax: "Axes", parts: Mapping[str, Mapping[float, float]]) -> 
     ax.add_collection(collection)
     if len(cells) > len(parts):
         size = min(24, 600 / len(parts))
-        ax.scatter(means, range(len(parts)), s=size, color=_ORANGE, label="mean epoch", zorder=3)
+        ax.scatter(means, range(len(parts)), s=size, color=ORANGE, label="mean epoch", zorder=3)
         ax.figure.colorbar(collection, ax=ax, label="share", fraction=0.04, pad=0.02)
         _legend(ax)
     else:
@@ -84,7 +88,7 @@ def _label_rows(ax: "Axes", names: list[str]) -> None:
         names = list(rests)
     step = math.ceil(len(names) / _MAX_LABELS)
     labels = [shorten(name, _LABEL_WIDTH) for name in names[::step]]
-    ax.set_yticks(range(0, len(names), step), labels, parse_math=False, usetex=False, size="small")
+    ax.set_yticks(range(0, len(names), step), labels, size="small", **AS_TEXT)
     if step > 1:
         ax.set_ylabel(f"{len(names)} parts; one in {step} is named")
 
@@ -103,8 +107,8 @@ def draw_progress(ax: "Axes", trials: Sequence[Any]) -> None:
     screened = np.array([trial.screened for trial in trials], dtype=bool)
     scored = np.isfinite(scores)
     groups = [
-        ("screened, on fewer samples", scored & screened, _GREY, "none"),
-        ("in full", scored & ~screened, _BLUE, _BLUE),
+        ("screened, on fewer samples", scored & screened, GREY, "none"),
+        ("in full", scored & ~screened, BLUE, BLUE),
     ]
     groups = [group for group in groups if group[1].any()]
     ceiling = max((_ceiling(scores[group[1]]) for group in groups), default=np.inf)
@@ -119,7 +123,7 @@ def draw_progress(ax: "Axes", trials: Sequence[Any]) -> None:
     ):
         if members.any():
             x, top = numbers[members], ax.get_xaxis_transform()
-            ax.plot(x, np.full(len(x), 0.97), marker, color=_ORANGE, label=label, transform=top)
+            ax.plot(x, np.full(len(x), 0.97), marker, color=ORANGE, label=label, transform=top)
     ax.margins(y=0.1)
     ax.set_xlim(0, 1.02 * len(trials) + 0.5)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

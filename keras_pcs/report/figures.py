@@ -49,7 +49,7 @@ def draw_error_against_ece(ax: "Axes", groups: Mapping[str, Sequence[Any]]) -> N
     ax.grid(alpha=0.3)
     ax.set_axisbelow(True)
     if any(groups):
-        _legend(ax, handles, groups, loc="lower right", bbox_to_anchor=(1, 1))
+        legend_of(ax, handles, groups, loc="lower right", bbox_to_anchor=(1, 1))
 
 
 def draw_overfitting(
@@ -75,13 +75,14 @@ def draw_overfitting(
         title = f"Other blocks at epoch {anchors[criterion]:g}, the best by {criterion}"
         row[0].set_title(title, loc="left", size="medium")
     figure.supxlabel("the block's epoch", size="medium")
-    _legend(figure, handles, [*blocks, "all blocks together"], loc="outside upper center")
+    legend_of(figure, handles, [*blocks, "all blocks together"], loc="outside upper center")
 
 
-def _legend(owner: Any, handles: list[Any], names: Iterable[str], **place: Any) -> None:
+def legend_of(owner: Any, handles: list[Any], names: Iterable[str], **place: Any) -> None:
+    """Adds a legend in which the names stay text."""
     # Set afterwards, because a legend drops names that start with "_" and parses those with "$".
     legend = owner.legend(
-        handles, [" "] * len(handles), ncols=4, frameon=False, fontsize="small", **place
+        handles, [" "] * len(handles), frameon=False, fontsize="small", **{"ncols": 4} | place
     )
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=shorten(name, _LABEL_WIDTH), parse_math=False, usetex=False)

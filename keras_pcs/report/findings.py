@@ -1,7 +1,7 @@
 """What a comparison holds, and its form in JSON.
 
-Saved results contain that form, so the names and types of these fields, and of `TextTable` and
-`Curve`, are a file format.
+Saved results contain that form, so the names and types of these fields, and of `TextTable`,
+`Curve`, `Line` and `Subgroup`, are a file format.
 """
 
 import dataclasses
@@ -13,6 +13,8 @@ from typing import Any, Literal
 from keras_pcs.report.judging import Outcome
 from keras_pcs.report.layout import TextTable
 from keras_pcs.report.reliability import Curve
+from keras_pcs.report.subgroups import Subgroup
+from keras_pcs.report.tradeoffs import Line
 
 # Strict JSON has no such numbers, so they are saved as text that `float` reads.
 Number = float | Literal["nan", "inf", "-inf"]
@@ -32,26 +34,42 @@ class Findings:
     """All that the summary and the page need. The predictions can take gigabytes, and are not kept.
 
     Attributes:
+        answer: The summary's opening lines.
         verdict: The summary's last sentence.
         outcome: The verdict in one word.
         result: The name of the result's row.
+        baseline: What the first row is called after calibration.
         num_samples: The samples that have weight.
         num_units: The groups that have weight or, without groups, the samples.
         num_classes: The classes, present or not.
+        class_names: The user's, if any.
         rows: In the order of the tables. A list, because JSON's objects need not keep an order.
         sections: The summary's paragraphs and tables.
         curves: Of the first row before and after calibration, and of the result.
+        faults: How the result is clearly miscalibrated.
+        subgroups: Empty unless the user named some.
+        abstaining: The risk-coverage curves of the baseline and the result.
+        benefits: With two classes, their net benefit and that of acting on every sample.
+        facts: Headings and texts that identify the model and the search.
     """
 
+    answer: list[str]
     verdict: str
     outcome: Outcome
     result: str
+    baseline: str
     num_samples: int
     num_units: int
     num_classes: int
+    class_names: list[str] | None
     rows: list[RowFindings]
     sections: list[str | TextTable]
     curves: tuple[Curve, Curve, Curve]
+    faults: list[str]
+    subgroups: list[Subgroup]
+    abstaining: tuple[Line, Line]
+    benefits: tuple[Line, Line, Line] | None
+    facts: list[tuple[str, str]]
 
     def __post_init__(self) -> None:
         names = {row.name for row in self.rows}
@@ -59,6 +77,8 @@ class Findings:
             raise ValueError("Each row needs a name of its own, and `result` must be one of them")
         if not 0 < self.num_units <= self.num_samples or self.num_classes < 2:
             raise ValueError("The counts of samples, units and classes are impossible")
+        if self.class_names is not None and len(self.class_names) != self.num_classes:
+            raise ValueError("Each class needs one name")
 
 
 def strict_json(value: Any, non_finite: Callable[[float], Any]) -> Any:

@@ -88,8 +88,13 @@ def _outcome(
 
 
 def _change(change: Interval, baseline: float, objective_name: str) -> str:
+    estimate, reach = in_percent(change, baseline)
+    return f"the estimated change in {objective_name} is {estimate}, in a range {reach}"
+
+
+def in_percent(change: Interval, baseline: float) -> tuple[str, str]:
+    """Returns a change as a percentage of `baseline`, and words for its range."""
     # Nothing is a percentage of zero.
     estimate, low, high = (f"{x / abs(baseline):+.1%}" if baseline else f"{x:+.4f}" for x in change)
     is_bounded = math.isfinite(change.low) and math.isfinite(change.high)
-    reach = f"from {low} to {high}" if is_bounded else "that has no bounds"
-    return f"the estimated change in {objective_name} is {estimate}, in a range {reach}"
+    return estimate, f"from {low} to {high}" if is_bounded else "that has no bounds"

@@ -1,7 +1,14 @@
 """What a user calls their classes and subgroups."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
+
+import numpy as np
+
+from keras_pcs.report.layout import shorten
+
+_MOST_SUBGROUPS = 200
+_WIDTH = 40
 
 
 def read_class_names(given: Any, num_classes: int) -> list[str] | None:
@@ -35,6 +42,39 @@ def read_class_names(given: Any, num_classes: int) -> list[str] | None:
     return names
 
 
+def name_subgroups(codes: np.ndarray, ids: Sequence[Any]) -> tuple[list[str], np.ndarray]:
+    """Returns the subgroups' names in sorted order, and each sample's position among them."""
+    if len(ids) > _MOST_SUBGROUPS:
+        raise ValueError(
+            f"`by` has {len(ids):,} different values, and a report takes at most "
+            f"{_MOST_SUBGROUPS} subgroups. Cut a number such as age into bands. Ids that only "
+            "keep samples together, such as a patient's, belong in `groups`."
+        )
+    # Ids that print alike, such as 1 and "1", are one subgroup.
+    names = list(dict.fromkeys(map(as_name, sorted(ids, key=_order))))
+    return names, np.array([names.index(as_name(key)) for key in ids])[codes]
+
+
+def _order(key: Any) -> tuple[Any, ...]:
+    if isinstance(key, tuple):
+        return 0, tuple(map(_order, key))
+    return (1, key) if isinstance(key, int | float) else (2 + (key is None), as_name(key))
+
+
 def as_name(value: Any) -> str:
     """Returns a label as text. TensorFlow's strings arrive as bytes."""
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    if isinstance(value, tuple):
+        return ", ".join(map(as_name, value))
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return "(missing)" if value is None else str(value)
+
+
+def quoted(name: str) -> str:
+    """Returns a name as it stands in a sentence."""
+    return f'"{shorten(name, _WIDTH)}"'
+
+
+def class_label(index: int, names: Sequence[str] | None) -> str:
+    """Returns what a sentence calls a class."""
+    return f"class {index}" if names is None else f"class {quoted(names[index])}"

@@ -7,26 +7,34 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from keras_pcs.report import drawing, layout, plots
+from keras_pcs.report import decision_drawing, drawing, layout, plots
+from keras_pcs.report.findings import Findings
+from keras_pcs.report.names import class_label
+from keras_pcs.report.reliability import Curve
 from keras_pcs.storage.files import PathLike, local_folder
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes
 
     from keras_pcs.report.comparison import Comparison
 
-_CURVES = ("Before", "Before, calibrated", "Result")
-_WIDTH_INCHES = 10.0
+_CURVES = ("Your model, uncalibrated", "Baseline", "Result")
+_SQUARE, _NARROW, _WIDE = 3.1, 5.2, 9.0  # Inches.
 # The browser sets the text, in fonts that cover more scripts than matplotlib's. The salt makes
 # the same report the same bytes.
 _SVG_STYLE: dict[Any, str] = {"svg.fonttype": "none", "svg.hashsalt": "keras-pcs"}
 
 
+class _Image(NamedTuple):
+    svg: str
+    inches: float
+    description: str
+
+
 class _Plot(NamedTuple):
     title: str
     text: str
-    svg: str = ""
-    description: str = ""
+    images: Sequence[_Image] = ()
 
 
 def render_page(
@@ -77,29 +85,72 @@ def _render(
     combination: Mapping[str, Any] | None,
     trials: Sequence[Any] | None,
 ) -> str:
-    shown = [_reliability(comparison)]
+    findings = comparison._findings
+    drawn = (draw(findings) for draw in (_reliability, _subgroups, _abstaining, _benefit))
+    shown = list(filter(None, drawn))
     if combination is not None or trials is not None:
         shown.append(_combination(combination))
     if trials is not None:
         shown.append(_progress(trials))
-    sections = comparison._findings.sections
-    return layout.as_html(template, verdict=comparison.verdict, sections=sections, plots=shown)
+    return layout.as_html(template, findings=findings, plots=shown)
 
 
-def _reliability(comparison: "Comparison") -> _Plot:
-    def draw(figure: "Figure") -> None:
-        axes = figure.subplots(1, len(_CURVES))
-        for ax, title, curve in zip(axes, _CURVES, comparison._findings.curves, strict=True):
-            drawing.draw_curve(ax, curve)
+def _reliability(findings: Findings) -> _Plot:
+    def diagram(title: str, curve: Curve) -> _Image:
+        def draw(ax: "Axes") -> None:
+            drawing.draw_curve(ax, curve, class_label(1, findings.class_names))
             ax.set_title(title)
+
+        return _image(draw, _SQUARE, _SQUARE, f"Reliability diagram: {title}")
 
     return _Plot(
         "Reliability",
-        "A calibrated model lies on the diagonal. The band is each bin's 95% interval. Larger "
-        "points hold more samples, and bins with very few are not joined.",
-        _svg(draw, 3.6),
-        "Reliability diagrams: before, before with calibration, and the result",
+        "A calibrated model lies on the diagonal. The band is each bin's 95% interval, and larger "
+        "points hold more samples.",
+        list(map(diagram, _CURVES, findings.curves)),
     )
+
+
+def _subgroups(findings: Findings) -> _Plot | None:
+    if not (parts := findings.subgroups):
+        return None
+    title = "Subgroups"
+    text = (
+        "The result's mean prediction beside the observed rate and its 95% interval, as in the "
+        "table above. An exclamation mark shows a subgroup that is clearly miscalibrated."
+    )
+    height = decision_drawing.subgroups_height(len(parts))
+    image = _image(lambda ax: decision_drawing.draw_subgroups(ax, parts), _NARROW, height, title)
+    return _Plot(title, text, [image])
+
+
+def _abstaining(findings: Findings) -> _Plot:
+    lines = dict(zip(("baseline", "result"), findings.abstaining, strict=True))
+    text = (
+        "The error if the model answers only for the samples of which it is most sure, and "
+        "leaves the others to a person. Lower is better."
+    )
+    image = _image(
+        lambda ax: decision_drawing.draw_risk_coverage(ax, lines), _NARROW, 3.2, "Risk and coverage"
+    )
+    return _Plot("Abstaining", text, [image])
+
+
+def _benefit(findings: Findings) -> _Plot | None:
+    if findings.benefits is None:
+        return None
+    baseline, result, everyone = findings.benefits
+    lines, title = {"baseline": baseline, "result": result}, "Net benefit at each threshold"
+    text = (
+        f"You act on a sample if its probability of {class_label(1, findings.class_names)} reaches "
+        "the threshold. Your costs set it: if a miss costs as much as nine false alarms, it is 1 "
+        "in 10. Net benefit is the share of samples that are true positives, less that of false "
+        "alarms at that exchange rate. Higher is better."
+    )
+    image = _image(
+        lambda ax: decision_drawing.draw_net_benefit(ax, lines, everyone), _NARROW, 3.2, title
+    )
+    return _Plot(title, text, [image])
 
 
 def _combination(combination: Mapping[str, Any] | None) -> _Plot:
@@ -107,8 +158,8 @@ def _combination(combination: Mapping[str, Any] | None) -> _Plot:
     if combination is None:
         return _Plot(title, "None: the result keeps your own model's weights.")
     height = drawing.combination_height(len(combination))
-    svg = _svg(lambda figure: plots.combination(combination, ax=figure.subplots()), height)
-    return _Plot(title, "The parts of the model run from top to bottom.", svg, title)
+    image = _image(lambda ax: plots.combination(combination, ax=ax), _WIDE, height, title)
+    return _Plot(title, "The parts of the model run from top to bottom.", [image])
 
 
 def _progress(trials: Sequence[Any]) -> _Plot:
@@ -116,11 +167,13 @@ def _progress(trials: Sequence[Any]) -> _Plot:
     if not len(trials):
         return _Plot(title, "The search ran no trials.")
     text = "Lines follow the best score so far. The best of many scores is optimistic."
-    svg = _svg(lambda figure: plots.search_progress(trials, ax=figure.subplots()), 3.4)
-    return _Plot(title, text, svg, "The score of each trial")
+    image = _image(
+        lambda ax: plots.search_progress(trials, ax=ax), _WIDE, 3.2, "Each trial's score"
+    )
+    return _Plot(title, text, [image])
 
 
-def _svg(draw: Callable[["Figure"], object], height: float) -> str:
+def _image(draw: Callable[["Axes"], object], width: float, height: float, text: str) -> _Image:
     """Returns a drawing as SVG in base 64."""
     from matplotlib import rc_context, style
     from matplotlib.figure import Figure
@@ -129,7 +182,7 @@ def _svg(draw: Callable[["Figure"], object], height: float) -> str:
     # The default style has a white ground, on which a plot is legible in any theme.
     with style.context("default"), rc_context(_SVG_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure(figsize=(_WIDTH_INCHES, height), layout="constrained")
-        draw(figure)
+        figure = Figure(figsize=(width, height), layout="constrained")
+        draw(figure.subplots())
         figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
-    return base64.b64encode(svg.getvalue()).decode()
+    return _Image(base64.b64encode(svg.getvalue()).decode(), width, text)

@@ -7,11 +7,13 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from keras_pcs.calibration.predictions import Predictions
-from keras_pcs.report import drawing, figures
+from keras_pcs.report import decision_drawing, drawing, figures, tradeoffs
 from keras_pcs.report.reliability import reliability_curve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from keras_pcs.report.comparison import Comparison
 
 
 def reliability_diagram(
@@ -20,7 +22,7 @@ def reliability_diagram(
     *,
     from_logits: bool = False,
     sample_weight: Any = None,
-    num_bins: int = 15,
+    num_bins: int | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Plots accuracy against confidence, with a 95% band. A calibrated model is on the diagonal.
@@ -33,7 +35,7 @@ def reliability_diagram(
         y_pred: Outputs of shape `(n, classes)`, or `(n,)` or `(n, 1)` for one sigmoid.
         from_logits: Whether `y_pred` holds logits and not probabilities.
         sample_weight: One weight for each sample. Only their ratios matter.
-        num_bins: The number of equal-width bins.
+        num_bins: A number of equal-width bins. By default, as many bins as the samples can fill.
         ax: Where to draw.
 
     Raises:
@@ -47,6 +49,74 @@ def reliability_diagram(
     curve = reliability_curve(p, num_bins)
     ax = _axes(ax, height=4.8)
     drawing.draw_curve(ax, curve)
+    return ax
+
+
+def risk_coverage(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    from_logits: bool = False,
+    sample_weight: Any = None,
+    label: str = "model",
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Plots the error of a model that answers only where it is most sure, against how often.
+
+    The arguments are those of `reliability_diagram`. `label` names the line, so that several
+    models can share one `ax`.
+    """
+    p = Predictions.read(y_true, y_pred, from_logits=from_logits, sample_weight=sample_weight)
+    ax = _axes(ax, height=4.0)
+    decision_drawing.draw_risk_coverage(ax, {label: tradeoffs.risk_coverage(p)})
+    return ax
+
+
+def net_benefit(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    from_logits: bool = False,
+    sample_weight: Any = None,
+    label: str = "model",
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Plots what acting on class 1 gains at each threshold, which is a decision curve.
+
+    The gain is the share of true positives, less that of false ones times the threshold's odds.
+    The arguments are those of `risk_coverage`.
+
+    Raises:
+        ValueError: If there are more than two classes.
+    """
+    p = Predictions.read(y_true, y_pred, from_logits=from_logits, sample_weight=sample_weight)
+    if p.logits.shape[1] != 2:
+        raise ValueError(
+            f"Net benefit needs two classes, and `y_pred` has {p.logits.shape[1]}. For class `k` "
+            "against the rest, pass `labels == k` and `probabilities[:, k]`."
+        )
+    line, everyone = tradeoffs.net_benefit(p)
+    ax = _axes(ax, height=4.0)
+    decision_drawing.draw_net_benefit(ax, {label: line}, everyone)
+    return ax
+
+
+def subgroups(comparison: "Comparison", *, ax: "Axes | None" = None) -> "Axes":
+    """Plots each subgroup's mean prediction beside its observed rate, with a 95% interval.
+
+    Args:
+        comparison: What `result.compare(data, by=...)` returned.
+        ax: Where to draw.
+
+    Raises:
+        ValueError: If it has no subgroups.
+    """
+    if not (parts := hasattr(comparison, "_findings") and comparison._findings.subgroups):
+        raise ValueError(
+            "There are no subgroups. Pass what `result.compare(data, by=...)` returns."
+        )
+    ax = _axes(ax, height=decision_drawing.subgroups_height(len(parts)))
+    decision_drawing.draw_subgroups(ax, parts)
     return ax
 
 

@@ -1,6 +1,7 @@
 """What a reliability diagram shows, and the ECE that chance alone produces."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,10 @@ from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report import units
 
 NUM_BINS = 15
+
+# A diagram's bins are narrower towards 0 and 1, where a rate is known more precisely.
+_FINEST_EDGES = np.sin(np.linspace(0, np.pi / 2, 21)[1:-1]) ** 2
+_UNITS_IN_A_BIN = 40
 
 # Many samples get fewer simulations, so that about this many outcomes are drawn in all.
 _NUM_OUTCOMES = 4_000_000
@@ -43,12 +48,15 @@ class Curve:
             raise ValueError("A curve needs five values from 0 to 1 for each bin")
 
 
-def reliability_curve(p: Predictions, num_bins: int = NUM_BINS) -> Curve:
-    """Returns the curve over the equal-width bins that ECE uses."""
+def reliability_curve(p: Predictions, num_bins: int | None = None) -> Curve:
+    """Returns the curve over equal-width bins, or by default as many as the samples can fill."""
     is_binary = p.logits.shape[1] == 2
     stated = p.probabilities[:, 1] if is_binary else p.confidences
     happened = p.labels == 1 if is_binary else p.correct
-    bins = scores.bin_indices(stated, num_bins)
+    if num_bins is None:
+        bins, num_bins = _filled_bins(stated, p), len(_FINEST_EDGES) + 1
+    else:
+        bins = scores.bin_indices(stated, num_bins)
     weights = p.weights / p.weights.sum()
     # A unit's samples in a bin count as one, of their whole weight: they may be copies.
     cells = np.bincount(units.numbers(p) * num_bins + bins, weights)
@@ -58,13 +66,29 @@ def reliability_curve(p: Predictions, num_bins: int = NUM_BINS) -> Curve:
     shares, stated_sums, happened_sums, squares = np.array([*totals, squares])[:, squares > 0]
 
     observed = np.minimum(happened_sums / shares, 1)
-    # z² over the bin's effective number of units, (Σw)² / Σw².
-    spread = _Z**2 * squares / shares**2
-    centre = (observed + spread / 2) / (1 + spread)
-    half = np.sqrt(spread * observed * (1 - observed) + spread**2 / 4) / (1 + spread)
-    columns = np.clip([stated_sums / shares, observed, centre - half, centre + half, shares], 0, 1)
+    ends = wilson(observed, shares**2 / squares)
+    columns = np.clip([stated_sums / shares, observed, *ends, shares], 0, 1)
     predicted, observed, low, high, shares = columns.tolist()
     return Curve(predicted, observed, low, high, shares, is_binary)
+
+
+def _filled_bins(stated: np.ndarray, p: Predictions) -> np.ndarray:
+    """Joins the finest bins from the left until each is full. What is left joins the last."""
+    finest = np.searchsorted(_FINEST_EDGES, stated)
+    sizes = np.bincount(finest, p.weights) * units.effective_count(p) / p.weights.sum()
+    joined, number, held = [], 0, 0.0
+    for size in sizes:
+        joined.append(number)
+        if (held := held + size) >= _UNITS_IN_A_BIN - 1e-6:
+            number, held = number + 1, 0.0
+    return np.minimum(joined, max(number - 1, 0))[finest]
+
+
+def wilson(rate: Any, count: Any) -> np.ndarray:
+    """Returns the two ends of the 95% interval of a rate among `count` effective units."""
+    spread = _Z**2 / count
+    half = np.sqrt(spread * np.maximum(rate * (1 - rate), 0) + spread**2 / 4)
+    return np.clip((rate + spread / 2 + np.array([-half, half])) / (1 + spread), 0, 1)
 
 
 def noise_floor(p: Predictions, seed: int) -> tuple[float, float, float]:

@@ -1,15 +1,19 @@
 """The sentences of a comparison that describe its data and its result."""
 
+from collections.abc import Sequence
+
 from scipy import special
 
 from keras_pcs.calibration import scores
 from keras_pcs.calibration.predictions import Predictions
-from keras_pcs.report import classes, units
+from keras_pcs.report import checking, classes, units
+from keras_pcs.report.names import class_label
 from keras_pcs.report.reliability import noise_floor
 from keras_pcs.report.rows import Row
 
 # A shift of the log-odds that moves a probability of 0.5 by under 0.0005.
 _NO_SHIFT = 0.002
+_MOST_FAULTS = 3
 
 
 def describe_data(p: Predictions, data_name: str, independent: bool, chosen_here: bool) -> str:
@@ -31,11 +35,31 @@ def describe_data(p: Predictions, data_name: str, independent: bool, chosen_here
     return text
 
 
-def describe_noise_floor(p: Predictions, seed: int) -> str:
+def describe_calibration(p: Predictions, faults: Sequence[str], names: Sequence[str] | None) -> str:
+    """Says how the result is miscalibrated, or what was tested."""
+    if faults:
+        more = len(faults[_MOST_FAULTS:])
+        rest = f" The tests found {more:,} more fault{'s' * (more > 1)}." * bool(more)
+        return f"The result is miscalibrated: {'; '.join(faults[:_MOST_FAULTS])}.{rest}"
+    event = checking.main_event(p, names)
+    stated, observed = event.means()
+    return (
+        "Tests of the mean prediction, the slope and each class's probabilities find no clear "
+        f"fault in the result. Its probabilities of {event.subject} average {stated:.1%}, against "
+        f"{observed:.1%} observed, and their slope is {event.slope():.2f}, where 1 is right."
+    )
+
+
+def describe_noise_floor(p: Predictions, seed: int, has_faults: bool) -> str:
     """Sets the result's ECE beside that of a perfectly calibrated model."""
     mean, low, high = noise_floor(p, seed)
     ece = scores.ece(p)
     place = "above" if ece > high else "below" if ece < low else "within"
+    if has_faults and place != "above":
+        return (
+            f"The result's ECE of {ece:.2%} does not show this. ECE looks only at the top class, "
+            "and faults can cancel in it."
+        )
     return (
         f"On this many {'samples' if p.units is None else 'groups'}, a perfectly calibrated model "
         f"would show an ECE of {mean:.2%} (95% range {low:.2%} to {high:.2%}). The result's "
@@ -43,7 +67,7 @@ def describe_noise_floor(p: Predictions, seed: int) -> str:
     )
 
 
-def describe_decisions(row: Row) -> str:
+def describe_decisions(row: Row, names: Sequence[str] | None) -> str:
     """Says whether calibration changed which class the result predicts."""
     changed = classes.changed_decisions(row)
     counts = classes.class_counts(row.raw)
@@ -60,7 +84,8 @@ def describe_decisions(row: Row) -> str:
     old, new = map(_probability, thresholds)
     return (
         f"Calibration moved the decision threshold and {change}: an uncalibrated probability of "
-        f"{old} now maps to 0.5. To decide as before calibration, predict class 1 above {new}."
+        f"{old} now maps to 0.5. To decide as before calibration, predict "
+        f"{class_label(1, names)} above {new}."
     )
 
 

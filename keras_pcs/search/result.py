@@ -9,13 +9,17 @@ from keras_pcs.calibration.maps import calibration_to_dict
 from keras_pcs.calibration.scaling import Calibration
 from keras_pcs.data.groups import find_groups, given_groups
 from keras_pcs.data.identity import overlaps
+from keras_pcs.data.ids import of_rows, read_ids
 from keras_pcs.data.reading import open_held_out
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.preprocessing import preprocessing_of
 from keras_pcs.predecessors.reader import Combination
 from keras_pcs.report.comparison import Comparison
 from keras_pcs.report.findings import strict_json
+from keras_pcs.report.names import name_subgroups
 from keras_pcs.report.page import render_fragment, save_page
+from keras_pcs.report.subgroups import Membership
+from keras_pcs.search.facts import identified
 from keras_pcs.search.outcome import SearchOutcome
 from keras_pcs.search.saving import read_outcome, write_outcome
 from keras_pcs.search.tabulating import row_of, tabulate
@@ -47,7 +51,7 @@ class SearchResult:
         self.trials = list(outcome.trials)
 
     def summary(self) -> str:
-        """Returns a table of the result beside the free baselines, and a one-sentence verdict."""
+        """Returns the answer in five lines, and then the result beside the free baselines."""
         return str(self._verdict.comparison)
 
     def candidate(self, name: str) -> keras.Model:
@@ -57,16 +61,23 @@ class SearchResult:
         row = contenders[name]
         return self._outcome.blueprint.build(row.weights, row.calibration)
 
-    def compare(self, data: Any, *, groups: Any = None) -> Comparison:
+    def compare(self, data: Any, *, groups: Any = None, by: Any = None) -> Comparison:
         """Does what `summary` does on other data, such as a test set. Print what it returns.
 
         Args:
             data: In any form that `validation_data` takes.
             groups: As for the search, with one id for each of these samples.
+            by: The name of each sample's subgroup, such as its site or its age band. The result is
+                then also scored and tested in each subgroup.
         """
         outcome, contenders = self._outcome, self._verdict.contenders
         blueprint, size = outcome.blueprint, outcome.settings["batch_sizes"][1]
         other = open_held_out(data, "data", size, prepare=preprocessing_of(blueprint.model))
+        members = None
+        if by is not None:
+            codes, ids = read_ids(by, "by", "data")
+            codes = of_rows(codes, other.table, data, "by", "data")
+            members = Membership(*name_subgroups(codes, ids))
         working = WorkingModel(blueprint.model, blueprint.sample, head=blueprint.head)
         if groups is None:
             units, note = find_groups(other, None)
@@ -77,16 +88,21 @@ class SearchResult:
         for name, contender in contenders.items():
             working.load(contender.weights)
             rows.append(row_of(name, working.predict(samples), contender.calibration))
-        return tabulate(
+        told = self._verdict.comparison.to_dict()
+        comparison = tabulate(
             rows,
             self._verdict.winner,
             read_objective(outcome.objective),
-            contenders[rows[0].name].calibration,
+            told["baseline"],
             data_name="these data",
             independent=not any(overlaps(other.inputs, inputs) for inputs in outcome.seen),
+            final=True,
+            class_names=told["class_names"],
+            by=members,
             notes=list(filter(None, [note, lost])),
             seed=outcome.settings["seed"],
         )
+        return identified(comparison, outcome)
 
     def save_report(self, path: PathLike) -> None:
         """Writes the summary and its plots as one self-contained HTML page."""

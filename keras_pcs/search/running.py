@@ -8,6 +8,7 @@ import keras
 
 from keras_pcs.calibration.scaling import warn_if_at_bound
 from keras_pcs.models.copying import copy_model
+from keras_pcs.search.facts import identified
 from keras_pcs.search.outcome import SearchOutcome
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.verdict import decide
@@ -45,6 +46,7 @@ def conclude(study: Study, journal: Journal, trials: Trials, verbose: int) -> Se
     blueprint, objective = study.working.blueprint, study.objective.spec
     # The user may go on to change their model, and the result must not follow.
     blueprint = dataclasses.replace(blueprint, model=copy_model(blueprint.model, blueprint.sample))
-    return SearchResult(
-        SearchOutcome(verdict, blueprint, tried, objective, settings, versions, study.split.seen)
-    )
+    seen = study.split.seen
+    outcome = SearchOutcome(verdict, blueprint, tried, objective, settings, versions, seen)
+    verdict = dataclasses.replace(verdict, comparison=identified(verdict.comparison, outcome))
+    return SearchResult(dataclasses.replace(outcome, verdict=verdict))

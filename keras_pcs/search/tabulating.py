@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_pcs.calibration.maps import Calibration, describe, rescale
+from keras_pcs.calibration.maps import Calibration, rescale
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report.comparison import Comparison, compare_rows
 from keras_pcs.report.rows import Row
@@ -20,14 +20,14 @@ def row_of(name: str, raw: Predictions, calibration: Calibration) -> Row:
 
 
 def tabulate(
-    rows: Sequence[Row], winner: str, objective: Objective, free: Calibration, **options: Any
+    rows: Sequence[Row], winner: str, objective: Objective, baseline: str, **options: Any
 ) -> Comparison:
-    """Compares the rows. The first is the user's model, whose calibration is `free`."""
+    """Compares the rows. The first is the user's model, which after calibration is `baseline`."""
     return compare_rows(
         rows,
         result=[row.name for row in rows].index(winner),
         objective_name=objective.name,
         objective=objective,
-        calibration_name=describe(free),
+        calibration_name=baseline,
         **options,
     )

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from keras_pcs.calibration.calibrators import calibrator_for_model
+from keras_pcs.calibration.maps import describe
 from keras_pcs.report.rows import Row
 from keras_pcs.search.choosing import Entrant, preferences
 from keras_pcs.search.outcome import Contender, Verdict
@@ -49,20 +50,25 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
         notes = [*notes, f"The winner ({first}) lost on the holdout, so you get {instead}."]
     if any(entry.crossed and entry.row.name == winner for entry in entries):
         notes = [*notes, _LEARNED]
-    comparison = tabulate(
-        list((held or rows).values()),
-        winner,
-        study.objective,
-        contenders[own].calibration,
-        data_name="the holdout" if held else "the validation data",
-        independent=split.kind is not None,
-        chosen_here=split.kind == "auto" or winner not in (first, own),
-        notes=notes,
-        seed=study.seed,
-    )
+    baseline = describe(contenders[own].calibration)
     if split.ranking is not split.validation:
         # Without a search, the user would calibrate on the holdout too. That is what they get if
         # their model wins, and what the result is set against from here on.
         free = calibrator.fit(study.predict(study.own, split.validation))
         contenders[own] = dataclasses.replace(contenders[own], calibration=free)
+        if describe(free) != baseline:  # One name must hold for both.
+            baseline = "your calibrated model"
+    comparison = tabulate(
+        list((held or rows).values()),
+        winner,
+        study.objective,
+        baseline,
+        data_name="the holdout" if held else "the validation data",
+        independent=split.kind is not None,
+        chosen_here=split.kind == "auto" or winner not in (first, own),
+        returned=row_of(winner, (held or rows)[winner].raw, contenders[winner].calibration),
+        class_names=study.class_names,
+        notes=notes,
+        seed=study.seed,
+    )
     return Verdict(contenders, winner, comparison)

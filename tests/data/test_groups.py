@@ -116,8 +116,8 @@ def test_distinct_ids_make_no_units():
     [
         (IDS[1:], "23 ids, but `validation_data` has 24 samples"),
         ([*IDS, 9], "25 ids, but `validation_data` has 24 samples"),
-        ([*IDS[1:], None], "missing id, None, at position 23"),
-        (np.where(IDS == 1, np.nan, IDS), "missing id, nan, at position 3"),
+        ([*IDS[1:], None], "missing id at position 23"),
+        (np.where(IDS == 1, np.nan, IDS), "missing id at position 3"),
         ([(1, None)] * 24, "missing id"),
         ("patient", "is a str"),
         ([{}] * 24, "cannot be an id"),

@@ -57,6 +57,30 @@ def test_verdict(make_rows, compare, noises, result, expected):
     assert f"\n* {rows[result].name} " in str(comparison)
 
 
+@pytest.mark.parametrize(
+    ("noises", "settings", "outcome", "step"),
+    [
+        ((2, 0), {}, "better than the baseline. NLL changes by -", "score it once on test data"),
+        ((2, 0), {"final": True}, "better than", "ship `result.model`"),
+        ((2, 0), {"final": True, "independent": False}, "these figures are optimistic", "score it"),
+        ((0, 2), {}, "worse than", 'take `result.candidate("your model")`'),
+        ((2, 0), {"result": 0}, "too few samples", 'take `result.candidate("blend")`'),
+        ((0, 2), {"result": 0}, "no row gains over 1%", "score it"),
+        ((0.3, 0), {"final": True}, "too few samples to tell. NLL", "compare on more samples"),
+        ((4, 2), {"final": True}, "better than", "if that fault matters"),
+    ],
+)
+def test_the_summary_opens_with_five_lines(make_rows, compare, noises, settings, outcome, step):
+    rows = make_rows(dict(zip(("your model", "blend"), noises, strict=True)))
+    longest = "confidence-dependent temperature and bias scaling with a probability floor"
+    comparison = compare(rows, calibration_name=longest, **settings)
+    got, baseline, weighed, _, advice = str(comparison).split("\n\n")[0].splitlines()
+    assert got.endswith(f'the row "{comparison.to_dict()["result"]}".')
+    assert baseline == f"Baseline: {longest} of your model."
+    assert weighed.startswith(f"Outcome: {outcome}")
+    assert advice.startswith(f"Next: {step}")
+
+
 def test_samples_that_chose_the_winner_show_no_gain(make_rows, compare):
     comparison = compare(make_rows({"before": 2, "blend": 0}), independent=False)
     assert "optimistic" in comparison.verdict
@@ -65,12 +89,12 @@ def test_samples_that_chose_the_winner_show_no_gain(make_rows, compare):
 
 def test_the_objective_decides_and_has_a_column_unless_it_is_the_nll(make_rows, compare):
     rows = make_rows({"before": 2, "blend": 0})
-    assert str(compare(rows)).count("NLL") == 2
+    assert str(compare(rows)).count("NLL") == 3
     contrary = compare(rows, objective_name="accuracy", objective=lambda r, _: -scores.error(r))
     assert "is worse than" in contrary.verdict
-    assert str(contrary).count("accuracy") == 2
+    assert str(contrary).count("accuracy") == 3
     raw_nll = compare(rows, objective=lambda raw, _: scores.nll(raw))
-    assert str(raw_nll).count("objective") == 2
+    assert str(raw_nll).count("objective") == 3
 
 
 def test_class_figures_are_for_two_classes_or_rare_ones(make_rows, compare):

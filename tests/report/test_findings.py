@@ -22,6 +22,10 @@ def test_to_dict_is_strict_json(comparison):
         "verdict": comparison.verdict,
         "outcome": "undecided",
         "result": "blend",
+        "baseline": "temperature scaling",
+        "faults": [],
+        "class_names": None,
+        "subgroups": {},
         "num_samples": 3,
         "num_units": 3,
         "num_classes": 2,
@@ -52,6 +56,9 @@ def test_a_state_gives_back_the_same_comparison_and_page(comparison, make_rows, 
         (["rows", 1, "differences", "nll"], [0.0]),
         (["sections", 0], 3),
         (["sections", 1, "names"], ["own"]),
+        (["class_names"], ["one"]),
+        (["abstaining", 0, "x"], []),
+        (["benefits", 0, "y", 0], 1e300),
         (["curves"], []),
         (["curves", 0, "low"], []),
         (["curves", 0, "shares", 0], 1e300),
@@ -82,5 +89,5 @@ def test_markup_in_a_state_stays_text(comparison, tmp_path):
 def test_only_a_searchs_page_has_the_combination_and_trials(comparison, tmp_path):
     comparison.save_report(tmp_path / "new" / "alone.html")
     save_page(tmp_path / "search.html", comparison, combination=None, trials=[])
-    for name, headings in [("new/alone.html", 1), ("search.html", 3)]:
+    for name, headings in [("new/alone.html", 3), ("search.html", 5)]:
         assert (tmp_path / name).read_text("utf-8").count("<h2") == headings

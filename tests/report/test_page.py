@@ -8,9 +8,12 @@ from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import matplotlib
+import numpy as np
 
 from keras_pcs import report
+from keras_pcs.report.comparison import with_facts
 from keras_pcs.report.page import render_fragment, render_page
+from keras_pcs.report.subgroups import Membership
 
 SCRIPT, MATH = "<script>alert(1)</script>", r"$\bad$"
 
@@ -31,20 +34,36 @@ class Document(HTMLParser):
 
 def test_page_is_self_contained_and_keeps_names_as_text(make_rows, compare):
     comparison = compare(
-        make_rows({SCRIPT: 2, MATH: 0}, k=2), notes=[f"Note {SCRIPT}"], data_name=SCRIPT
+        make_rows({SCRIPT: 2, MATH: 0}, k=2),
+        notes=[f"Note {SCRIPT}"],
+        data_name=SCRIPT,
+        class_names=[SCRIPT, MATH],
+        by=Membership([MATH, "<link>"], np.arange(600) % 2),
     )
+    comparison = with_facts(comparison, [("Model", f"</title>{SCRIPT}")])
     combination = {SCRIPT: {1: 0.5, 2.5: 0.5}, MATH: 3, "卷积\x00": 1}
     trials = [SimpleNamespace(score=1.0, failed=False, screened=True)]
     with matplotlib.rc_context({"text.usetex": True}):
         page = Document(render_page(comparison, combination=combination, trials=trials))
 
     assert not page.tags & {"script", "link", "style", "iframe"}
-    for text in (comparison.verdict, f"Note {SCRIPT}", MATH, "AUROC"):
+    for text in (
+        comparison.verdict,
+        f"Note {SCRIPT}",
+        MATH,
+        "AUROC",
+        "<link>",
+        f"{SCRIPT} (",
+        f"report: </title>{SCRIPT}",
+    ):
         assert text in page.text
     images = [base64.b64decode(x.removeprefix("data:image/svg+xml;base64,")) for x in page.links]
     assert not any(re.search(rb'<script|href="(?!#|data:)', image) for image in images)
-    reliability, epochs, progress = (set(ElementTree.fromstring(x).itertext()) for x in images)
-    assert {"Before", "Before, calibrated", "Result"} <= reliability
+    texts = (set(ElementTree.fromstring(x).itertext()) for x in images)
+    _, _, reliability, parts, abstaining, benefit, epochs, progress = texts
+    assert {"Result", f'share of class "{MATH}"'} <= reliability
+    assert {MATH, "<link>"} <= parts
+    assert {"baseline", "result"} <= abstaining & benefit
     assert {SCRIPT, MATH, "卷积 "} <= epochs
     assert "trial" in progress
 

@@ -29,6 +29,13 @@ def test_a_band_rests_on_the_effective_number_of_samples():
     assert (*curve.low, *curve.high) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("n", "least", "most"), [(30, 1, 1), (200, 3, 5), (20_000, 20, 20)])
+def test_a_diagram_has_as_many_bins_as_the_samples_can_fill(make_rows, n, least, most):
+    shares = reliability_curve(make_rows({"model": 0}, n=n, k=2)[0].calibrated).shares
+    assert least <= len(shares) <= most
+    assert round(min(shares) * n) >= min(n, 40)
+
+
 def test_noise_floor_of_one_confidence_is_half_normal():
     weights = np.tile([0.0, 1.0, 3.0], 1000)
     p = Predictions.read([0] * 3000, [0.77] * 3000, from_logits=False, sample_weight=weights)

@@ -1,0 +1,68 @@
+"""The five lines with which a summary opens."""
+
+from collections.abc import Mapping, Sequence
+
+from keras_pcs.report.intervals import Interval
+from keras_pcs.report.judging import Outcome, in_percent
+from keras_pcs.report.names import quoted
+from keras_pcs.report.subgroups import Subgroup
+
+_OUTCOMES = {
+    "better": "better than the baseline",
+    "worse": "worse than the baseline",
+    "same": "the same as the baseline",
+    "undecided": "too few samples to tell",
+}
+
+
+def identify(result: str, own: str, baseline: str) -> list[str]:
+    """Says what the user got, and what it is set against."""
+    return [
+        f"Result: {'the baseline itself, ' * (result == own)}the row {quoted(result)}.",
+        f"Baseline: {baseline}{' of your model' * ('scaling' in baseline)}.",
+    ]
+
+
+def weigh(
+    outcome: Outcome,
+    change: Mapping[str, Interval] | None,
+    baseline: float,
+    objective_name: str,
+    independent: bool,
+) -> str:
+    """Says how much better the result is, or how unsure. `change` is None for the baseline."""
+    unsure = outcome == "undecided"
+    if change is None:
+        gain = "too few samples to tell whether any row gains" if unsure else "no row gains over 1%"
+        return f"Outcome: {gain}."
+    said = "these figures are optimistic" if unsure and not independent else _OUTCOMES[outcome]
+    estimate, reach = in_percent(change["objective"], baseline)
+    return f"Outcome: {said}. {objective_name} changes by {estimate}, in a range {reach}."
+
+
+def advise(
+    outcome: Outcome,
+    result: str,
+    own: str,
+    better_rows: Sequence[str],
+    faults: Sequence[str],
+    subgroups: Sequence[Subgroup],
+    final: bool,
+) -> list[str]:
+    """Says whether the result is calibrated, and what to do. `final` is true of a test set."""
+    flagged = sum(bool(subgroup.faults) for subgroup in subgroups)
+    where = ["overall"] * bool(faults)
+    where += [f"in {flagged} of {len(subgroups)} subgroups"] * bool(flagged)
+    calibration = f"clearly off {' and '.join(where)}; see below" if where else "no fault is clear"
+    if outcome == "worse" or better_rows:
+        name = own if outcome == "worse" else better_rows[0]
+        step = f'take `result.candidate("{name}")`, which did better here'
+    elif where:
+        step = "if that fault matters to you, search again with more validation data like these"
+    elif not final:
+        step = "score it once on test data with `result.compare`, and then ship `result.model`"
+    elif outcome == "undecided" and result != own:
+        step = "compare on more samples to be sure of a gain. No harm shows here"
+    else:
+        step = "ship `result.model`"
+    return [f"Calibration: {calibration}.", f"Next: {step}."]

@@ -1,0 +1,137 @@
+"""Tests whether probabilities can be taken at their word.
+
+Each test is about one event, such as "the label is class 3" or "the top class is right". It sums
+(happened - stated) times a factor that depends only on what was stated. If the probabilities are
+true, that sum has mean zero and a known variance, and Bennett's inequality bounds its tails. A
+normal approximation would raise false alarms wherever few events are expected.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, special
+
+from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.report import units
+from keras_pcs.report.names import class_label
+
+LEVEL = 0.05
+
+_EDGES = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])
+# One sample can move the slope's sum by its log-odds, and the bound loosens with the largest.
+_MOST_LOG_ODDS = 4.0
+
+
+@dataclass(frozen=True)
+class Event:
+    """The probability that each sample was given of something, and whether that happened."""
+
+    subject: str
+    stated: np.ndarray
+    happened: np.ndarray
+    weights: np.ndarray
+
+    def means(self, among: np.ndarray | slice = slice(None)) -> tuple[float, float]:
+        """Returns the mean prediction and the observed rate."""
+        stated, observed = (
+            float(np.average(x[among], weights=self.weights[among]))
+            for x in (self.stated, self.happened)
+        )
+        return stated, observed
+
+    def slope(self) -> float:
+        """Returns the slope of a logistic regression of the outcomes on the stated log-odds."""
+        x = special.logit(np.clip(self.stated, 1e-7, 1 - 1e-7))
+        shares = self.weights / self.weights.sum()
+        centred = x - (shares * x).sum()
+
+        def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
+            z = x + line[0] + line[1] * centred
+            gaps = shares * (special.expit(z) - self.happened)
+            value = (shares * (np.logaddexp(0, z) - self.happened * z)).sum()
+            return value, np.array([gaps.sum(), (gaps * centred).sum()])
+
+        limits = [(-50, 50), (-10, 9)]  # Outcomes that the log-odds separate have no best line.
+        return 1 + float(optimize.minimize(loss, [0, 0], jac=True, bounds=limits, tol=1e-10).x[1])
+
+
+def main_event(p: Predictions, names: Sequence[str] | None = None) -> Event:
+    """Returns class 1 if there are two classes, and otherwise that the top class is right."""
+    if p.logits.shape[1] == 2:
+        return _class_event(p, 1, names)
+    return Event("the top class", p.confidences, p.correct, p.weights)
+
+
+def find_faults(p: Predictions, names: Sequence[str] | None, level: float = LEVEL) -> list[str]:
+    """Returns a clause for each event that is clearly misjudged, the clearest first.
+
+    True probabilities get any clause at all with a chance of at most `level`.
+    """
+    numbers = None if p.units is None else units.numbers(p)
+    found = []
+    for event, share in _events(p, names):
+        mean, slope, bands = _evidence(event, numbers)
+        # The three kinds of test share the event's part of the level, and each test has two tails.
+        needed = np.log(6 / (level * share))
+        band = int(bands.argmax())
+        if mean > needed:
+            found.append((mean, _compare(event, slice(None), "")))
+        elif slope > needed:
+            found.append((slope, _describe_slope(event)))
+        elif bands[band] > needed + np.log(len(bands)):
+            low, high = np.r_[0, _EDGES, 1][band : band + 2]
+            among = np.searchsorted(_EDGES, event.stated) == band
+            found.append((bands[band], _compare(event, among, f" from {low:.0%} to {high:.0%}")))
+    return [clause for _, clause in sorted(found, key=lambda fault: -fault[0])]
+
+
+def _events(p: Predictions, names: Sequence[str] | None) -> Iterator[tuple[Event, float]]:
+    """Yields each event with its share of the level."""
+    count = p.logits.shape[1]
+    yield main_event(p, names), 1 if count == 2 else 0.5
+    for k in range(count if count > 2 else 0):
+        yield _class_event(p, k, names), 0.5 / count
+
+
+def _class_event(p: Predictions, k: int, names: Sequence[str] | None) -> Event:
+    return Event(class_label(k, names), p.probabilities[:, k].copy(), p.labels == k, p.weights)
+
+
+def _evidence(event: Event, numbers: np.ndarray | None) -> tuple[float, float, np.ndarray]:
+    """Returns -log of a bound on the chance of the mean, the slope, and each band's mean."""
+    stated, weights = np.clip(event.stated, 1e-12, 1 - 1e-12), event.weights / event.weights.max()
+    gaps, variances = event.happened - stated, stated * (1 - stated)
+    odds = np.clip(np.log(stated / (1 - stated)), -_MOST_LOG_ODDS, _MOST_LOG_ODDS)
+    odds -= np.average(odds, weights=weights * variances)  # A wrong mean is then no wrong slope.
+
+    def bound(factors: np.ndarray, cells: np.ndarray, size: int) -> np.ndarray:
+        terms, jump = factors * gaps, max(np.abs(factors).max(), 1e-6)
+        total = np.abs(np.bincount(cells, terms, size))
+        variance = np.maximum(np.bincount(cells, factors**2 * variances, size), 1e-30)
+        ratio = jump * total / variance
+        exponent = variance / jump**2 * ((1 + ratio) * np.log1p(ratio) - ratio)
+        if numbers is None:
+            return exponent
+        # Samples of one unit that err together are less evidence. Ten copies count as one.
+        by_unit = np.bincount(numbers * size + cells, terms, (numbers.max() + 1) * size)
+        together = (by_unit.reshape(-1, size) ** 2).sum(axis=0)
+        apart = np.maximum(np.bincount(cells, terms**2, size), 1e-300)
+        return exponent / np.maximum(together / apart, 1)
+
+    whole, bands = np.zeros(len(gaps), int), np.searchsorted(_EDGES, event.stated)
+    mean, slope = (float(bound(factors, whole, 1)[0]) for factors in (weights, weights * odds))
+    return mean, slope, bound(weights, bands, len(_EDGES) + 1)
+
+
+def _compare(event: Event, among: np.ndarray | slice, band: str) -> str:
+    stated, observed = (f"{100 * x:.3g}%" if x > 1e-6 else "0%" for x in event.means(among))
+    return (
+        f"its probabilities of {event.subject}{band} average {stated}, against {observed} observed"
+    )
+
+
+def _describe_slope(event: Event) -> str:
+    slope = event.slope()
+    fault = "too extreme" if slope < 1 else "too cautious"
+    return f"its probabilities of {event.subject} are {fault} (slope {slope:.2f}, where 1 is right)"

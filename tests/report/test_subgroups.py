@@ -1,0 +1,127 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn import metrics
+
+from keras_pcs.data.ids import read_ids
+from keras_pcs.report import checking, subgroups
+from keras_pcs.report.names import name_subgroups, read_class_names
+from keras_pcs.report.rows import Row
+from tests.report.test_checking import true_model
+
+
+def members(values):
+    return subgroups.Membership(*name_subgroups(*read_ids(values, "by", "data")))
+
+
+def test_figures_match_scikit_learn_and_the_shifted_subgroup_is_named(compare):
+    own, sites = true_model(0, 3000, 2), np.array(["north", "south", "east"] * 1000)
+    p = own.with_logits(own.logits + np.outer(sites == "south", [0, 1]))
+    comparison = compare([Row("own", own, own), Row("blend", p, p)], by=members(sites))
+    found = json.loads(json.dumps(comparison.to_dict(), allow_nan=False))["subgroups"]
+    assert list(found) == ["east", "north", "south"]
+    for name, figures in found.items():
+        y, stated = p.labels[sites == name], p.probabilities[sites == name, 1]
+        wilson = stats.binomtest(int(y.sum()), 1000).proportion_ci(method="wilson")
+        assert (figures["num_samples"], bool(figures["faults"])) == (1000, name == "south")
+        assert figures["predicted"] == pytest.approx(stated.mean())
+        assert list(figures["observed"].values()) == pytest.approx([y.mean(), *wilson])
+        assert figures["nll"]["estimate"] == pytest.approx(metrics.log_loss(y, stated))
+        before = metrics.log_loss(y, own.probabilities[sites == name])
+        assert figures["baseline_nll"] == pytest.approx(before)
+        assert (figures["calibration_error"]["low"] > 0) == (name == "south")
+    text = " ".join(str(comparison).split())
+    assert "in 1 of 3 subgroups" in text
+    assert 'miscalibrated in subgroup "south": its probabilities of class 1 average' in text
+
+
+@pytest.mark.parametrize("case", [{"n": 2000, "k": 2}, {"n": 400, "k": 3, "copies": 5}], ids=str)
+def test_20_calibrated_subgroups_are_flagged_in_at_most_1_run_of_20(monkeypatch, case):
+    monkeypatch.setattr(subgroups, "_NUM_DRAWS", 2)
+    by, alarms = members(np.arange(2000) // 100), 0
+    for seed in range(60):
+        p = true_model(seed, **case)
+        alarms += any(part.faults for part in subgroups.measure(p, p, by, None, 0))
+    assert alarms <= 3
+
+
+def test_a_fault_that_is_clear_alone_is_not_among_many_subgroups():
+    p = true_model(0, 200, 2)
+    shifted = (p.with_logits(p.logits + [0, shift]) for shift in np.linspace(0, 2, 100))
+    p = next(p for p in shifted if checking.find_faults(p, None))
+    more = p.take(np.r_[:200, :19])
+    assert not subgroups.measure(more, more, members([0] * 200 + [*range(1, 20)]), None, 0)[
+        0
+    ].faults
+
+
+@pytest.mark.parametrize("copies", [1, 5])
+def test_intervals_hold_the_true_values(copies):
+    everyone = true_model(0, 200_000, 2)
+    truth = -everyone.log_probabilities[np.arange(200_000), everyone.labels].mean()
+    p = true_model(1, 200 * 100, 2, copies=copies)
+    parts = subgroups.measure(p, p, members(np.arange(len(p)) // (200 * copies)), None, 0)
+    assert 88 <= sum(part.nll[1] <= truth <= part.nll[2] for part in parts) < 100
+    assert sum(part.calibration_error[1] == 0 for part in parts) >= 95
+
+
+def test_a_tiny_subgroup_has_no_interval_and_one_without_weight_is_left_out(compare):
+    p = true_model(0, 100, 3)
+    p.weights[-1] = 0
+    comparison = compare([Row("own", p, p)], by=members(["a"] * 97 + ["b", "b", "c"]))
+    found = comparison.to_dict()["subgroups"]
+    assert list(found) == ["a", "b"]
+    assert found["b"]["nll"]["low"] is None
+    assert "[too few]" in str(comparison)
+
+
+@pytest.mark.parametrize(
+    ("values", "names"),
+    [
+        ([10, 9, 10], ["10", "9", "10"]),
+        (np.array([b"caf\xc3\xa9", b"b", b"b"]), ["café", "b", "b"]),
+        (pd.Series(["x", None, np.nan], index=[5, 3, 1]), ["x", "(missing)", "(missing)"]),
+        (pd.Series([1, pd.NA, 1], dtype="Int64").astype(object), ["1", "(missing)", "1"]),
+        (pd.cut([1, 50, 70], [0, 60, 90]), ["(0, 60]", "(0, 60]", "(60, 90]"]),
+        (
+            pd.DataFrame({"sex": ["F", "M", None], "old": True}),
+            ["F, True", "M, True", "(missing), True"],
+        ),
+        ([1, "1", "a"], ["1", "1", "a"]),
+    ],
+    ids=range(7),
+)
+def test_subgroups_as_users_bring_them(values, names):
+    by = members(values)
+    assert [by.names[number] for number in by.numbers] == names
+    assert len(by.names) == len(set(names))
+
+
+def test_numbers_sort_as_numbers_and_too_many_are_refused():
+    assert members([10, np.nan, 9]).names == ["9", "10", "(missing)"]
+    with pytest.raises(ValueError, match=r"201 different values.*into bands"):
+        members(np.arange(201) / 7)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        ("no", "yes"),
+        np.array([b"no", b"yes"]),
+        {1: "yes", 0: "no"},
+        {"yes": 1, "no": 0},
+        pd.Index(["no", "yes"]),
+    ],
+    ids=range(5),
+)
+def test_class_names_as_users_bring_them(given):
+    assert read_class_names(given, 2) == ["no", "yes"]
+
+
+@pytest.mark.parametrize("given", [["yes"], "no", {"no", "yes"}, {"no": 1, "yes": 2}], ids=range(4))
+def test_class_names_that_leave_the_order_open_are_refused(given):
+    with pytest.raises((TypeError, ValueError), match="`class_names`"):
+        read_class_names(given, 2)
