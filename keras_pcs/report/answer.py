@@ -57,7 +57,9 @@ def advise(
     if outcome == "worse" or better_rows:
         name = own if outcome == "worse" else better_rows[0]
         step = f'take `result.candidate("{name}")`, which did better here'
-    elif where:
+    elif flagged:
+        step = "if that fault matters to you, `calibrate` each such subgroup on samples of its own"
+    elif faults:
         step = "if that fault matters to you, search again with more validation data like these"
     elif not final:
         step = "score it once on test data with `result.compare`, and then ship `result.model`"

@@ -64,7 +64,7 @@ def ranking_table(
     if is_binary:
         columns.append(_before_and_after(figures, "classwise_ece"))
         caption = (
-            f"The positive class is {class_label(1, names)}. Classwise ECE is what other tools "
+            f"These are of {class_label(1, names)}. Classwise ECE is what other tools "
             "call binary ECE."
         )
     else:

@@ -81,7 +81,7 @@ def test_a_bend_that_keeps_the_mean_and_the_slope_is_found_in_a_band():
 def test_copies_in_one_unit_are_no_more_evidence_than_one():
     def faults(shift, **changes):
         p = true_model(0, 300, 2, **changes)
-        return checking.find_faults(p.with_logits(p.logits + [0, shift]), None)
+        return checking.find_faults(p.with_logits(p.logits + np.array([0, shift])), None)
 
     found = [faults(shift) for shift in np.linspace(0, 1.5, 16)]
     assert found == [faults(shift, copies=10) for shift in np.linspace(0, 1.5, 16)]

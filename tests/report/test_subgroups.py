@@ -50,7 +50,7 @@ def test_20_calibrated_subgroups_are_flagged_in_at_most_1_run_of_20(monkeypatch,
 
 def test_a_fault_that_is_clear_alone_is_not_among_many_subgroups():
     p = true_model(0, 200, 2)
-    shifted = (p.with_logits(p.logits + [0, shift]) for shift in np.linspace(0, 2, 100))
+    shifted = (p.with_logits(p.logits + np.array([0, shift])) for shift in np.linspace(0, 2, 100))
     p = next(p for p in shifted if checking.find_faults(p, None))
     more = p.take(np.r_[:200, :19])
     assert not subgroups.measure(more, more, members([0] * 200 + [*range(1, 20)]), None, 0)[
