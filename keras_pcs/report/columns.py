@@ -91,7 +91,7 @@ def recall_table(rows: Sequence[Row], result: int, names: Sequence[str] | None) 
         )
     columns = [
         (f"{shorten(names[k], 32) if names else k} ({counts[k]:,})", _recall_cells(recalls[..., k]))
-        for k in shown
+        for k in shown.tolist()
     ]
     columns.append(("mean", _recall_cells(np.nanmean(recalls, axis=-1))))
     return TextTable(caption, [row.name for row in rows], columns, result)

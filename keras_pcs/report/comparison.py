@@ -81,7 +81,7 @@ class Comparison:
         page.save_page(path, self)
 
     def __repr__(self) -> str:
-        return layout.as_text(self._findings.answer, [*self._findings.sections, self.verdict])
+        return layout.as_text([*self._findings.sections, self.verdict], self._findings.answer)
 
     def _repr_html_(self) -> str:
         return layout.as_html("fragment", findings=self._findings, plots=[])

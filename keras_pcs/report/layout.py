@@ -47,10 +47,10 @@ def shorten(name: str, width: int) -> str:
     return f"{name[:head]}...{name[head + 3 - width :]}"
 
 
-def as_text(answer: Sequence[str], sections: Sequence[str | TextTable]) -> str:
+def as_text(sections: Sequence[str | TextTable], opening: Sequence[str] = ()) -> str:
     """Returns the opening lines and the sections as text of at most 100 columns."""
     parts = (_fill(s) if isinstance(s, str) else _table_text(s) for s in sections)
-    return "\n\n".join(["\n".join(map(_fill, answer)), *parts])
+    return "\n\n".join(filter(None, ["\n".join(map(_fill, opening)), *parts]))
 
 
 def _fill(paragraph: str) -> str:
