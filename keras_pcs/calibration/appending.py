@@ -9,7 +9,7 @@ from keras import layers, ops
 
 from keras_pcs.calibration.maps import ENTROPY_OFFSET, Calibration, linear_map
 from keras_pcs.models.head import Head
-from keras_pcs.models.weights import all_layers
+from keras_pcs.models.weights import all_layers, is_stock
 
 
 def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any) -> keras.Model:
@@ -43,7 +43,7 @@ def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any
             values, exact = source, True
         elif len(keras.tree.flatten(outputs)) == 1:  # Another output might read the probabilities.
             exact = _make_linear(last)
-    if last is not None and _is_stock(last):
+    if last is not None and is_stock(last):
         # An output is named after its layer, and losses and labels find it by that name.
         name, last.name = last.name, _free_name(f"{last.name}_uncalibrated", model)
     # In a model of their own, the operations' automatic names cannot meet those of a loaded model.
@@ -88,14 +88,10 @@ def _activation(head: Head, name: str | None) -> keras.Layer:
 
 def _make_linear(layer: keras.Layer) -> bool:
     """Removes a layer's activation, if saving the layer is sure to record that."""
-    if not (_is_stock(layer) and hasattr(layer, "activation")):
+    if not (is_stock(layer) and hasattr(layer, "activation")):
         return False
     layer.activation = keras.activations.linear
     return True
-
-
-def _is_stock(layer: keras.Layer) -> bool:
-    return getattr(layers, type(layer).__name__, None) is type(layer)
 
 
 def _gives(layer: keras.Layer, tensor: keras.KerasTensor) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_pcs.calibration.appending import append
 from keras_pcs.calibration.maps import Calibration, calibrated_logits, linear_map
-from keras_pcs.models.copying import as_tensors
+from keras_pcs.models.copying import run_eagerly
 from keras_pcs.models.head import Head
 from keras_pcs.models.weights import all_layers
 
@@ -56,8 +56,7 @@ def commutes(model: keras.Model, head: Head, sample: Any) -> bool:
 
     def run() -> np.ndarray:
         with head.bypassed(model):
-            outputs = model(as_tensors(sample), training=False)
-        return head.logits(keras.tree.map_structure(keras.ops.convert_to_numpy, outputs))
+            return head.logits(run_eagerly(model, sample))
 
     expected, saved = calibrated_logits(run(), probe), layer.get_weights()
     _assign(layer, head, probe, constrained=False)

@@ -1,5 +1,6 @@
 """From weights and a calibration to a stock model."""
 
+import contextlib
 import dataclasses
 import warnings
 from collections.abc import Mapping
@@ -10,7 +11,8 @@ import numpy as np
 
 from keras_pcs.calibration.folding import fold
 from keras_pcs.calibration.scaling import Calibration
-from keras_pcs.models.copying import copy_model
+from keras_pcs.models.augmentation import infer_by_default
+from keras_pcs.models.copying import copy_model, run_eagerly
 from keras_pcs.models.head import Head
 from keras_pcs.models.preprocessing import has_preprocessor
 from keras_pcs.models.weights import write_weights
@@ -21,7 +23,7 @@ class Blueprint:
     """An architecture, which is all that is read of `model`.
 
     Attributes:
-        model: The user's model.
+        model: The user's model, or one like it without augmentation layers.
         head: Its head.
         sample: A few inputs, with which a subclassed model is built.
     """
@@ -31,7 +33,7 @@ class Blueprint:
     sample: Any
 
     def build(self, weights: Mapping[int, np.ndarray], calibration: Calibration) -> keras.Model:
-        """Returns a new, stock model with these weights and the calibration inside it."""
+        """Returns a new, stock model with these weights and this calibration, ready to export."""
         model = copy_model(self.model, self.sample)
         write_weights(model, weights)
         folded = fold(model, self.head, calibration, self.sample)
@@ -41,4 +43,9 @@ class Blueprint:
                 "model without the preprocessor. Give it `model.preprocessor(x)`.",
                 stacklevel=2,
             )
+        infer_by_default(folded)
+        # `export` refuses a model that was never called, and any call will do: a loaded result has
+        # only blank inputs, which a closed vocabulary rejects.
+        with contextlib.suppress(Exception):
+            run_eagerly(folded, self.sample)
         return folded

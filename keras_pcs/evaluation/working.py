@@ -20,6 +20,7 @@ from keras_pcs.evaluation.cache import DeviceCache
 from keras_pcs.evaluation.replicas import Replicas
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.task import Task
+from keras_pcs.models.augmentation import without_augmentation
 from keras_pcs.models.copying import copy_model
 from keras_pcs.models.head import Head, read_head
 from keras_pcs.models.preprocessing import has_preprocessor
@@ -66,7 +67,7 @@ class WorkingModel:
             output=output,
             from_logits=from_logits,
         )
-        self.task, self.blueprint = Task(self.head), Blueprint(model, self.head, sample)
+        self.task, self._sample = Task(self.head), sample
         self.norms = adaptable_layers(self.network, constants or set())
         _freeze(self.network, constants or set())
         self.compile_options = (
@@ -77,6 +78,12 @@ class WorkingModel:
         self._plain = self._view([])
         self._batchwise = self._view(self.norms) if self.norms else self._plain
         self._refresher: Reestimator | None = None
+
+    @functools.cached_property
+    def blueprint(self) -> Blueprint:
+        """What results are built from. It may take another copy, so it is made only when needed."""
+        model, head = without_augmentation(self.original, self.head, self._sample)
+        return Blueprint(model, head, self._sample)
 
     def load(self, weights: Mapping[int, Any]) -> None:
         """Assigns some or all of the weights."""

@@ -5,6 +5,7 @@ import numbers
 import re
 import tempfile
 import types
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -93,10 +94,16 @@ def as_tensors(inputs: Any) -> Any:
     )
 
 
+def run_eagerly(model: keras.Model, sample: Any) -> Any:
+    """Returns the model's outputs in inference, as arrays, without compiling a step."""
+    outputs = model(as_tensors(sample), training=False)
+    return keras.tree.map_structure(keras.ops.convert_to_numpy, outputs)
+
+
 def _rebuild(layer: keras.Layer, copies: dict[int, keras.Layer]) -> keras.Layer:
     """Rebuilds a layer once, however many models use it."""
     if id(layer) not in copies:
-        copy = _rebuild_graph(layer, copies)
+        copy = rewire(layer, lambda inner: _rebuild(inner, copies))
         if copy is None and has_no_config(layer):
             copy = _rebuild_attributes(layer, copies)
         copies[id(layer)] = _rebuild_from_config(layer) if copy is None else copy
@@ -155,10 +162,18 @@ def _rebuild_attributes(model: keras.Model, copies: dict[int, Any]) -> keras.Mod
     return copy
 
 
-def _rebuild_graph(model: keras.Layer, copies: dict[int, keras.Layer]) -> keras.Model | None:
-    """Rebuilds a Sequential or functional model layer by layer; None for any other layer."""
+def rewire(
+    model: keras.Layer, replace: Callable[[Any], Any], call: Callable[..., Any] | None = None
+) -> keras.Model | None:
+    """Rebuilds a Sequential or functional model layer by layer; None for any other layer.
+
+    Args:
+        model: What to rebuild.
+        replace: Returns what takes the place of a layer or an operation.
+        call: Calls that with its arguments in a functional model, if they are to change.
+    """
     if type(model).__init__ is keras.Sequential.__init__:
-        layers = [_rebuild(layer, copies) for layer in model.layers]
+        layers = [replace(layer) for layer in model.layers]
         inputs = [
             keras.Input(batch_shape=tensor.shape, dtype=tensor.dtype, name=tensor.name)
             for tensor in getattr(model, "inputs", [])
@@ -169,7 +184,7 @@ def _rebuild_graph(model: keras.Layer, copies: dict[int, keras.Layer]) -> keras.
     plain = keras.Model(model.input, model.output, name=model.name)
     if type(model).__init__ is not type(plain).__init__:
         return None
-    clone = keras.models.clone_model(plain, clone_function=lambda layer: _rebuild(layer, copies))
+    clone = keras.models.clone_model(plain, clone_function=replace, call_function=call)
     return type(model)(clone.input, clone.output, name=model.name)
 
 

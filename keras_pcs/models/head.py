@@ -14,7 +14,7 @@ import keras
 import numpy as np
 import scipy.special
 
-from keras_pcs.models.copying import as_tensors
+from keras_pcs.models.copying import run_eagerly
 from keras_pcs.models.outputs import Output, find_output
 from keras_pcs.models.weights import all_layers
 
@@ -87,8 +87,11 @@ class Head:
         values = keras.ops.cast(self.output.pick(outputs), "float32")
         values = keras.ops.reshape(values, (-1, self.units))
         exact = self.from_logits or self.squash is not None
-        if self.units == 1:
-            values = keras.ops.concatenate([values * 0 if exact else 1 - values, values], axis=1)
+        if self.units == 1 and exact:
+            # LiteRT would turn a column of `values * 0` into a constant for one sample.
+            values = keras.ops.pad(values, [[0, 0], [1, 0]])
+        elif self.units == 1:
+            values = keras.ops.concatenate([1 - values, values], axis=1)
         return values if exact else keras.ops.log(keras.ops.maximum(values, PROBABILITY_FLOOR))
 
 
@@ -109,7 +112,7 @@ def read_head(
         output: The output to read, where there are several.
         from_logits: The user's word on whether the output is logits.
     """
-    outputs = _run(model, sample)
+    outputs = run_eagerly(model, sample)
     chosen = find_output(model, outputs, output)
     values = np.asarray(chosen.pick(outputs), "float64")
     if values.ndim > 2:
@@ -176,7 +179,7 @@ class _Probe:
         kinds = [_squash_kind(layer) for layer in all_layers(self.model)]
         for index in _from_the_end([kind is not None for kind in kinds]):
             with dataclasses.replace(self.head, squash=index).bypassed(self.model):
-                raw = self.head.output.pick(_run(self.model, self.sample))
+                raw = self.head.output.pick(run_eagerly(self.model, self.sample))
             raw = np.asarray(raw, "float64").reshape(values.shape)
             sigmoid = kinds[index] == "sigmoid"
             expected = scipy.special.expit(raw) if sigmoid else scipy.special.softmax(raw, axis=1)
@@ -198,12 +201,12 @@ class _Probe:
         shift = np.linspace(1, -1, head.units)
         with head.bypassed(self.model):
             candidates = _from_the_end([_is_linear(layer, head.units) for layer in layers])
-            before = head.logits(_run(self.model, self.sample))
+            before = head.logits(run_eagerly(self.model, self.sample))
             for index in candidates:
                 layer = layers[index]
                 saved = layer.get_weights()
                 scale_and_shift(layer, 2.0, shift)
-                after = head.logits(_run(self.model, self.sample))
+                after = head.logits(run_eagerly(self.model, self.sample))
                 layer.set_weights(saved)
                 expected = 2 * before
                 expected[:, -head.units :] += 0 if layer.bias is None else shift
@@ -221,11 +224,6 @@ class _Probe:
 
 def _from_the_end(eligible: list[bool]) -> list[int]:
     return [index for index, flag in enumerate(eligible) if flag][::-1][:_CANDIDATES]
-
-
-def _run(model: keras.Model, sample: Any) -> Any:
-    outputs = model(as_tensors(sample), training=False)
-    return keras.tree.map_structure(keras.ops.convert_to_numpy, outputs)
 
 
 def _squash_kind(layer: keras.Layer) -> Literal["softmax", "sigmoid"] | None:

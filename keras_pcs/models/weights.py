@@ -25,6 +25,11 @@ def all_layers(layer: keras.Layer) -> list[keras.Layer]:
     return [layer, *inside.values()]
 
 
+def is_stock(layer: Any) -> bool:
+    """Tells whether a layer's class is one of Keras's own, and no subclass of one."""
+    return getattr(keras.layers, type(layer).__name__, None) is type(layer)
+
+
 def require_built(model: keras.Model) -> None:
     """Refuses anything but a Keras model that has its weights."""
     if not isinstance(model, keras.Model):
