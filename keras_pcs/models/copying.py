@@ -3,7 +3,6 @@
 import inspect
 import numbers
 import re
-import tempfile
 import types
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +10,8 @@ from typing import Any
 import keras
 
 from keras_pcs.models.preprocessing import has_preprocessor, is_preprocessor
-from keras_pcs.models.weights import all_layers, copy_weights, write_weights
+from keras_pcs.models.state import copy_state, copy_vocabulary
+from keras_pcs.models.weights import all_layers, copy_weights, is_stock, write_weights
 
 # The attributes that `compile` and `fit` give a model.
 _TRAINING_STATE = re.compile(
@@ -49,7 +49,7 @@ def copy_model(model: keras.Model, sample: Any = None) -> keras.Model:
     for source, target in zip(all_layers(model), all_layers(copy), strict=True):
         if target is not source:
             target.trainable = source.trainable
-            _copy_assets(source, target)
+            copy_state(source, target)
     for source, target in zip(model.weights, copy.weights, strict=True):
         target.trainable = source.trainable
     write_weights(copy, copy_weights(model))
@@ -220,12 +220,6 @@ def _rebuild_from_config(layer: keras.Layer) -> keras.Layer:
     for source, target in zip(all_layers(layer), all_layers(copy), strict=False):
         if type(source) is type(target) and source.dtype_policy != target.dtype_policy:
             target.dtype_policy = source.dtype_policy
+        if target is not source and not is_stock(layer):
+            copy_vocabulary(source, target)  # A custom layer may be built by calling it.
     return copy
-
-
-def _copy_assets(source: keras.Layer, target: keras.Layer) -> None:
-    """Copies state that is neither weight nor config, such as an adapted vocabulary."""
-    if hasattr(source, "save_assets"):
-        with tempfile.TemporaryDirectory() as folder:
-            source.save_assets(folder)
-            target.load_assets(folder)
