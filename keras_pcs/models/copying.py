@@ -11,6 +11,7 @@ import keras
 
 from keras_pcs.models.preprocessing import has_preprocessor, is_preprocessor
 from keras_pcs.models.state import copy_state, copy_vocabulary
+from keras_pcs.models.sharing import from_config_sharing
 from keras_pcs.models.weights import all_layers, copy_weights, is_stock, write_weights
 
 # The attributes that `compile` and `fit` give a model.
@@ -106,7 +107,7 @@ def _rebuild(layer: keras.Layer, copies: dict[int, keras.Layer]) -> keras.Layer:
         copy = rewire(layer, lambda inner: _rebuild(inner, copies))
         if copy is None and has_no_config(layer):
             copy = _rebuild_attributes(layer, copies)
-        copies[id(layer)] = _rebuild_from_config(layer) if copy is None else copy
+        copies[id(layer)] = _rebuild_from_config(layer, copies) if copy is None else copy
     return copies[id(layer)]
 
 
@@ -188,7 +189,7 @@ def rewire(
     return type(model)(clone.input, clone.output, name=model.name)
 
 
-def _rebuild_from_config(layer: keras.Layer) -> keras.Layer:
+def _rebuild_from_config(layer: keras.Layer, copies: dict[int, Any]) -> keras.Layer:
     if isinstance(layer, keras.layers.Lambda) or not isinstance(layer, keras.Layer):
         return layer  # Functions and bare operations have no state.
     try:
@@ -207,7 +208,7 @@ def _rebuild_from_config(layer: keras.Layer) -> keras.Layer:
             # Keras adds these to every config, even where the constructor does not take them.
             for key in {"name", "trainable", "dtype"} - set(accepted):
                 config.pop(key, None)
-        copy = type(layer).from_config(config)
+        copy = from_config_sharing(layer, config, copies)
     except (NotImplementedError, TypeError, ValueError) as error:
         if not layer.variables:
             return layer
