@@ -8,7 +8,7 @@ import numpy as np
 from keras import layers, ops
 
 from keras_pcs.calibration.maps import ENTROPY_OFFSET, Calibration, linear_map
-from keras_pcs.models.head import Head
+from keras_pcs.models.head import MASKED_LOGIT, Head
 from keras_pcs.models.weights import all_layers, is_stock
 
 
@@ -18,6 +18,9 @@ def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any
     A `Sequential` model stays one, and any other becomes a functional model.
     """
     squash = None if head.squash is None else all_layers(model)[head.squash]
+    masked = head.is_masked(model, sample)
+    if masked:
+        squash = None  # The logits before it lack the mask.
     built = hasattr(model, "inputs")
     if type(model) is keras.Sequential and built and len(model.outputs) == 1:
         shape = model.outputs[0].shape
@@ -25,7 +28,7 @@ def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any
         if squash is model.layers[-1] and type(squash) is layers.Softmax:
             exact = model.pop() is squash
         values = keras.Input(shape[1:], dtype="float32")
-        calibrated = _activation(head, None)(_logits(values, head, calibration, exact))
+        calibrated = _activation(head, None)(_logits(values, head, calibration, exact, masked))
         model.add(keras.Model(values, calibrated, name=_free_name("calibration", model)))
         return model
 
@@ -46,18 +49,22 @@ def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any
     if last is not None and is_stock(last):
         # An output is named after its layer, and losses and labels find it by that name.
         name, last.name = last.name, _free_name(f"{last.name}_uncalibrated", model)
+    if masked:
+        values = ops.copy(values)  # It sheds the mask, of which Keras would warn.
     # In a model of their own, the operations' automatic names cannot meet those of a loaded model.
     inner = keras.Input(values.shape[1:], dtype="float32")
-    logits = _logits(inner, head, calibration, exact)
+    logits = _logits(inner, head, calibration, exact, masked)
     values = keras.Model(inner, logits, name=_free_name("calibration", model))(values)
     values = _activation(head, name or _free_name("calibrated", model))(values)
     return keras.Model(inputs, head.output.replace(outputs, values), name=model.name)
 
 
-def _logits(values: Any, head: Head, calibration: Calibration, exact: bool) -> Any:
+def _logits(values: Any, head: Head, calibration: Calibration, exact: bool, masked: bool) -> Any:
     """Returns calibrated logits, of an output or with `exact` of logits that nothing rounded."""
     reader = dataclasses.replace(head, squash=None, from_logits=head.from_logits or exact)
     logits = reader.tensor_logits(values)
+    if masked:
+        logits = ops.where(values > 0, logits, MASKED_LOGIT)
     size = head.num_classes
     shift = np.zeros(size) if calibration.bias is None else calibration.bias
     if calibration.matrix is not None:

@@ -111,6 +111,13 @@ class WorkingModel:
             read = functools.partial(table.inputs, filled)
             inputs = cache.get(table.rows[filled].tobytes(), read) if cache else read()
             logits[positions] = self.head.logits(view.predict_on_batch(inputs))[: len(positions)]
+        hidden = self.head.hides(logits[np.arange(len(logits)), samples.labels])
+        if len(rows := table.rows[hidden & (samples.weights > 0)]):
+            raise ValueError(
+                f"The mask of the model's softmax rules out the label of {len(rows)} of the "
+                f"samples, first in row {rows.min()}. No calibration can give such a label any "
+                "probability. Correct the mask or the label, or give those samples a weight of 0."
+            )
         return samples.predictions(logits)
 
     def evened(self, table: Table) -> Table:

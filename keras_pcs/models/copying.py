@@ -10,8 +10,8 @@ from typing import Any
 import keras
 
 from keras_pcs.models.preprocessing import has_preprocessor, is_preprocessor
-from keras_pcs.models.state import copy_state, copy_vocabulary
 from keras_pcs.models.sharing import from_config_sharing
+from keras_pcs.models.state import copy_state, copy_vocabulary
 from keras_pcs.models.weights import all_layers, copy_weights, is_stock, write_weights
 
 # The attributes that `compile` and `fit` give a model.

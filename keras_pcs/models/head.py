@@ -20,6 +20,9 @@ from keras_pcs.models.weights import all_layers
 
 # The smallest probability whose logarithm is taken, where the logits cannot be reached.
 PROBABILITY_FLOOR = 1e-30
+# The logit of a class that a mask rules out, as in Keras. Half precision cannot go as low.
+MASKED_LOGIT = -1e9
+_HALF_MASKED_LOGIT = -3e4
 
 _REGRESSION_LOSSES = ("mse", "mae", "mape", "msle", "mean_", "huber", "log_cosh", "poisson")
 _CANDIDATES = 8  # How many layers from the end are tried for each role.
@@ -62,7 +65,7 @@ class Head:
             return
         layer = all_layers(model)[self.squash]
         if isinstance(layer, keras.layers.Softmax):
-            layer.call = lambda inputs, mask=None: inputs
+            layer.call = _masked_logits
             try:
                 yield
             finally:
@@ -73,6 +76,28 @@ class Head:
                 yield
             finally:
                 layer.activation = activation
+
+    def is_masked(self, model: keras.Model, sample: Any) -> bool:
+        """Tells whether the softmax is given a mask, even one that hides nothing in `sample`."""
+        layer: Any = None if self.squash is None else all_layers(model)[self.squash]
+        if not isinstance(layer, keras.layers.Softmax):
+            return False
+        masks = []
+
+        def record(inputs: Any, mask: Any = None) -> Any:
+            masks.append(mask)
+            return inputs
+
+        with self.bypassed(model):
+            layer.call = record
+            run_eagerly(model, sample)
+        return any(mask is not None for mask in masks)
+
+    def hides(self, logits: np.ndarray) -> np.ndarray:
+        """Tells which of a `bypassed` model's logits the mask of its softmax has ruled out."""
+        # `bfloat16` rounds the usual value.
+        lowest = (logits <= 0.99 * MASKED_LOGIT) | (logits == _HALF_MASKED_LOGIT)
+        return lowest & (self.squash is not None)
 
     def logits(self, outputs: Any) -> np.ndarray:
         """Turns what a `bypassed` model returned into logits with a column for each class."""
@@ -210,6 +235,9 @@ class _Probe:
                 layer.set_weights(saved)
                 expected = 2 * before
                 expected[:, -head.units :] += 0 if layer.bias is None else shift
+                # A mask that follows the layer hides a class whatever its logit is.
+                hidden = (before <= _HALF_MASKED_LOGIT / 2) & (after <= _HALF_MASKED_LOGIT / 2)
+                expected[hidden] = after[hidden]
                 if not from_logits and squash is None:
                     after, expected = (scipy.special.softmax(z, axis=1) for z in (after, expected))
                 if np.allclose(after, expected, rtol=self._tolerance, atol=self._tolerance):
@@ -220,6 +248,15 @@ class _Probe:
     def _tolerance(self) -> float:
         half = any("16" in str(layer.compute_dtype) for layer in all_layers(self.model))
         return 3e-2 if half else 1e-3
+
+
+def _masked_logits(inputs: Any, mask: Any = None) -> Any:
+    """Does what a `Softmax` layer does before it normalises."""
+    if mask is None:
+        return inputs
+    half = keras.backend.standardize_dtype(inputs.dtype) == "float16"
+    allowed = keras.ops.cast(mask, "float32") > 0.5
+    return keras.ops.where(allowed, inputs, _HALF_MASKED_LOGIT if half else MASKED_LOGIT)
 
 
 def _from_the_end(eligible: list[bool]) -> list[int]:
