@@ -1,6 +1,7 @@
 """A calibration as stock Keras layers and operations after a model's output."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -36,7 +37,7 @@ def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any
         inputs, outputs = model.input, model.output
     else:
         sequential = isinstance(model, keras.Sequential) and built
-        inputs = model.inputs[0] if sequential else keras.tree.map_structure(_input_like, sample)
+        inputs = model.inputs[0] if sequential else _inputs_like(sample)
         outputs = model(inputs)
     values, exact, name = head.output.pick(outputs), False, None
     last: Any = next((layer for layer in model.layers if _gives(layer, values)), None)
@@ -112,7 +113,12 @@ def _free_name(name: str, model: keras.Model) -> str:
     return name
 
 
-def _input_like(array: np.ndarray) -> keras.KerasTensor:
-    return keras.Input(
-        array.shape[1:], dtype="string" if array.dtype == object else array.dtype.name
-    )
+def _inputs_like(sample: Any, name: Any = None) -> Any:
+    """Returns symbolic inputs. They are named after their keys, as an exported model's then are."""
+    if isinstance(sample, Mapping) and name is None:
+        return {key: _inputs_like(part, key) for key, part in sample.items()}
+    if keras.tree.is_nested(sample):  # Deeper keys may repeat, and names must not.
+        return keras.tree.map_structure(_inputs_like, sample)
+    dtype = "string" if sample.dtype == object else sample.dtype.name
+    valid = isinstance(name, str) and "/" not in name
+    return keras.Input(sample.shape[1:], dtype=dtype, name=name if valid else None)

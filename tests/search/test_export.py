@@ -107,6 +107,19 @@ def test_every_kind_of_model_and_calibration_exports(make, calibration, tmp_path
     np.testing.assert_allclose(check(result, tmp_path, x), expected, atol=1e-5)
 
 
+def test_the_inputs_of_a_wrapped_subclass_keep_their_names(tmp_path):
+    class Named(keras.Model):
+        def build(self, shapes):
+            self.top = layers.Dense(3, "softmax")
+
+        def call(self, x):
+            return self.top(keras.ops.concatenate([x["wide"], x["narrow"]], axis=1))
+
+    model = Named()
+    model(NAMED)
+    check(built(model, NAMED, APPENDED), tmp_path, NAMED, [onnx])
+
+
 def test_one_sigmoid_with_every_part_appended(tmp_path):
     model = toys.network(1, "sigmoid")
     calibration = keras_pcs.Calibration(1.5, [0, 0.3], bend=(1.1, 0.2, -0.1), floor=0.02)
