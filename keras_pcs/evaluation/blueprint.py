@@ -43,7 +43,7 @@ class Blueprint:
                 "model without the preprocessor. Give it `model.preprocessor(x)`.",
                 stacklevel=2,
             )
-        infer_by_default(folded)
+        infer_by_default(folded, self.model)
         # `export` refuses a model that was never called, and any call will do: a loaded result has
         # only blank inputs, which a closed vocabulary rejects.
         with contextlib.suppress(Exception):

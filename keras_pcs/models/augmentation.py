@@ -42,14 +42,19 @@ def without_augmentation(model: keras.Model, head: Head, sample: Any) -> tuple[k
     return bare, dataclasses.replace(head, linear=linear, squash=squash)
 
 
-def infer_by_default(model: keras.Model) -> None:
-    """Makes `training=False` the default of every layer. `model.save` does not record it."""
+def infer_by_default(model: keras.Model, original: keras.Model) -> None:
+    """Makes `training=False` the default throughout a copy. `model.save` does not record it."""
     layers = list(filter(_trains_by_default, all_layers(model)))
     if layers and _training_argument(model) is not None:
         layers.append(model)  # Keras 3.15 has written their defaults into its graph.
+    shared = set(map(id, all_layers(original)))
     for layer in layers:
-        layer.call = functools.partial(layer.call, training=False)
-        layer._call_signature = inspect.signature(layer.call)  # Keras 3.15 reads defaults here.
+        if id(layer) in shared:
+            # It could not be copied, and is still the user's. The exports look up this attribute.
+            model.__call__ = functools.partial(model.__call__, training=False)
+        else:
+            layer.call = functools.partial(layer.call, training=False)
+            layer._call_signature = inspect.signature(layer.call)  # Keras 3.15 reads it here.
 
 
 def _stripped(layer: Any, done: dict[int, Any]) -> Any:

@@ -1,5 +1,7 @@
 """What `export` writes is loaded in its own runtime, and gives the model's probabilities."""
 
+import itertools
+
 import keras
 import numpy as np
 import pytest
@@ -118,6 +120,23 @@ def test_the_inputs_of_a_wrapped_subclass_keep_their_names(tmp_path):
     model = Named()
     model(NAMED)
     check(built(model, NAMED, APPENDED), tmp_path, NAMED, [onnx])
+
+
+def test_a_layer_that_cannot_be_copied_is_off_in_the_export_and_unchanged_for_the_user(tmp_path):
+    class Shift(layers.Layer):
+        def __init__(self, amounts):
+            super().__init__()
+            self.amounts = amounts
+
+        def call(self, x, training=True):
+            return x + next(self.amounts) if training else x
+
+    shift = Shift(itertools.repeat(1.0))
+    model = keras.Sequential([keras.Input((6,)), shift, layers.Dense(3, "softmax")])
+    result = built(model, X, FOLDED)
+    assert result.layers[0] is shift
+    np.testing.assert_array_equal(shift(X), X + 1)
+    check(result, tmp_path, X, [saved_model, onnx])
 
 
 def test_one_sigmoid_with_every_part_appended(tmp_path):
