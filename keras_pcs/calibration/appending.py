@@ -1,6 +1,7 @@
 """A calibration as stock Keras layers and operations after a model's output."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -8,8 +9,8 @@ import numpy as np
 from keras import layers, ops
 
 from keras_pcs.calibration.maps import ENTROPY_OFFSET, Calibration, linear_map
-from keras_pcs.models.head import Head
-from keras_pcs.models.weights import all_layers
+from keras_pcs.models.head import MASKED_LOGIT, Head
+from keras_pcs.models.weights import all_layers, is_stock
 
 
 def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any) -> keras.Model:
@@ -18,6 +19,9 @@ def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any
     A `Sequential` model stays one, and any other becomes a functional model.
     """
     squash = None if head.squash is None else all_layers(model)[head.squash]
+    masked = head.is_masked(model, sample)
+    if masked:
+        squash = None  # The logits before it lack the mask.
     built = hasattr(model, "inputs")
     if type(model) is keras.Sequential and built and len(model.outputs) == 1:
         shape = model.outputs[0].shape
@@ -25,7 +29,7 @@ def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any
         if squash is model.layers[-1] and type(squash) is layers.Softmax:
             exact = model.pop() is squash
         values = keras.Input(shape[1:], dtype="float32")
-        calibrated = _activation(head, None)(_logits(values, head, calibration, exact))
+        calibrated = _activation(head, None)(_logits(values, head, calibration, exact, masked))
         model.add(keras.Model(values, calibrated, name=_free_name("calibration", model)))
         return model
 
@@ -33,7 +37,7 @@ def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any
         inputs, outputs = model.input, model.output
     else:
         sequential = isinstance(model, keras.Sequential) and built
-        inputs = model.inputs[0] if sequential else keras.tree.map_structure(_input_like, sample)
+        inputs = model.inputs[0] if sequential else _inputs_like(sample)
         outputs = model(inputs)
     values, exact, name = head.output.pick(outputs), False, None
     last: Any = next((layer for layer in model.layers if _gives(layer, values)), None)
@@ -43,21 +47,25 @@ def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any
             values, exact = source, True
         elif len(keras.tree.flatten(outputs)) == 1:  # Another output might read the probabilities.
             exact = _make_linear(last)
-    if last is not None and _is_stock(last):
+    if last is not None and is_stock(last):
         # An output is named after its layer, and losses and labels find it by that name.
         name, last.name = last.name, _free_name(f"{last.name}_uncalibrated", model)
+    if masked:
+        values = ops.copy(values)  # It sheds the mask, of which Keras would warn.
     # In a model of their own, the operations' automatic names cannot meet those of a loaded model.
     inner = keras.Input(values.shape[1:], dtype="float32")
-    logits = _logits(inner, head, calibration, exact)
+    logits = _logits(inner, head, calibration, exact, masked)
     values = keras.Model(inner, logits, name=_free_name("calibration", model))(values)
     values = _activation(head, name or _free_name("calibrated", model))(values)
     return keras.Model(inputs, head.output.replace(outputs, values), name=model.name)
 
 
-def _logits(values: Any, head: Head, calibration: Calibration, exact: bool) -> Any:
+def _logits(values: Any, head: Head, calibration: Calibration, exact: bool, masked: bool) -> Any:
     """Returns calibrated logits, of an output or with `exact` of logits that nothing rounded."""
     reader = dataclasses.replace(head, squash=None, from_logits=head.from_logits or exact)
     logits = reader.tensor_logits(values)
+    if masked:
+        logits = ops.where(values > 0, logits, MASKED_LOGIT)
     size = head.num_classes
     shift = np.zeros(size) if calibration.bias is None else calibration.bias
     if calibration.matrix is not None:
@@ -88,14 +96,10 @@ def _activation(head: Head, name: str | None) -> keras.Layer:
 
 def _make_linear(layer: keras.Layer) -> bool:
     """Removes a layer's activation, if saving the layer is sure to record that."""
-    if not (_is_stock(layer) and hasattr(layer, "activation")):
+    if not (is_stock(layer) and hasattr(layer, "activation")):
         return False
     layer.activation = keras.activations.linear
     return True
-
-
-def _is_stock(layer: keras.Layer) -> bool:
-    return getattr(layers, type(layer).__name__, None) is type(layer)
 
 
 def _gives(layer: keras.Layer, tensor: keras.KerasTensor) -> bool:
@@ -109,7 +113,12 @@ def _free_name(name: str, model: keras.Model) -> str:
     return name
 
 
-def _input_like(array: np.ndarray) -> keras.KerasTensor:
-    return keras.Input(
-        array.shape[1:], dtype="string" if array.dtype == object else array.dtype.name
-    )
+def _inputs_like(sample: Any, name: Any = None) -> Any:
+    """Returns symbolic inputs. They are named after their keys, as an exported model's then are."""
+    if isinstance(sample, Mapping) and name is None:
+        return {key: _inputs_like(part, key) for key, part in sample.items()}
+    if keras.tree.is_nested(sample):  # Deeper keys may repeat, and names must not.
+        return keras.tree.map_structure(_inputs_like, sample)
+    dtype = "string" if sample.dtype == object else sample.dtype.name
+    valid = isinstance(name, str) and "/" not in name
+    return keras.Input(sample.shape[1:], dtype=dtype, name=name if valid else None)

@@ -3,14 +3,16 @@
 import inspect
 import numbers
 import re
-import tempfile
 import types
+from collections.abc import Callable
 from typing import Any
 
 import keras
 
 from keras_pcs.models.preprocessing import has_preprocessor, is_preprocessor
-from keras_pcs.models.weights import all_layers, copy_weights, write_weights
+from keras_pcs.models.sharing import from_config_sharing
+from keras_pcs.models.state import copy_state, copy_vocabulary
+from keras_pcs.models.weights import all_layers, copy_weights, is_stock, write_weights
 
 # The attributes that `compile` and `fit` give a model.
 _TRAINING_STATE = re.compile(
@@ -48,7 +50,7 @@ def copy_model(model: keras.Model, sample: Any = None) -> keras.Model:
     for source, target in zip(all_layers(model), all_layers(copy), strict=True):
         if target is not source:
             target.trainable = source.trainable
-            _copy_assets(source, target)
+            copy_state(source, target)
     for source, target in zip(model.weights, copy.weights, strict=True):
         target.trainable = source.trainable
     write_weights(copy, copy_weights(model))
@@ -93,13 +95,19 @@ def as_tensors(inputs: Any) -> Any:
     )
 
 
+def run_eagerly(model: keras.Model, sample: Any) -> Any:
+    """Returns the model's outputs in inference, as arrays, without compiling a step."""
+    outputs = model(as_tensors(sample), training=False)
+    return keras.tree.map_structure(keras.ops.convert_to_numpy, outputs)
+
+
 def _rebuild(layer: keras.Layer, copies: dict[int, keras.Layer]) -> keras.Layer:
     """Rebuilds a layer once, however many models use it."""
     if id(layer) not in copies:
-        copy = _rebuild_graph(layer, copies)
+        copy = rewire(layer, lambda inner: _rebuild(inner, copies))
         if copy is None and has_no_config(layer):
             copy = _rebuild_attributes(layer, copies)
-        copies[id(layer)] = _rebuild_from_config(layer) if copy is None else copy
+        copies[id(layer)] = _rebuild_from_config(layer, copies) if copy is None else copy
     return copies[id(layer)]
 
 
@@ -155,10 +163,18 @@ def _rebuild_attributes(model: keras.Model, copies: dict[int, Any]) -> keras.Mod
     return copy
 
 
-def _rebuild_graph(model: keras.Layer, copies: dict[int, keras.Layer]) -> keras.Model | None:
-    """Rebuilds a Sequential or functional model layer by layer; None for any other layer."""
+def rewire(
+    model: keras.Layer, replace: Callable[[Any], Any], call: Callable[..., Any] | None = None
+) -> keras.Model | None:
+    """Rebuilds a Sequential or functional model layer by layer; None for any other layer.
+
+    Args:
+        model: What to rebuild.
+        replace: Returns what takes the place of a layer or an operation.
+        call: Calls that with its arguments in a functional model, if they are to change.
+    """
     if type(model).__init__ is keras.Sequential.__init__:
-        layers = [_rebuild(layer, copies) for layer in model.layers]
+        layers = [replace(layer) for layer in model.layers]
         inputs = [
             keras.Input(batch_shape=tensor.shape, dtype=tensor.dtype, name=tensor.name)
             for tensor in getattr(model, "inputs", [])
@@ -169,11 +185,11 @@ def _rebuild_graph(model: keras.Layer, copies: dict[int, keras.Layer]) -> keras.
     plain = keras.Model(model.input, model.output, name=model.name)
     if type(model).__init__ is not type(plain).__init__:
         return None
-    clone = keras.models.clone_model(plain, clone_function=lambda layer: _rebuild(layer, copies))
+    clone = keras.models.clone_model(plain, clone_function=replace, call_function=call)
     return type(model)(clone.input, clone.output, name=model.name)
 
 
-def _rebuild_from_config(layer: keras.Layer) -> keras.Layer:
+def _rebuild_from_config(layer: keras.Layer, copies: dict[int, Any]) -> keras.Layer:
     if isinstance(layer, keras.layers.Lambda) or not isinstance(layer, keras.Layer):
         return layer  # Functions and bare operations have no state.
     try:
@@ -192,7 +208,7 @@ def _rebuild_from_config(layer: keras.Layer) -> keras.Layer:
             # Keras adds these to every config, even where the constructor does not take them.
             for key in {"name", "trainable", "dtype"} - set(accepted):
                 config.pop(key, None)
-        copy = type(layer).from_config(config)
+        copy = from_config_sharing(layer, config, copies)
     except (NotImplementedError, TypeError, ValueError) as error:
         if not layer.variables:
             return layer
@@ -205,12 +221,6 @@ def _rebuild_from_config(layer: keras.Layer) -> keras.Layer:
     for source, target in zip(all_layers(layer), all_layers(copy), strict=False):
         if type(source) is type(target) and source.dtype_policy != target.dtype_policy:
             target.dtype_policy = source.dtype_policy
+        if target is not source and not is_stock(layer):
+            copy_vocabulary(source, target)  # A custom layer may be built by calling it.
     return copy
-
-
-def _copy_assets(source: keras.Layer, target: keras.Layer) -> None:
-    """Copies state that is neither weight nor config, such as an adapted vocabulary."""
-    if hasattr(source, "save_assets"):
-        with tempfile.TemporaryDirectory() as folder:
-            source.save_assets(folder)
-            target.load_assets(folder)

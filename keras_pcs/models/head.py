@@ -14,12 +14,15 @@ import keras
 import numpy as np
 import scipy.special
 
-from keras_pcs.models.copying import as_tensors
+from keras_pcs.models.copying import run_eagerly
 from keras_pcs.models.outputs import Output, find_output
 from keras_pcs.models.weights import all_layers
 
 # The smallest probability whose logarithm is taken, where the logits cannot be reached.
 PROBABILITY_FLOOR = 1e-30
+# The logit of a class that a mask rules out, as in Keras. Half precision cannot go as low.
+MASKED_LOGIT = -1e9
+_HALF_MASKED_LOGIT = -3e4
 
 _REGRESSION_LOSSES = ("mse", "mae", "mape", "msle", "mean_", "huber", "log_cosh", "poisson")
 _CANDIDATES = 8  # How many layers from the end are tried for each role.
@@ -62,7 +65,7 @@ class Head:
             return
         layer = all_layers(model)[self.squash]
         if isinstance(layer, keras.layers.Softmax):
-            layer.call = lambda inputs, mask=None: inputs
+            layer.call = _masked_logits
             try:
                 yield
             finally:
@@ -73,6 +76,28 @@ class Head:
                 yield
             finally:
                 layer.activation = activation
+
+    def is_masked(self, model: keras.Model, sample: Any) -> bool:
+        """Tells whether the softmax is given a mask, even one that hides nothing in `sample`."""
+        layer: Any = None if self.squash is None else all_layers(model)[self.squash]
+        if not isinstance(layer, keras.layers.Softmax):
+            return False
+        masks = []
+
+        def record(inputs: Any, mask: Any = None) -> Any:
+            masks.append(mask)
+            return inputs
+
+        with self.bypassed(model):
+            layer.call = record
+            run_eagerly(model, sample)
+        return any(mask is not None for mask in masks)
+
+    def hides(self, logits: np.ndarray) -> np.ndarray:
+        """Tells which of a `bypassed` model's logits the mask of its softmax has ruled out."""
+        # `bfloat16` rounds the usual value.
+        lowest = (logits <= 0.99 * MASKED_LOGIT) | (logits == _HALF_MASKED_LOGIT)
+        return lowest & (self.squash is not None)
 
     def logits(self, outputs: Any) -> np.ndarray:
         """Turns what a `bypassed` model returned into logits with a column for each class."""
@@ -87,8 +112,11 @@ class Head:
         values = keras.ops.cast(self.output.pick(outputs), "float32")
         values = keras.ops.reshape(values, (-1, self.units))
         exact = self.from_logits or self.squash is not None
-        if self.units == 1:
-            values = keras.ops.concatenate([values * 0 if exact else 1 - values, values], axis=1)
+        if self.units == 1 and exact:
+            # LiteRT would turn a column of `values * 0` into a constant for one sample.
+            values = keras.ops.pad(values, [[0, 0], [1, 0]])
+        elif self.units == 1:
+            values = keras.ops.concatenate([1 - values, values], axis=1)
         return values if exact else keras.ops.log(keras.ops.maximum(values, PROBABILITY_FLOOR))
 
 
@@ -109,7 +137,7 @@ def read_head(
         output: The output to read, where there are several.
         from_logits: The user's word on whether the output is logits.
     """
-    outputs = _run(model, sample)
+    outputs = run_eagerly(model, sample)
     chosen = find_output(model, outputs, output)
     values = np.asarray(chosen.pick(outputs), "float64")
     if values.ndim > 2:
@@ -176,7 +204,7 @@ class _Probe:
         kinds = [_squash_kind(layer) for layer in all_layers(self.model)]
         for index in _from_the_end([kind is not None for kind in kinds]):
             with dataclasses.replace(self.head, squash=index).bypassed(self.model):
-                raw = self.head.output.pick(_run(self.model, self.sample))
+                raw = self.head.output.pick(run_eagerly(self.model, self.sample))
             raw = np.asarray(raw, "float64").reshape(values.shape)
             sigmoid = kinds[index] == "sigmoid"
             expected = scipy.special.expit(raw) if sigmoid else scipy.special.softmax(raw, axis=1)
@@ -198,15 +226,18 @@ class _Probe:
         shift = np.linspace(1, -1, head.units)
         with head.bypassed(self.model):
             candidates = _from_the_end([_is_linear(layer, head.units) for layer in layers])
-            before = head.logits(_run(self.model, self.sample))
+            before = head.logits(run_eagerly(self.model, self.sample))
             for index in candidates:
                 layer = layers[index]
                 saved = layer.get_weights()
                 scale_and_shift(layer, 2.0, shift)
-                after = head.logits(_run(self.model, self.sample))
+                after = head.logits(run_eagerly(self.model, self.sample))
                 layer.set_weights(saved)
                 expected = 2 * before
                 expected[:, -head.units :] += 0 if layer.bias is None else shift
+                # A mask that follows the layer hides a class whatever its logit is.
+                hidden = (before <= _HALF_MASKED_LOGIT / 2) & (after <= _HALF_MASKED_LOGIT / 2)
+                expected[hidden] = after[hidden]
                 if not from_logits and squash is None:
                     after, expected = (scipy.special.softmax(z, axis=1) for z in (after, expected))
                 if np.allclose(after, expected, rtol=self._tolerance, atol=self._tolerance):
@@ -219,13 +250,17 @@ class _Probe:
         return 3e-2 if half else 1e-3
 
 
+def _masked_logits(inputs: Any, mask: Any = None) -> Any:
+    """Does what a `Softmax` layer does before it normalises."""
+    if mask is None:
+        return inputs
+    half = keras.backend.standardize_dtype(inputs.dtype) == "float16"
+    allowed = keras.ops.cast(mask, "float32") > 0.5
+    return keras.ops.where(allowed, inputs, _HALF_MASKED_LOGIT if half else MASKED_LOGIT)
+
+
 def _from_the_end(eligible: list[bool]) -> list[int]:
     return [index for index, flag in enumerate(eligible) if flag][::-1][:_CANDIDATES]
-
-
-def _run(model: keras.Model, sample: Any) -> Any:
-    outputs = model(as_tensors(sample), training=False)
-    return keras.tree.map_structure(keras.ops.convert_to_numpy, outputs)
 
 
 def _squash_kind(layer: keras.Layer) -> Literal["softmax", "sigmoid"] | None:
