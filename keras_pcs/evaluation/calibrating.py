@@ -10,13 +10,14 @@ from keras_pcs.calibration.gaps import warn_if_absent
 from keras_pcs.calibration.scaling import check_method, warn_if_at_bound
 from keras_pcs.data.groups import find_groups
 from keras_pcs.data.reading import open_held_out
+from keras_pcs.data.wrappers import unwrap
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.preprocessing import preprocessing_of
 from keras_pcs.models.weights import require_built
 
 
 def calibrate(
-    model: keras.Model,
+    model: Any,
     validation_data: Any,
     *,
     method: str = "auto",
@@ -31,14 +32,17 @@ def calibrate(
     ```
 
     Args:
-        model: A trained classifier. It is not changed.
+        model: A trained classifier. It is not changed. It may be a fitted
+            `keras.wrappers.SKLearnClassifier`, and the data then have its labels.
         validation_data: Samples that it was not trained on, in any form that `fit` takes.
         method: As for `fit_calibration`, but `"auto"` is `"matrix"`. For a model of a custom class,
             `"auto"` keeps to what its head's weights can hold.
         from_logits: Whether the model returns logits. By default the model shows it.
     """
     check_method(method)
+    model, coding = unwrap(model)
     require_built(model)
+    validation_data = coding.encode(validation_data, "validation_data")
     data = open_held_out(validation_data, "validation_data", prepare=preprocessing_of(model))
     table = data.table
     _, first = next(table.full_batches())

@@ -9,11 +9,10 @@ import warnings
 from pathlib import Path
 from typing import Any, Literal
 
-import keras
-
 from keras_pcs.calibration.scaling import check_method
 from keras_pcs.data.groups import find_groups, given_groups
 from keras_pcs.data.reading import open_held_out, open_training
+from keras_pcs.data.wrappers import unwrap
 from keras_pcs.evaluation.fine_tuning import FineTuner, FineTuning
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.blocks import BlockSpec, find_blocks
@@ -58,7 +57,8 @@ class PredecessorCombinationSearch:
     ```
 
     Args:
-        model: The trained classifier. Neither it nor its optimizer is changed.
+        model: The trained classifier. Neither it nor its optimizer is changed. It may be a fitted
+            `keras.wrappers.SKLearnClassifier`, and all data then have its labels.
         directory: The folder of its predecessors.
         train_data: What it was trained on: `(x, y)`, `(x, y, sample_weight)`, or a
             `tf.data.Dataset`, `PyDataset` or `DataLoader` of such batches.
@@ -80,7 +80,8 @@ class PredecessorCombinationSearch:
             With None the best score wins, and no gain is claimed.
         groups: One id for each validation sample, such as its patient's. A group is never split.
             By default, copies, near copies and neighbours in a sequence are looked for.
-        class_names: What the summary and the page call the classes, in the outputs' order.
+        class_names: What the summary and the page call the classes, in the outputs' order. By
+            default, a wrapper's `classes_`.
         batch_size: For arrays. By default it is inferred from training, or else 32.
         validation_steps: How many batches of `validation_data` to use.
         journal_directory: Where searches are recorded. By default, `searches` in `directory`.
@@ -90,7 +91,7 @@ class PredecessorCombinationSearch:
 
     def __init__(
         self,
-        model: keras.Model,
+        model: Any,
         directory: PathLike,
         *,
         train_data: Any,
@@ -119,6 +120,10 @@ class PredecessorCombinationSearch:
             raise ValueError("`seed` must be an integer, so that the search can resume.")
         minimised, strategy = read_objective(objective), _read_strategy(strategy)
         tuning, screened = _read_fine_tune(fine_tune), fine_tune == "auto"
+        model, coding = unwrap(model)
+        train_data = coding.encode(train_data, "train_data")
+        validation_data = coding.encode(validation_data, "validation_data")
+        holdout = coding.encode(holdout, "holdout")
         folder = local_folder(directory)
         journals = _journal_root(folder, journal_directory)
         reader = StoreReader(folder, model)
@@ -140,6 +145,7 @@ class PredecessorCombinationSearch:
             from_logits=from_logits,
             constants=reader.constants,
         )
+        class_names = coding.classes if class_names is None else class_names
         class_names = read_class_names(class_names, working.task.head.num_classes)
         batch_size = batch_size or training.batch_size
         validation = open_held_out(
@@ -178,6 +184,7 @@ class PredecessorCombinationSearch:
             "blend": bool(blend),
             "calibration": calibration,
             "seed": int(seed),
+            **coding.to_settings(),
         }
         probes = {
             "model": description.probe_model(working, samples),
