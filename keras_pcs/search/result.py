@@ -10,6 +10,7 @@ from keras_pcs.calibration.scaling import Calibration
 from keras_pcs.data.groups import find_groups, given_groups
 from keras_pcs.data.identity import overlaps
 from keras_pcs.data.reading import open_held_out
+from keras_pcs.data.wrappers import Coding
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.preprocessing import preprocessing_of
 from keras_pcs.predecessors.reader import Combination
@@ -66,6 +67,7 @@ class SearchResult:
         """
         outcome, contenders = self._outcome, self._verdict.contenders
         blueprint, size = outcome.blueprint, outcome.settings["batch_sizes"][1]
+        data = Coding.from_settings(outcome.settings).encode(data, "data")
         other = open_held_out(data, "data", size, prepare=preprocessing_of(blueprint.model))
         working = WorkingModel(blueprint.model, blueprint.sample, head=blueprint.head)
         if groups is None:
