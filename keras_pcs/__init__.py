@@ -6,6 +6,8 @@ from types import ModuleType
 from keras_pcs import diagnosis, losses, metrics, objectives, paper, plots, strategies
 from keras_pcs.calibration.calibrators import fit_calibration
 from keras_pcs.calibration.maps import Calibration
+from keras_pcs.decisions.adapting import as_sklearn
+from keras_pcs.decisions.shifting import shift_prior
 from keras_pcs.evaluation.calibrating import calibrate
 from keras_pcs.evaluation.fine_tuning import FineTuning
 from keras_pcs.predecessors.callback import PredecessorCheckpoint
@@ -24,6 +26,7 @@ __all__ = [
     "PredecessorStore",
     "SearchResult",
     "Trial",
+    "as_sklearn",
     "calibrate",
     "diagnosis",
     "fit_calibration",
@@ -33,6 +36,7 @@ __all__ = [
     "objectives",
     "paper",
     "plots",
+    "shift_prior",
     "strategies",
     "tuner",
 ]

@@ -19,6 +19,7 @@ ORDER = [
     "study",
     "report",
     "strategies",
+    "decisions",
     "evaluation",
     "predecessors",
     "calibration",
@@ -72,9 +73,9 @@ def test_no_two_classes_share_a_name():
 
 
 def test_importing_loads_nothing_optional():
-    # Keras itself imports matplotlib where it can, so it is hidden from both.
+    # Keras itself imports matplotlib and scikit-learn where it can, so they are hidden from both.
     script = (
-        "import sys; sys.modules['matplotlib'] = None; import keras_pcs;"
+        "import sys; sys.modules['matplotlib'] = sys.modules['sklearn'] = None; import keras_pcs;"
         "assert not {'keras_tuner', 'tensorflow_datasets'} & set(sys.modules);"
         "assert keras_pcs.tuner.PredecessorTuner"
     )

@@ -53,6 +53,13 @@ def unpack(data: Any, name: str) -> Batch:
     return batch
 
 
+def unpack_inputs(x: Any, name: str) -> Batch:
+    """Reads inputs that have no labels. Zeros stand in for those."""
+    x = _columns(x, name)
+    first = keras.tree.flatten(x)[0]
+    return unpack((x, np.zeros(first.shape[:1], "int8")), name)
+
+
 def standardize(array: Any) -> np.ndarray:
     """Loads an array with the type that `fit` would give it."""
     array = np.asarray(array)

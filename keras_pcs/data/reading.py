@@ -5,9 +5,10 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import keras
 import numpy as np
 
-from keras_pcs.data.batches import Batch, Source, count_rows, unpack
+from keras_pcs.data.batches import Batch, Source, count_rows, unpack, unpack_inputs
 from keras_pcs.data.identity import digest, hash_samples
 from keras_pcs.data.streams import Stream, has_no_length, is_stream
 from keras_pcs.data.tables import Table
@@ -114,6 +115,19 @@ def open_held_out(
     # Sorting by hash also shuffles, so any leading part is a fair sample.
     order = np.argsort(samples)
     return HeldOutData(table.take(np.concatenate(batches)[order]), inputs[order], digest(samples))
+
+
+def open_inputs(inputs: Any, name: str, batch_size: int) -> Iterator[Any]:
+    """Returns batches of inputs, in their own order. A stream's labels are left out."""
+
+    def read(item: Any, name: str) -> Batch:
+        return unpack_inputs(keras.utils.unpack_x_y_sample_weight(item)[0], name)
+
+    if is_stream(inputs):
+        stream = Stream(inputs, name, None, "`dataset.take`", shuffled=False, read=read)
+        return (batch.x for batch in stream.epoch(0))
+    table = Table.from_arrays(_arrays(unpack_inputs(inputs, name), name), batch_size)
+    return map(table.inputs, table.batch_positions())
 
 
 def _arrays(data: Any, name: str) -> Batch:

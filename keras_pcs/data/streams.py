@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import keras
@@ -31,10 +31,17 @@ class Stream:
         steps: How many batches make a pass, or None for all.
         steps_argument: The argument that sets `steps`.
         shuffled: Whether a `PyDataset`'s batches are taken in a random order.
+        read: Makes a batch of one of its items.
     """
 
     def __init__(
-        self, data: Any, name: str, steps: int | None, steps_argument: str, shuffled: bool = True
+        self,
+        data: Any,
+        name: str,
+        steps: int | None,
+        steps_argument: str,
+        shuffled: bool = True,
+        read: Callable[[Any, str], Batch] = unpack,
     ) -> None:
         if isinstance(data, Iterator):
             raise ValueError(
@@ -44,7 +51,7 @@ class Stream:
         if steps is None and _is_endless(data):
             raise ValueError(f"`{name}` is endless. Say how much to read with {steps_argument}.")
         self._data, self._name, self._steps = data, name, steps
-        self._advice, self._shuffled = steps_argument, shuffled
+        self._advice, self._shuffled, self._read = steps_argument, shuffled, read
         self._may_be_endless = steps is None and has_no_length(data)
 
     def epoch(self, seed: int) -> Iterator[Batch]:
@@ -62,7 +69,7 @@ class Stream:
                         f"If it is endless, stop and say how much to read with {self._advice}.",
                         stacklevel=2,
                     )
-                batch = unpack(item, self._name)
+                batch = self._read(item, self._name)
                 if count_rows(batch):
                     empty = False
                     yield map_arrays(standardize, batch)

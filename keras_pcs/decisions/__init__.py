@@ -1,0 +1,1 @@
+"""From a calibrated model to decisions: scikit-learn's interface, and another prevalence."""
