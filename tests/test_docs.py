@@ -8,6 +8,9 @@ import types
 from pathlib import Path
 
 import keras
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 import pytest
 
 import keras_pcs
@@ -49,7 +52,8 @@ def test_the_readme_and_the_pages_that_go_on_from_it():
 
     names |= {"first": names["result"], "second": names["result"], "x_strange": names["x"] / 9}
     names["test_data"] = names["x_test"], names["y_test"]
-    for page in sorted(set(CODE) - {"README.md", "predecessors.md", "metrics.md", "paper.md"}):
+    apart = {"README.md", "predecessors.md", "metrics.md", "paper.md", "recipes.md"}
+    for page in sorted(set(CODE) - apart):
         run_page(page, dict(names))
     assert all(Path(name).exists() for name in ["report.html", "blocks.png", "logs"])
 
@@ -89,6 +93,92 @@ def test_the_page_on_the_paper_at_a_small_size(tmp_path, monkeypatch):
     small(keras_pcs.PredecessorCombinationSearch, "search", lambda run, own, _: run(own, 2))
     run_page("paper.md", names := {})
     assert len(names["result"].trials) == 2
+
+
+def loans(size, seed, share=0.1):
+    rng = np.random.default_rng(seed)
+    y = (rng.permutation(size) < share * size).astype(int)
+    return (rng.normal(size=(size, 6)) + 1.8 * y[:, None] * np.eye(6)[0]).astype("float32"), y
+
+
+@pytest.fixture(scope="module")
+def recipes(tmp_path_factory):
+    """The names that the recipes leave behind, and their folder."""
+    folder = tmp_path_factory.mktemp("recipes")
+    names = {"folder": folder, "x_new": loans(3000, 5, share=0.4)[0]}
+    for seed, (part, size) in enumerate(
+        {"": 256, "_val": 1000, "_spare": 1500, "_test": 2000}.items()
+    ):
+        x, names[f"y{part}"] = loans(size, seed)
+        region = np.where(x[:, 1] > 0, "north", "south")
+        names |= {
+            f"x{part}": x,
+            f"table{part}": pd.DataFrame({"income": x[:, 0], "region": region}),
+        }
+    data = (names["x"], names["y"]), (names["x_val"], names["y_val"])
+    run = toys.train(
+        toys.network(1, "sigmoid"), folder / "run", *data, loss="binary_crossentropy", epochs=12
+    )
+    search = keras_pcs.PredecessorCombinationSearch
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder / 'mlflow.db'}")
+        brief = functools.partialmethod(
+            search.__init__, fine_tune=None, blend=False, batch_size=256
+        )
+        patch.setattr(search, "__init__", brief)
+        patch.setattr(search, "search", functools.partialmethod(search.search, 0))
+        names["result"] = run.search(None).search()
+        plt.switch_backend("agg")
+        run_page("recipes.md", names)
+        plt.close("all")
+        names["logged"] = names["mlflow"].get_run(names["run"].info.run_id).data
+    return types.SimpleNamespace(**names, truth=names["names"][names["y_test"]])
+
+
+def test_the_recipes_decide_as_they_promise(recipes):
+    def cost(decisions):
+        return np.mean((decisions != recipes.truth) * np.where(recipes.y_test, 4, 1))
+
+    plain, x, truth = recipes.classifier, recipes.x_test, recipes.truth
+    assert recipes.auroc > 0.8
+    assert cost(recipes.decisions) < 0.95 * cost(plain.predict(x))
+    assert recipes.f1(recipes.tuned, x, truth) > recipes.f1(plain, x, truth)
+
+    assert np.mean(recipes.answers != truth[recipes.answered]) < 0.05 < 1 - plain.score(x, truth)
+    assert recipes.answered.mean() > 0.6
+    covered = [label in members for label, members in zip(truth, recipes.sets, strict=True)]
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.015)
+
+    assert recipes.result.model.predict_on_batch(recipes.x_new).mean() < 0.3
+    assert recipes.known.predict_on_batch(recipes.x_new).mean() == pytest.approx(0.4, abs=0.03)
+    assert recipes.new_prevalence == pytest.approx(0.4, abs=0.05)
+
+
+def test_the_recipes_keep_the_result(recipes):
+    assert recipes.logged.tags["outcome"] == recipes.result.to_dict()["outcome"]
+    assert recipes.logged.metrics["calibrated_nll"] == recipes.figures["calibrated_nll"]
+    artifacts = {path.name for path in recipes.folder.glob("mlruns/**/artifacts/*")}
+    assert artifacts == {"result.json", "report.html", "calibrated.keras"}
+
+    scored = recipes.table_result.model.predict_on_batch(recipes.encoded_val)[:, 0]
+    loaded = keras_pcs.as_sklearn(keras.saving.load_model(recipes.folder / "inference.keras"))
+    for risks in (recipes.risks, loaded.predict_proba(recipes.table_val)[:, 1]):
+        np.testing.assert_allclose(risks, scored, atol=1e-6)
+    defaults = recipes.from_wrapper.predict_proba(recipes.x_test)[:, 0]
+    assert defaults.mean() == pytest.approx(0.1, abs=0.02)
+
+
+def test_the_recipe_for_ci_fails_a_result_that_is_worse(recipes):
+    (code,) = (code for code in CODE["recipes.md"] if "sys.exit" in code)
+    result, x = recipes.result, recipes.x_test
+    own = result.candidate(next(iter(recipes.found["rows"])))
+    # These labels side with the user's model wherever the two disagree.
+    y = own.predict_on_batch(x) > result.model.predict_on_batch(x)
+    with pytest.raises(SystemExit) as ending:
+        exec(code, names := {"result": result, "x_test": x, "y_test": y})
+    assert ending.value.code == names["comparison"].verdict
 
 
 def public_names():
