@@ -24,7 +24,7 @@ def input_batches(model: keras.Model, inputs: Any, name: str) -> Generator[Any, 
         require_columns(inputs, list(taken), name)
         inputs = {column: inputs[column] for column in taken}
     for batch in open_inputs(inputs, name, _BATCH_SIZE):
-        yield _checked(model, prepare(batch) if prepare else batch, name)
+        yield _conformed(model, prepare(batch) if prepare else batch, name)
 
 
 def probabilities(
@@ -42,11 +42,19 @@ def probabilities(
     return special.softmax(read_logits(outputs, from_logits=from_logits), axis=1)
 
 
-def _checked(model: keras.Model, batch: Any, name: str) -> Any:
+def _conformed(model: keras.Model, batch: Any, name: str) -> Any:
+    """Adds or drops the axis of a single column. A step that has seen both ranks fails on both."""
     arrays, expected = keras.tree.flatten(batch), getattr(model, "inputs", None)
-    if expected and len(arrays) != len(expected):
+    if not expected:
+        return batch
+    if len(arrays) != len(expected):
         raise ValueError(
             f"`{name}` holds {len(arrays)} arrays, and the model takes {len(expected)}. Pass its "
             "inputs alone, without labels."
         )
-    return batch
+    columns = {(), (1,)}
+    arrays = [
+        array.reshape(-1, *own.shape[1:]) if {array.shape[1:], own.shape[1:]} == columns else array
+        for array, own in zip(arrays, expected, strict=True)
+    ]
+    return keras.tree.pack_sequence_as(batch, arrays)

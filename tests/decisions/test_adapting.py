@@ -114,6 +114,15 @@ def test_tables_and_lists_give_what_arrays_do(fruit):
         np.testing.assert_allclose(fruit.predict_proba(given), fruit.predict_proba(x), atol=1e-7)
 
 
+def test_texts_come_as_a_list_a_series_or_a_column():
+    counts = layers.TextVectorization(vocabulary=["good", "bad"], output_mode="count")
+    model = keras.Sequential([keras.Input((1,), dtype="string"), counts, layers.Dense(1)])
+    model.set_weights([np.array([[0], [1], [-1]]), np.zeros(1)])
+    classifier, texts = keras_pcs.as_sklearn(model), ["very good", "bad"]
+    for given in [texts, pd.Series(texts), pd.DataFrame({"text": texts})]:
+        assert classifier.predict(given).tolist() == [1, 0]
+
+
 def test_a_tables_columns_feed_named_inputs():
     inputs = {
         "age": keras.Input((1,), name="age"),
