@@ -11,6 +11,7 @@ from keras_pcs.data.groups import find_groups, given_groups
 from keras_pcs.data.identity import overlaps
 from keras_pcs.data.ids import of_rows, read_ids
 from keras_pcs.data.reading import open_held_out
+from keras_pcs.data.wrappers import Coding
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.preprocessing import preprocessing_of
 from keras_pcs.predecessors.reader import Combination
@@ -72,6 +73,7 @@ class SearchResult:
         """
         outcome, contenders = self._outcome, self._verdict.contenders
         blueprint, size = outcome.blueprint, outcome.settings["batch_sizes"][1]
+        data = Coding.from_settings(outcome.settings).encode(data, "data")
         other = open_held_out(data, "data", size, prepare=preprocessing_of(blueprint.model))
         members = None
         if by is not None:
