@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_pcs.data.batches import map_arrays
 from keras_pcs.evaluation.blueprint import Blueprint
-from keras_pcs.models.copying import as_tensors, copy_model
+from keras_pcs.models.copying import copy_model, run_eagerly
 from keras_pcs.models.head import Head, read_head, scale_and_shift
 from keras_pcs.models.weights import all_layers
 
@@ -92,5 +92,4 @@ def _bias_reaches_output(copy: keras.Model, head: Head, sample: Any) -> bool:
 
 
 def _run(model: keras.Model, sample: Any) -> list[np.ndarray]:
-    outputs = keras.tree.flatten(model(as_tensors(sample), training=False))
-    return [keras.ops.convert_to_numpy(output) for output in outputs]
+    return keras.tree.flatten(run_eagerly(model, sample))
