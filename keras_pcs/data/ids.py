@@ -22,7 +22,11 @@ def read_ids(ids: Any, argument: str, name: str) -> tuple[np.ndarray, list[Any]]
         argument: What they gave it as, and `name` what they gave the data as.
     """
     advice = f"Pass a list or array with one id for each sample of `{name}`."
-    values = np.asarray(ids) if hasattr(ids, "__array__") else ids
+    # NumPy would turn pandas' dates into counts of nanoseconds, and its integers into floats.
+    values = ids.astype(object) if hasattr(ids, "isna") else ids
+    values = np.asarray(values) if hasattr(values, "__array__") else values
+    if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
+        values = np.where(np.isnat(values), np.array(None), values.astype(str))
     values = values.tolist() if isinstance(values, np.ndarray) else values
     if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
         raise ValueError(f"`{argument}` is a {type(ids).__name__}. {advice}")

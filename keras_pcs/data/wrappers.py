@@ -66,7 +66,8 @@ def unwrap(model: Any) -> tuple[keras.Model, Coding]:
         raise TypeError(
             "Expected a Keras model or a fitted `keras.wrappers.SKLearnClassifier`. Received a "
             f"{type(model).__name__}. Of a pipeline, pass `pipeline[-1]`, with inputs from "
-            "`pipeline[:-1].transform(x)`; of a grid search, its `best_estimator_`."
+            "`pipeline[:-1].transform(x)`; of a grid search, its `best_estimator_`; and of "
+            "what `as_sklearn` returned, its `model`."
         )
     return model, Coding()
 

@@ -13,6 +13,7 @@ from keras_pcs.decisions.predicting import input_batches, probabilities
 from keras_pcs.decisions.prevalence import estimate_shares, read_shares
 from keras_pcs.decisions.probing import NoSampleError, blueprint_of
 from keras_pcs.evaluation.blueprint import Blueprint
+from keras_pcs.models.augmentation import without_augmentation
 from keras_pcs.models.weights import copy_weights, require_built
 
 _LEAST_SHARE = 1e-12  # Stands in for 0, because a bias must be finite.
@@ -69,7 +70,8 @@ def shift_prior(model: Any, old: Any, new: Any = None, *, inputs: Any = None) ->
         else:
             new = read_shares(new, "new", classes)
     shift = Calibration(bias=np.log(np.maximum(new, _LEAST_SHARE) / old))
-    return blueprint.build(copy_weights(model), shift)
+    bare = without_augmentation(model, blueprint.head, blueprint.sample)
+    return Blueprint(*bare, blueprint.sample).build(copy_weights(model), shift)
 
 
 def _read(model: keras.Model, batch: Any) -> Blueprint:

@@ -1,5 +1,6 @@
 """An uncompiled copy of a model that shares no state with it."""
 
+import functools
 import inspect
 import numbers
 import re
@@ -144,6 +145,10 @@ def _rebuild_attributes(model: keras.Model, copies: dict[int, Any]) -> keras.Mod
             return copies.setdefault(id(value), type(value).from_config(value.get_config()))
         if inspect.ismethod(value) and value.__self__ is model:
             return getattr(copy, value.__name__)
+        if isinstance(value, functools.partial):
+            return functools.partial(
+                rebuilt(value.func), *rebuilt(value.args), **rebuilt(value.keywords)
+            )
         if isinstance(value, dict):
             return {key: rebuilt(item) for key, item in value.items()}
         if isinstance(value, list | tuple) and not hasattr(value, "_fields"):

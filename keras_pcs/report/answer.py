@@ -17,9 +17,11 @@ _OUTCOMES = {
 
 def identify(result: str, own: str, baseline: str) -> list[str]:
     """Says what the user got, and what it is set against."""
+    if "scaling" in baseline:
+        baseline = f"your model with {baseline.replace('with a probability', 'and a')}"
     return [
         f"Result: {'the baseline itself, ' * (result == own)}the row {quoted(result)}.",
-        f"Baseline: {baseline}{' of your model' * ('scaling' in baseline)}.",
+        f"Baseline: {baseline}.",
     ]
 
 
@@ -29,9 +31,12 @@ def weigh(
     baseline: float,
     objective_name: str,
     independent: bool,
+    better_rows: Sequence[str],
 ) -> str:
     """Says how much better the result is, or how unsure. `change` is None for the baseline."""
     unsure = outcome == "undecided"
+    if change is None and better_rows:
+        return f"Outcome: the row {quoted(better_rows[0])} clearly beats it here."
     if change is None:
         gain = "too few samples to tell whether any row gains" if unsure else "no row gains over 1%"
         return f"Outcome: {gain}."
@@ -62,9 +67,9 @@ def advise(
     elif faults:
         step = "if that fault matters to you, search again with more validation data like these"
     elif not final:
-        step = "score it once on test data with `result.compare`, and then ship `result.model`"
+        step = "score it once on test data with `result.compare`. Unless it is worse there, ship it"
     elif outcome == "undecided" and result != own:
-        step = "compare on more samples to be sure of a gain. No harm shows here"
+        step = "compare on more samples, since these rule out neither a gain nor a loss"
     else:
         step = "ship `result.model`"
     return [f"Calibration: {calibration}.", f"Next: {step}."]

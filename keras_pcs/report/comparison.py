@@ -218,7 +218,7 @@ def compare_rows(
         [
             *answer.identify(chosen.name, own.name, calibration_name),
             answer.weigh(
-                outcome, from_own.get(chosen.name), baseline, heading or "NLL", independent
+                outcome, from_own.get(chosen.name), baseline, heading or "NLL", independent, better
             ),
             *answer.advise(
                 outcome, chosen.name, own.name, better, faults, parts, final and independent

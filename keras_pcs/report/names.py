@@ -42,22 +42,30 @@ def read_class_names(given: Any, num_classes: int) -> list[str] | None:
     return names
 
 
-def name_subgroups(codes: np.ndarray, ids: Sequence[Any]) -> tuple[list[str], np.ndarray]:
-    """Returns the subgroups' names in sorted order, and each sample's position among them."""
+def name_subgroups(
+    codes: np.ndarray, ids: Sequence[Any], given: Any
+) -> tuple[list[str], np.ndarray]:
+    """Returns the subgroups' names in order, and each sample's position among them.
+
+    The order is that of the categories of `given`, if it has any.
+    """
     if len(ids) > _MOST_SUBGROUPS:
         raise ValueError(
             f"`by` has {len(ids):,} different values, and a report takes at most "
             f"{_MOST_SUBGROUPS} subgroups. Cut a number such as age into bands. Ids that only "
             "keep samples together, such as a patient's, belong in `groups`."
         )
+    categories = getattr(getattr(given, "dtype", None), "categories", ())
+    ordered = [key for key in categories if key in ids] + sorted(ids, key=_order)
     # Ids that print alike, such as 1 and "1", are one subgroup.
-    names = list(dict.fromkeys(map(as_name, sorted(ids, key=_order))))
+    names = list(dict.fromkeys(map(as_name, ordered)))
     return names, np.array([names.index(as_name(key)) for key in ids])[codes]
 
 
 def _order(key: Any) -> tuple[Any, ...]:
     if isinstance(key, tuple):
         return 0, tuple(map(_order, key))
+    key = getattr(key, "left", key)  # A band from `pandas.cut`.
     return (1, key) if isinstance(key, int | float) else (2 + (key is None), as_name(key))
 
 
@@ -67,6 +75,10 @@ def as_name(value: Any) -> str:
         return ", ".join(map(as_name, value))
     if isinstance(value, bytes):
         return value.decode(errors="replace")
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, float) and float(np.float32(value)) == value:
+        return str(np.float32(value))  # Without the digits that widening it has added.
     return "(missing)" if value is None else str(value)
 
 

@@ -43,10 +43,11 @@ def describe_calibration(p: Predictions, faults: Sequence[str], names: Sequence[
         return f"The result is miscalibrated: {'; '.join(faults[:_MOST_FAULTS])}.{rest}"
     event = checking.main_event(p, names)
     stated, observed = event.means()
+    slope = f", and their slope is {event.slope():.2f}, where 1 is right" * (0 < observed < 1)
     return (
         "Tests of the mean prediction, the slope and each class's probabilities find no clear "
         f"fault in the result. Its probabilities of {event.subject} average {stated:.1%}, against "
-        f"{observed:.1%} observed, and their slope is {event.slope():.2f}, where 1 is right."
+        f"{observed:.1%} observed{slope}."
     )
 
 

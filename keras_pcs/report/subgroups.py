@@ -93,10 +93,16 @@ def _resampled(p: Predictions, seed: int) -> tuple[Estimate, Estimate]:
     rng = np.random.default_rng([seed, 4])
     draws = rng.multinomial(count, np.full(count, 1 / count), _NUM_DRAWS) @ sums
     draws = draws[:, 1:] / draws[:, :1]
-    low, high = np.quantile(draws[:, 0], [0.025, 0.975]).tolist()
+    # No resample holds an outcome that the subgroup lacks. As in `intervals`, each therefore allows
+    # for one more unit, which turns out the less likely way.
+    extra = rng.exponential(size=_NUM_DRAWS) / units.effective_count(p)
+    unlikely = np.maximum(np.minimum(event.stated, 1 - event.stated), 1e-12)
+    surprise = np.average(-np.log(unlikely), weights=p.weights * unlikely)
+    low = float(np.quantile(draws[:, 0], 0.025))
+    high = float(np.quantile(draws[:, 0] + extra * surprise, 0.975))
     # Noise inflates an ECE, so its own percentiles would exclude zero even for a perfect model.
     # It is off by no more than the noise in its bins, whose size the resamples do show.
-    reach = float(np.quantile(np.abs(draws[:, 1:] - means[1:]).sum(axis=1), 0.95))
+    reach = float(np.quantile(np.abs(draws[:, 1:] - means[1:]).sum(axis=1) + extra, 0.95))
     return (nll, low, high), (error, max(error - reach, 0.0), min(error + reach, 1.0))
 
 

@@ -12,7 +12,7 @@ from keras_pcs.study.objectives import read_objective
 _MOST_NAMES = 30
 
 
-def identified(comparison: Comparison, outcome: SearchOutcome) -> Comparison:
+def identified(comparison: Comparison, outcome: SearchOutcome, **fingerprints: str) -> Comparison:
     """Returns a comparison whose page names the model, today's date and the search's settings."""
     settings, contenders = outcome.settings, outcome.verdict.contenders
     names, objective = comparison.to_dict()["class_names"], outcome.objective
@@ -30,7 +30,8 @@ def identified(comparison: Comparison, outcome: SearchOutcome) -> Comparison:
         ),
         "Fine-tuning": _fine_tuning(settings),
         "Fingerprints": _pairs(
-            **{key: settings[key] for key in ("model", "train_data", "validation_data")}
+            **{key: settings[key] for key in ("model", "train_data", "validation_data")},
+            **fingerprints,
         ),
         "Versions": _pairs(**outcome.versions),
     }

@@ -79,7 +79,7 @@ class SearchResult:
         if by is not None:
             codes, ids = read_ids(by, "by", "data")
             codes = of_rows(codes, other.table, data, "by", "data")
-            members = Membership(*name_subgroups(codes, ids))
+            members = Membership(*name_subgroups(codes, ids, by))
         working = WorkingModel(blueprint.model, blueprint.sample, head=blueprint.head)
         if groups is None:
             units, note = find_groups(other, None)
@@ -104,7 +104,7 @@ class SearchResult:
             notes=list(filter(None, [note, lost])),
             seed=outcome.settings["seed"],
         )
-        return identified(comparison, outcome)
+        return identified(comparison, outcome, these_data=other.name)
 
     def save_report(self, path: PathLike) -> None:
         """Writes the summary and its plots as one self-contained HTML page."""

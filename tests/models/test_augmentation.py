@@ -122,3 +122,28 @@ def test_a_saved_result_finds_its_head_among_fewer_layers(tmp_path):
     loaded = keras_pcs.load_result(tmp_path / "result")
     assert result.calibration != keras_pcs.Calibration()
     np.testing.assert_array_equal(called(loaded.model), called(result.model))
+
+
+class Flipping(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.flip, self.rest = layers.RandomFlip(), classifier()
+
+    def call(self, x, training=None):
+        return self.rest(self.flip(x, training=training), training=training)
+
+
+def test_a_copy_of_a_result_runs_its_own_weights():
+    model = Flipping()
+    model(IMAGES)
+    result, expected = result_of(model)
+    shifted = keras_pcs.shift_prior(result, [1, 1, 1], [2, 1, 1])
+    expected *= [2, 1, 1]
+    np.testing.assert_allclose(called(shifted), expected / expected.sum(1)[:, None], atol=1e-5)
+
+
+def test_a_shifted_model_never_augments_even_after_saving(tmp_path):
+    model = classifier(layers.RandomBrightness(0.5))
+    keras_pcs.shift_prior(model, [1, 1, 1], [1, 1, 1]).save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    np.testing.assert_allclose(called(loaded), called(model, training=False), atol=1e-5)

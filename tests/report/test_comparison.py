@@ -64,7 +64,12 @@ def test_verdict(make_rows, compare, noises, result, expected):
         ((2, 0), {"final": True}, "better than", "ship `result.model`"),
         ((2, 0), {"final": True, "independent": False}, "these figures are optimistic", "score it"),
         ((0, 2), {}, "worse than", 'take `result.candidate("your model")`'),
-        ((2, 0), {"result": 0}, "too few samples", 'take `result.candidate("blend")`'),
+        (
+            (2, 0),
+            {"result": 0},
+            'the row "blend" clearly beats it',
+            'take `result.candidate("blend")`',
+        ),
         ((0, 2), {"result": 0}, "no row gains over 1%", "score it"),
         ((0.3, 0), {"final": True}, "too few samples to tell. NLL", "compare on more samples"),
         ((4, 2), {"final": True}, "better than", "if that fault matters"),
@@ -76,7 +81,7 @@ def test_the_summary_opens_with_five_lines(make_rows, compare, noises, settings,
     comparison = compare(rows, calibration_name=longest, **settings)
     got, baseline, weighed, _, advice = str(comparison).split("\n\n")[0].splitlines()
     assert got.endswith(f'the row "{comparison.to_dict()["result"]}".')
-    assert baseline == f"Baseline: {longest} of your model."
+    assert baseline.startswith(f"Baseline: your model with {longest[:50]}")
     assert weighed.startswith(f"Outcome: {outcome}")
     assert advice.startswith(f"Next: {step}")
 
@@ -142,6 +147,7 @@ def test_one_class_and_constant_predictions(compare, weights):
     comparison = compare([Row("before", before, before), Row("blend", after, after)])
     assert np.isnan(comparison.rows["blend"]["auroc"])
     assert "nan" not in str(comparison)
+    assert "slope is" not in " ".join(str(comparison).split())
     assert comparison.outcome == "undecided"
 
 

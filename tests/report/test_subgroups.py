@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
+from keras_pcs.calibration import scores
 from keras_pcs.data.ids import read_ids
 from keras_pcs.report import checking, subgroups
 from keras_pcs.report.names import name_subgroups, read_class_names
@@ -14,7 +15,7 @@ from tests.report.test_checking import true_model
 
 
 def members(values):
-    return subgroups.Membership(*name_subgroups(*read_ids(values, "by", "data")))
+    return subgroups.Membership(*name_subgroups(*read_ids(values, "by", "data"), values))
 
 
 def test_figures_match_scikit_learn_and_the_shifted_subgroup_is_named(compare):
@@ -58,13 +59,17 @@ def test_a_fault_that_is_clear_alone_is_not_among_many_subgroups():
     ].faults
 
 
-@pytest.mark.parametrize("copies", [1, 5])
-def test_intervals_hold_the_true_values(copies):
-    everyone = true_model(0, 200_000, 2)
-    truth = -everyone.log_probabilities[np.arange(200_000), everyone.labels].mean()
-    p = true_model(1, 200 * 100, 2, copies=copies)
-    parts = subgroups.measure(p, p, members(np.arange(len(p)) // (200 * copies)), None, 0)
-    assert 88 <= sum(part.nll[1] <= truth <= part.nll[2] for part in parts) < 100
+@pytest.mark.parametrize(
+    ("size", "copies", "case"),
+    [(200, 1, {}), (200, 5, {}), (40, 1, {"scale": 0.5, "prior": [0, -4]})],
+    ids=["plain", "copies", "rare"],
+)
+def test_intervals_hold_the_true_values(monkeypatch, size, copies, case):
+    monkeypatch.setattr(subgroups, "_NUM_DRAWS", 300)
+    truth = scores.nll(true_model(0, 200_000, 2, **case))
+    p = true_model(1, size * 100, 2, copies=copies, **case)
+    parts = subgroups.measure(p, p, members(np.arange(len(p)) // (size * copies)), None, 0)
+    assert 90 <= sum(part.nll[1] <= truth <= part.nll[2] for part in parts) < 100
     assert sum(part.calibration_error[1] == 0 for part in parts) >= 95
 
 
@@ -84,15 +89,21 @@ def test_a_tiny_subgroup_has_no_interval_and_one_without_weight_is_left_out(comp
         ([10, 9, 10], ["10", "9", "10"]),
         (np.array([b"caf\xc3\xa9", b"b", b"b"]), ["café", "b", "b"]),
         (pd.Series(["x", None, np.nan], index=[5, 3, 1]), ["x", "(missing)", "(missing)"]),
-        (pd.Series([1, pd.NA, 1], dtype="Int64").astype(object), ["1", "(missing)", "1"]),
+        (pd.Series([1, pd.NA, 1], dtype="Int64"), ["1", "(missing)", "1"]),
         (pd.cut([1, 50, 70], [0, 60, 90]), ["(0, 60]", "(0, 60]", "(60, 90]"]),
         (
             pd.DataFrame({"sex": ["F", "M", None], "old": True}),
             ["F, True", "M, True", "(missing), True"],
         ),
         ([1, "1", "a"], ["1", "1", "a"]),
+        (np.array([0.1, 2], "float32"), ["0.1", "2"]),
+        (np.array(["2024-01", "NaT"], "datetime64[M]"), ["2024-01", "(missing)"]),
+        (
+            pd.Series(["2024-01-02", None], dtype="datetime64[ns]"),
+            ["2024-01-02 00:00:00", "(missing)"],
+        ),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_subgroups_as_users_bring_them(values, names):
     by = members(values)
@@ -102,6 +113,10 @@ def test_subgroups_as_users_bring_them(values, names):
 
 def test_numbers_sort_as_numbers_and_too_many_are_refused():
     assert members([10, np.nan, 9]).names == ["9", "10", "(missing)"]
+    bands = pd.DataFrame({"age": pd.cut([50, 7], [5, 10, 100]), "sex": "F"})
+    assert members(bands).names == ["(5, 10], F", "(10, 100], F"]
+    levels = pd.Categorical(["high", "low"], ["low", "mid", "high"])
+    assert members(pd.Series(levels)).names == ["low", "high"]
     with pytest.raises(ValueError, match=r"201 different values.*into bands"):
         members(np.arange(201) / 7)
 

@@ -39,6 +39,7 @@ def test_every_page_says_which_model_and_search_it_is_about(result, tmp_path):
         date = datetime.date.fromisoformat(re.search(r"([\d-]+) \(UTC\)", page.text)[1])
         assert abs(date - datetime.date.today()).days <= 1
         assert "script" not in page.tags
+        assert ("these_data=" in page.text) == (report is not result)
 
 
 class Batches(keras.utils.PyDataset):
