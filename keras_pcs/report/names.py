@@ -1,6 +1,7 @@
 """What a user calls their classes and subgroups."""
 
 from collections.abc import Mapping, Sequence, Set
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ def _order(key: Any) -> tuple[Any, ...]:
     if isinstance(key, tuple):
         return 0, tuple(map(_order, key))
     key = getattr(key, "left", key)  # A band from `pandas.cut`.
-    return (1, key) if isinstance(key, int | float) else (2 + (key is None), as_name(key))
+    return (1, key) if isinstance(key, Real) else (2 + (key is None), as_name(key))
 
 
 def as_name(value: Any) -> str:

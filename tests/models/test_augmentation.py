@@ -7,6 +7,7 @@ from keras import layers
 
 import keras_pcs
 from keras_pcs.evaluation.working import WorkingModel
+from keras_pcs.models.copying import copy_model
 from tests import toys
 
 IMAGES = np.random.default_rng(0).integers(256, size=(16, 6, 6, 3)).astype("float32")
@@ -136,10 +137,9 @@ class Flipping(keras.Model):
 def test_a_copy_of_a_result_runs_its_own_weights():
     model = Flipping()
     model(IMAGES)
-    result, expected = result_of(model)
-    shifted = keras_pcs.shift_prior(result, [1, 1, 1], [2, 1, 1])
-    expected *= [2, 1, 1]
-    np.testing.assert_allclose(called(shifted), expected / expected.sum(1)[:, None], atol=1e-5)
+    copy = copy_model(result_of(model)[0], IMAGES)
+    copy.set_weights([0 * weight for weight in copy.get_weights()])
+    np.testing.assert_allclose(called(copy), 1 / 3, atol=1e-6)
 
 
 def test_a_shifted_model_never_augments_even_after_saving(tmp_path):
