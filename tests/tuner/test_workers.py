@@ -66,7 +66,10 @@ class Cluster:
         # KerasTuner's own copy crosses the network in single precision.
         assert [t.score for t in trials] == pytest.approx([t.score for t in local], rel=1e-6)
         assert self.read("tuner0.json") == {"trials": None, "best": local[0].combination}
-        assert len(list(self.folder.rglob("*.safetensors"))) == 1
+        # Only each stage's best candidate keeps its weights.
+        (lines,) = self.folder.rglob("records.jsonl")
+        kinds = {json.loads(line)["kind"] for line in lines.read_text().splitlines()}
+        assert len(list(self.folder.rglob("*.safetensors"))) == len(kinds)
 
 
 @pytest.fixture
