@@ -10,6 +10,7 @@ from keras import layers, ops
 
 from keras_pcs.calibration.maps import ENTROPY_OFFSET, Calibration, linear_map
 from keras_pcs.models.head import MASKED_LOGIT, Head
+from keras_pcs.models.kinds import Kind
 from keras_pcs.models.weights import all_layers, is_stock
 
 
@@ -37,7 +38,7 @@ def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any
         inputs, outputs = model.input, model.output
     else:
         sequential = isinstance(model, keras.Sequential) and built
-        inputs = model.inputs[0] if sequential else _inputs_like(sample)
+        inputs = model.inputs[0] if sequential else _inputs_like(sample, head.kind)
         outputs = model(inputs)
     values, exact, name = head.output.pick(outputs), False, None
     last: Any = next((layer for layer in model.layers if _gives(layer, values)), None)
@@ -50,7 +51,7 @@ def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any
     if last is not None and is_stock(last):
         # An output is named after its layer, and losses and labels find it by that name.
         name, last.name = last.name, _free_name(f"{last.name}_uncalibrated", model)
-    if masked:
+    if masked or head.kind.rank:
         values = ops.copy(values)  # It sheds the mask, of which Keras would warn.
     # In a model of their own, the operations' automatic names cannot meet those of a loaded model.
     inner = keras.Input(values.shape[1:], dtype="float32")
@@ -65,7 +66,22 @@ def _logits(values: Any, head: Head, calibration: Calibration, exact: bool, mask
     reader = dataclasses.replace(head, squash=None, from_logits=head.from_logits or exact)
     logits = reader.tensor_logits(values)
     if masked:
-        logits = ops.where(values > 0, logits, MASKED_LOGIT)
+        logits = ops.where(_last(values, head.kind) > 0, logits, MASKED_LOGIT)
+    if calibration.by_label is None:
+        logits = _of_classes(logits, head, calibration)
+    else:
+        scales, shifts = calibration.by_label.T.astype("float32")
+        logits = logits * (scales / np.float32(calibration.temperature)) + shifts
+    if head.kind.axis == 1:
+        return ops.transpose(logits, (0, head.kind.rank + 1, *range(1, head.kind.rank + 1)))
+    return logits[..., 0] if len(values.shape) < len(logits.shape) else logits
+
+
+def _last(values: Any, kind: Kind) -> Any:
+    return ops.transpose(values, (0, *range(2, kind.rank + 2), 1)) if kind.axis == 1 else values
+
+
+def _of_classes(logits: Any, head: Head, calibration: Calibration) -> Any:
     size = head.num_classes
     shift = np.zeros(size) if calibration.bias is None else calibration.bias
     if calibration.matrix is not None:
@@ -79,18 +95,19 @@ def _logits(values: Any, head: Head, calibration: Calibration, exact: bool, mask
         scale, of_entropy, of_depth = calibration.bend
         # The bound keeps a masked logit of -inf from giving NaN.
         logs = ops.maximum(ops.log_softmax(logits), -1e9)
-        entropy = ops.negative(ops.sum(ops.exp(logs) * logs, axis=1, keepdims=True))
+        entropy = ops.negative(ops.sum(ops.exp(logs) * logs, axis=-1, keepdims=True))
         factors = ops.power(entropy + ENTROPY_OFFSET, of_entropy) * scale
         logits = logs * factors * ops.power(1 - logs, of_depth)
     if floor := calibration.floor:
         logits = ops.log(ops.softmax(logits) * (1 - floor) + floor / size)
-    if head.units == 1:
-        logits = logits[:, 1:] - logits[:, :1]
-    return logits[:, 0] if len(values.shape) == 1 else logits
+    return logits[..., 1:] - logits[..., :1] if head.units == 1 else logits
 
 
 def _activation(head: Head, name: str | None) -> keras.Layer:
-    activation = "linear" if head.from_logits else "sigmoid" if head.units == 1 else "softmax"
+    sigmoid = head.units == 1 or head.kind.multi_label
+    activation = "linear" if head.from_logits else "sigmoid" if sigmoid else "softmax"
+    if activation == "softmax" and head.kind.axis == 1:
+        return layers.Softmax(axis=1, dtype="float32", name=name)
     return layers.Activation(activation, dtype="float32", name=name)
 
 
@@ -113,12 +130,15 @@ def _free_name(name: str, model: keras.Model) -> str:
     return name
 
 
-def _inputs_like(sample: Any, name: Any = None) -> Any:
+def _inputs_like(sample: Any, kind: Kind, name: Any = None) -> Any:
     """Returns symbolic inputs. They are named after their keys, as an exported model's then are."""
     if isinstance(sample, Mapping) and name is None:
-        return {key: _inputs_like(part, key) for key, part in sample.items()}
+        return {key: _inputs_like(part, kind, key) for key, part in sample.items()}
     if keras.tree.is_nested(sample):  # Deeper keys may repeat, and names must not.
-        return keras.tree.map_structure(_inputs_like, sample)
+        return keras.tree.map_structure(lambda part: _inputs_like(part, kind), sample)
     dtype = "string" if sample.dtype == object else sample.dtype.name
     valid = isinstance(name, str) and "/" not in name
-    return keras.Input(sample.shape[1:], dtype=dtype, name=name if valid else None)
+    shape = sample.shape[1:]
+    if kind.rank == 1 and kind.axis != 1 and sample.dtype.kind in "iub" and len(shape) == 1:
+        shape = (None,)  # Tokens come in batches of any length.
+    return keras.Input(shape, dtype=dtype, name=name if valid else None)

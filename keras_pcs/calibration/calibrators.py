@@ -1,7 +1,7 @@
 """The ways to calibrate, by name."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +9,12 @@ import keras
 import numpy as np
 
 from keras_pcs.calibration import folding
+from keras_pcs.calibration.arrays import read_predictions
 from keras_pcs.calibration.gaps import warn_if_absent
-from keras_pcs.calibration.maps import Calibration, calibrated_logits, rescale
+from keras_pcs.calibration.maps import Calibration, rescale, rescaled_logits
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.regularised import fit_regularised
-from keras_pcs.calibration.scaling import check_method, fit_scaling, warn_if_at_bound
+from keras_pcs.calibration.scaling import check_method, each_output, fit_scaling, warn_if_at_bound
 from keras_pcs.data.splitting import folds
 from keras_pcs.models.head import Head
 
@@ -58,7 +59,7 @@ class Calibrator:
         for number in np.unique(numbers):
             held = numbers == number
             if p.weights[~held].any():
-                logits[held] = calibrated_logits(p.logits[held], self.fit(p.take(~held)))
+                logits[held] = rescaled_logits(p.take(held), self.fit(p.take(~held)))
         return calibration, p.with_logits(logits)
 
 
@@ -86,19 +87,24 @@ def calibrator_for(method: str | None, *, in_head: bool = False) -> Calibrator:
 
 
 def calibrator_for_model(
-    method: str | None, model: keras.Model, head: Head, sample: Any
+    method: str | None, model: keras.Model, heads: Sequence[Head], sample: Any
 ) -> Calibrator:
-    """Returns `calibrator_for(method)`, with an `"auto"` that spares a model of a custom class.
+    """Returns `calibrator_for(method)`, with an `"auto"` that adds no layers to some models.
 
-    Added layers would cost such a model its methods, and a KerasHub task its preprocessor.
+    Added layers would cost a model of a custom class its methods, and a KerasHub task its preprocessor. They
+    would cost a tagger its mask, and a segmentation network time on every pixel.
 
     Args:
         method: As for `calibrator_for`.
         model: A copy of the user's model. It is changed during the call and then restored.
-        head: Its head.
+        heads: Its scored heads.
         sample: A few inputs.
     """
-    if method != "auto" or folding.is_plain(model) or head.linear is None:
+    if len(heads) > 1 and method is not None:
+        fits = [calibrator_for_model(method, model, [head], sample).fit for head in heads]
+        return Calibrator(functools.partial(each_output, fits=fits))
+    head = heads[0]
+    if method != "auto" or head.linear is None or (folding.is_plain(model) and not head.kind.rank):
         return calibrator_for(method)
     if folding.holds_matrix(model, head, sample):
         return calibrator_for(method, in_head=True)
@@ -112,12 +118,15 @@ def fit_calibration(
     method: str = "temperature",
     from_logits: bool = False,
     sample_weight: Any = None,
+    multi_label: bool | None = None,
+    ignore_label: int | None = None,
+    axis: int | None = -1,
 ) -> Calibration:
     """Fits a calibration to predictions on data that the model was not trained on.
 
     Args:
-        y_true: Class indices of shape `(n,)` or `(n, 1)`, or one-hot rows.
-        y_pred: Outputs of shape `(n, classes)`, or `(n,)` or `(n, 1)` for one sigmoid.
+        y_true: Labels, as for `metrics.expected_calibration_error`.
+        y_pred: Outputs, likewise.
         method: One of
             - `"temperature"`: the temperature of least NLL.
             - `"temperature_and_bias"`: that and a bias for each class, which undoes class
@@ -128,6 +137,10 @@ def fit_calibration(
             - `"grid"`: the paper's, the temperature of least ECE among 0.1, 0.2, … 10.
         from_logits: Whether `y_pred` holds logits and not probabilities.
         sample_weight: One weight for each sample. Only their ratios matter.
+        multi_label: As for the metrics. Several labels share the temperature. `"auto"` and
+            `"temperature_and_bias"` add a shrunk bias for each, and `"matrix"` a shrunk scale too.
+        ignore_label: As for the metrics.
+        axis: As for the metrics.
 
     Raises:
         ValueError: If `method` is unknown, or the data are not those of a classifier.
@@ -140,7 +153,7 @@ def fit_calibration(
         >>> round(calibration.temperature, 4)
         1.8205
     """
-    p = Predictions.read(y_true, y_pred, from_logits=from_logits, sample_weight=sample_weight)
+    p = read_predictions(y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis)
     # Programs rely on this "auto" being no more than a temperature and a bias.
     calibration = fit_scaling(p, method) if method == "auto" else calibrator_for(method).fit(p)
     warn_if_absent(p)

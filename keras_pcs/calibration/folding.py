@@ -1,6 +1,7 @@
 """Putting a calibration into a model: into its head's weights, and the rest after them."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -22,13 +23,35 @@ def fold(model: keras.Model, head: Head, calibration: Calibration, sample: Any) 
         calibration: What to apply.
         sample: A batch of inputs, which tests a matrix and gives a subclassed model its shapes.
     """
-    if calibration != Calibration() and head.linear is not None:
-        layer = all_layers(model)[head.linear]
-        fits = calibration.matrix is None or commutes(model, head, sample)
-        if fits and _assign(layer, head, calibration):
-            left = calibration.bias if layer.bias is None else None
-            calibration = dataclasses.replace(calibration, temperature=1.0, bias=left, matrix=None)
-    return model if calibration == Calibration() else append(model, head, calibration, sample)
+    return fold_each(model, [head], calibration, sample)
+
+
+def fold_each(
+    model: keras.Model, heads: Sequence[Head], calibration: Calibration, sample: Any
+) -> keras.Model:
+    """Does what `fold` does, for the heads of one or several outputs."""
+    pairs = zip(heads, calibration.outputs or [calibration] * len(heads), strict=True)
+    left, extended = [(head, _absorb(model, head, own, sample)) for head, own in pairs], False
+    for head, rest in left:
+        if rest != Calibration():
+            # Added layers move the positions by which a head knows its own.
+            head = dataclasses.replace(head, linear=None, squash=None) if extended else head
+            model, extended = append(model, head, rest, sample), True
+    return model
+
+
+def _absorb(model: keras.Model, head: Head, calibration: Calibration, sample: Any) -> Calibration:
+    """Writes what it can into the head's weights, and returns the rest."""
+    if calibration == Calibration() or head.linear is None:
+        return calibration
+    layer, lines = all_layers(model)[head.linear], calibration.by_label
+    mixes = calibration.matrix is not None or (lines is not None and (lines[:, 0] != 1).any())
+    if (mixes and not commutes(model, head, sample)) or not _assign(layer, head, calibration):
+        return calibration
+    if layer.bias is None and lines is not None and lines[:, 1].any():
+        return Calibration(by_label=np.column_stack([np.ones(len(lines)), lines[:, 1]]))
+    bias = calibration.bias if layer.bias is None else None
+    return Calibration(bias=bias, bend=calibration.bend, floor=calibration.floor)
 
 
 def is_plain(model: keras.Model) -> bool:
@@ -51,29 +74,39 @@ def commutes(model: keras.Model, head: Head, sample: Any) -> bool:
     if head.linear is None or head.mixable is not None:
         return bool(head.mixable)
     layer = all_layers(model)[head.linear]
-    size = head.num_classes
-    probe = Calibration(matrix=-np.roll(np.eye(size), 1, axis=0) / 2)
+    size, multi_label = head.width, head.kind.multi_label
 
     def run() -> np.ndarray:
         with head.bypassed(model):
-            return head.logits(run_eagerly(model, sample))
+            return head.sketch(run_eagerly(model, sample))
 
-    expected, saved = calibrated_logits(run(), probe), layer.get_weights()
+    if multi_label:
+        scales = np.linspace(0.5, 2, size)
+        probe = Calibration(by_label=np.column_stack([scales, np.zeros(size)]))
+        expected = run() * scales
+    else:
+        probe = Calibration(matrix=-np.roll(np.eye(size), 1, axis=0) / 2)
+        expected = calibrated_logits(run(), probe)
+    saved = layer.get_weights()
     _assign(layer, head, probe, constrained=False)
     errors = run() - expected
     layer.set_weights(saved)
     half = any("16" in str(part.compute_dtype) for part in all_layers(model))
-    # A shift common to a row is no error.
-    return bool(np.ptp(errors, axis=1).max() <= (3e-2 if half else 1e-3) * np.abs(expected).max())
+    # A shift common to a softmax's row is no error.
+    errors = np.abs(errors) if multi_label else np.ptp(errors, axis=1)
+    return bool(errors.max() <= (3e-2 if half else 1e-3) * np.abs(expected).max())
 
 
 def _assign(
     layer: keras.Layer, head: Head, calibration: Calibration, *, constrained: bool = True
 ) -> bool:
     """Writes the linear parts into the layer, unless that would break one of its constraints."""
+    lines = calibration.by_label
 
     def mapped(variable: keras.Variable) -> np.ndarray:
         values = np.asarray(variable.numpy(), np.float64)
+        if lines is not None:
+            return values / calibration.temperature * lines[:, 0]
         if calibration.matrix is None:
             return values / calibration.temperature
         matrix = linear_map(calibration, head.num_classes)
@@ -82,7 +115,7 @@ def _assign(
     changes = [(layer.kernel, mapped(layer.kernel))]
     if layer.bias is not None:
         shift = 0 if calibration.bias is None else calibration.bias[-head.units :]
-        changes.append((layer.bias, mapped(layer.bias) + shift))
+        changes.append((layer.bias, mapped(layer.bias) + (shift if lines is None else lines[:, 1])))
     if constrained and not all(_allows(variable, values) for variable, values in changes):
         return False
     for variable, values in changes:

@@ -68,7 +68,8 @@ def fit_without(
 
 def warn_if_absent(p: Predictions) -> None:
     """Warns of the classes that a calibration has to leave as they are."""
-    if absent := np.flatnonzero(absent_classes(p)).tolist():
+    single = (part for part in p.by_output() if not part.is_multi_label)
+    for absent in filter(None, (np.flatnonzero(absent_classes(part)).tolist() for part in single)):
         warnings.warn(
             f"The data have no sample of class {', '.join(map(str, absent[:10]))}"
             f"{' and others' if absent[10:] else ''}, though the model often predicts it. Such a "

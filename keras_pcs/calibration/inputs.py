@@ -87,13 +87,18 @@ def read_weights(sample_weight: Any, num_samples: int) -> np.ndarray:
     return weights.reshape(num_samples)
 
 
-def read_outputs(y_pred: Any) -> tuple[np.ndarray, str]:
-    """Returns a model's outputs as float64 `(n, width)`, and the type they came in."""
-    outputs, dtype = read_numbers(y_pred, "y_pred")
-    if outputs.size == 0:
+def require_samples(outputs: np.ndarray) -> None:
+    """Refuses outputs that are empty, or a bare number."""
+    if outputs.size == 0 or outputs.ndim == 0:
         raise ValueError(
             f"`y_pred` has no samples: its shape is {outputs.shape}. Pass at least one prediction."
         )
+
+
+def read_outputs(y_pred: Any) -> tuple[np.ndarray, str]:
+    """Returns a model's outputs as float64 `(n, width)`, and the type they came in."""
+    outputs, dtype = read_numbers(y_pred, "y_pred")
+    require_samples(outputs)
     if outputs.ndim not in (1, 2):
         raise ValueError(
             f"`y_pred` has shape {outputs.shape}. Expected (samples, classes), or (samples,) "
@@ -134,6 +139,6 @@ def read_probabilities(outputs: np.ndarray, dtype: str) -> tuple[np.ndarray, np.
         raise ValueError(
             f"Row {worst} of `y_pred` sums to {sums[worst]:.4g}. Expected probabilities that sum "
             "to 1. If these are logits, pass `from_logits=True`. If they are separate sigmoid "
-            "outputs (multi-label), score one column at a time."
+            "outputs (multi-label), pass `multi_label=True`."
         )
     return probabilities, np.log(np.maximum(probabilities, underflow))

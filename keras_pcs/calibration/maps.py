@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from keras_pcs.calibration.predictions import Predictions, read_logits
+from keras_pcs.calibration import inputs
+from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.models.kinds import read_layout
 
 # Added to an entropy before it is raised to a power, so that sure rows share one temperature.
 ENTROPY_OFFSET = 0.05
@@ -16,8 +18,8 @@ ENTROPY_OFFSET = 0.05
 class Calibration:
     """A map from a classifier's logits to calibrated ones.
 
-    Unless it comes from `method="matrix"`, `calibrate` or a search, it is no more than
-    `logits / temperature + bias`. `apply` is right for every kind.
+    Unless it is for several labels, or comes from `method="matrix"`, `calibrate` or a search, it is
+    no more than `logits / temperature + bias`. `apply` is right for every kind.
 
     Attributes:
         temperature: Above 1 it softens predictions, below 1 it sharpens them.
@@ -28,6 +30,9 @@ class Calibration:
         bend: `None`, or `(scale, a, b)`. Each log probability `x` so far then becomes the logit
             `x * scale * (entropy + 0.05) ** a * (1 - x) ** b`, with the entropy of its row.
         floor: The share of the uniform distribution that is mixed in last.
+        by_label: `None`, or for a multi-label output a scale and a shift for each label,
+            `(labels, 2)`. A label's logit becomes `logit / temperature * scale + shift`.
+        outputs: `None`, or for several outputs the calibration of each, in the order of `output`.
     """
 
     temperature: float = 1.0
@@ -36,6 +41,8 @@ class Calibration:
     matrix: np.ndarray | None = None
     bend: tuple[float, float, float] | None = None
     floor: float = 0.0
+    by_label: np.ndarray | None = None
+    outputs: "tuple[Calibration, ...] | None" = None
 
     def __post_init__(self) -> None:
         if not 0 < self.temperature < np.inf:
@@ -69,6 +76,16 @@ class Calibration:
                     f"`bend` is {self.bend!r}. Pass a finite positive scale and two finite powers."
                 )
             vars(self)["bend"] = tuple(bend.tolist())
+        if self.by_label is not None:
+            lines = np.array(self.by_label, dtype=np.float64)
+            if lines.shape[1:] != (2,) or not np.isfinite(lines).all() or (lines[:, 0] <= 0).any():
+                raise ValueError(
+                    f"`by_label` is {self.by_label!r}. Expected a positive scale and a finite "
+                    "shift for each label."
+                )
+            vars(self)["by_label"] = lines
+        if self.outputs is not None:
+            vars(self)["outputs"] = tuple(self.outputs)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Calibration) and (
@@ -78,12 +95,13 @@ class Calibration:
     def __hash__(self) -> int:
         return hash((self.temperature, self.bend, self.floor))
 
-    def apply(self, y_pred: Any, *, from_logits: bool = False) -> np.ndarray:
+    def apply(self, y_pred: Any, *, from_logits: bool = False, axis: int | None = -1) -> np.ndarray:
         """Returns calibrated probabilities, in the shape of `y_pred`.
 
         Args:
-            y_pred: Outputs of shape `(n, classes)`, or `(n,)` or `(n, 1)` for one sigmoid.
+            y_pred: Outputs of the kind that the calibration was fitted to.
             from_logits: Whether `y_pred` holds logits and not probabilities.
+            axis: As for `metrics.expected_calibration_error`.
 
         Raises:
             ValueError: If these are not a classifier's outputs, or have other classes.
@@ -92,21 +110,58 @@ class Calibration:
             >>> Calibration(temperature=2).apply([0.1, 0.8]).round(3).tolist()
             [0.25, 0.667]
         """
-        logits = calibrated_logits(read_logits(y_pred, from_logits=from_logits), self)
-        probabilities = special.softmax(logits, axis=1)
-        shape = tuple(y_pred.shape if hasattr(y_pred, "shape") else np.shape(y_pred))
-        return probabilities if shape == logits.shape else probabilities[:, 1].reshape(shape)
+        if self.outputs is not None:
+            raise ValueError(
+                "This calibration is for several outputs. Apply each of its `outputs` to its own."
+            )
+        values, dtype = inputs.read_numbers(y_pred, "y_pred")
+        inputs.require_samples(values)
+        kind = read_layout(values.shape, axis)
+        units, columns = kind.units(values.shape), None
+        rows = kind.cells(values).reshape(-1, units)
+        if self.by_label is not None:
+            if units != len(self.by_label):
+                raise ValueError(
+                    f"The calibration is for {len(self.by_label)} labels, but the predictions have "
+                    f"{units}. Fit it to this model's predictions."
+                )
+            rows, columns = rows.reshape(-1, 1), np.arange(rows.size) % units
+        # A masked softmax gives padding no probability at all, and it stays so.
+        padding = ~rows.any(axis=1) & (kind.rank > 0 and rows.shape[1] > 1 and not from_logits)
+        rows = np.where(padding[:, None], 1 / rows.shape[1], rows)
+        blank = np.zeros(len(rows), np.int64)
+        logits = Predictions.of_outputs(rows, dtype, blank, blank + 1.0, from_logits).logits
+        probabilities = special.softmax(calibrated_logits(logits, self, columns), axis=1)
+        probabilities[padding] = 0
+        return kind.shaped(probabilities[:, -rows.shape[1] :], values.shape)
 
 
 def rescale(p: Predictions, calibration: Calibration) -> Predictions:
     """Returns the predictions after calibration."""
     if calibration == Calibration():
         return p
-    return p.with_logits(calibrated_logits(p.logits, calibration))
+    return p.with_logits(rescaled_logits(p, calibration))
 
 
-def calibrated_logits(logits: np.ndarray, calibration: Calibration) -> np.ndarray:
-    """Returns `(n, classes)` logits after calibration."""
+def rescaled_logits(p: Predictions, calibration: Calibration) -> np.ndarray:
+    """Returns the logits of `rescale`."""
+    if calibration.outputs is None:
+        return calibrated_logits(p.logits, calibration, p.origin and p.origin.columns)
+    assert p.origin
+    logits = p.logits.copy()
+    for number, (part, own) in enumerate(zip(p.by_output(), calibration.outputs, strict=True)):
+        logits[p.origin.outputs == number, : part.logits.shape[1]] = rescaled_logits(part, own)
+    return logits
+
+
+def calibrated_logits(
+    logits: np.ndarray, calibration: Calibration, columns: np.ndarray | None = None
+) -> np.ndarray:
+    """Returns `(n, classes)` logits after calibration. `columns` are the rows' labels, of several."""
+    if calibration.by_label is not None:
+        scales, shifts = calibration.by_label[columns].T
+        odds = np.diff(logits)[:, 0] / calibration.temperature * scales + shifts
+        return np.column_stack([np.zeros_like(odds), odds])
     num_classes = logits.shape[1]
     for name, values in (("bias", calibration.bias), ("matrix", calibration.matrix)):
         if values is not None and len(values) != num_classes:
@@ -142,6 +197,11 @@ def describe(calibration: Calibration) -> str:
     """Returns a name that fits into a sentence, such as "temperature scaling"."""
     if calibration == Calibration():
         return "the model as it was"
+    if calibration.outputs is not None:
+        names = set(map(describe, calibration.outputs))
+        return names.pop() if len(names) == 1 else "scaling of each output"
+    if calibration.by_label is not None and (calibration.by_label != [1, 0]).any():
+        return "scaling of each label"
     if calibration.matrix is not None:
         name = "matrix scaling"
     else:
@@ -153,20 +213,26 @@ def describe(calibration: Calibration) -> str:
 
 def calibration_to_dict(calibration: Calibration) -> dict[str, Any]:
     """Returns the calibration as strict JSON, which `calibration_from_dict` restores exactly."""
-    return {
+    fields: dict[str, Any] = {
         "temperature": calibration.temperature,
         "bias": None if calibration.bias is None else calibration.bias.tolist(),
         "matrix": None if calibration.matrix is None else calibration.matrix.tolist(),
         "bend": None if calibration.bend is None else list(calibration.bend),
         "floor": calibration.floor,
     }
+    if calibration.by_label is not None:
+        fields["by_label"] = calibration.by_label.tolist()
+    if calibration.outputs is not None:
+        fields["outputs"] = list(map(calibration_to_dict, calibration.outputs))
+    return fields
 
 
 def calibration_from_dict(fields: dict[str, Any]) -> Calibration:
     """Restores a calibration. Parts that are left out do nothing."""
     # Ignoring a part from a later version would silently give other probabilities.
-    if unknown := fields.keys() - calibration_to_dict(Calibration()).keys():
+    if unknown := fields.keys() - vars(Calibration()).keys():
         raise ValueError(
             f"The calibration has unknown parts: {sorted(unknown)}. Upgrade keras-pcs to read it."
         )
-    return Calibration(**fields)
+    outputs = fields.get("outputs") and tuple(map(calibration_from_dict, fields["outputs"]))
+    return Calibration(**fields | {"outputs": outputs})

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from keras_pcs.calibration import inputs
+from keras_pcs.calibration.origins import Origin
 
 # A 0 whose logarithm is floored above this is ordinary saturation, and weighs like other mistakes.
 _MILD_FLOOR = -30.0
@@ -39,22 +40,19 @@ def class_labels(y_true: Any, num_classes: int) -> np.ndarray:
     )
 
 
-def read_logits(y_pred: Any, *, from_logits: bool) -> np.ndarray:
-    """Checks and converts outputs without labels, as `Predictions.read` does."""
-    outputs, dtype = inputs.read_outputs(y_pred)
-    labels = np.zeros(len(outputs), np.int64)
-    return Predictions.of_outputs(outputs, dtype, labels, np.ones(len(labels)), from_logits).logits
-
-
 def _labels_from_rows(rows: np.ndarray) -> np.ndarray:
     is_distribution = (np.abs(rows.sum(axis=1) - 1) <= inputs.SUM_TOLERANCE) & (rows >= 0).all(1)
     if not is_distribution.all():
         first = is_distribution.argmin()
-        cause = "multi-label" if ((rows >= 0) & (rows <= 1)).all() else "regression"
+        shown = f"row {first} is {np.array2string(rows[first], precision=3, threshold=10)}"
+        if ((rows >= 0) & (rows <= 1)).all():
+            raise ValueError(
+                f"`y_true` looks like multi-label targets: {shown}. If each class has a sigmoid of "
+                "its own, pass `multi_label=True`. A softmax needs exactly one class for each sample."
+            )
         raise ValueError(
-            f"`y_true` looks like {cause} targets, which are not supported: row {first} is "
-            f"{np.array2string(rows[first], precision=3, threshold=10)}. Expected shares that sum "
-            "to 1. Give each sample exactly one class."
+            f"`y_true` looks like regression targets, which are not supported: {shown}. Expected "
+            "shares that sum to 1. Give each sample exactly one class."
         )
     return rows.argmax(axis=1).astype(np.int64)
 
@@ -92,12 +90,15 @@ class Predictions:
         weights: float64 `(n,)`; none is negative and their sum is positive.
         units: int64 `(n,)`, the patient, image or sentence that each row belongs to. Splits and
             resamples move whole units. `None` makes each row a unit of its own.
+        origin: Each row's sample, output and label, unless each sample is one row. An output with
+            fewer classes than another has the lowest logits in its spare columns.
     """
 
     logits: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
     units: np.ndarray | None = None
+    origin: Origin | None = None
 
     @classmethod
     def read(
@@ -158,7 +159,8 @@ class Predictions:
     def take(self, indices: Any) -> Self:
         """Returns the samples that indices, a boolean mask or a slice select."""
         units = None if self.units is None else self.units[indices]
-        taken = type(self)(self.logits[indices], self.labels[indices], self.weights[indices], units)
+        arrays = self.logits[indices], self.labels[indices], self.weights[indices]
+        taken = type(self)(*arrays, units, self.origin and self.origin.take(indices))
         # Every cached array has one row for each sample. Carrying them over keeps given
         # probabilities as given, and spares a bootstrap its softmaxes.
         for name in vars(self).keys() - vars(taken).keys():
@@ -167,7 +169,39 @@ class Predictions:
 
     def with_logits(self, logits: np.ndarray) -> Self:
         """Returns other predictions of the same samples."""
-        return type(self)(logits, self.labels, self.weights, self.units)
+        return type(self)(logits, self.labels, self.weights, self.units, self.origin)
+
+    @property
+    def has_several_outputs(self) -> bool:
+        """Whether the rows are of more than one output."""
+        return self.origin is not None and len(self.origin.parts) > 1
+
+    @property
+    def is_multi_label(self) -> bool:
+        """Whether the rows are all of one output's labels."""
+        return self.origin is not None and [p.multi_label for p in self.origin.parts] == [True]
+
+    def by_output(self) -> list[Self]:
+        """Returns each output's predictions."""
+        if self.origin is None or not self.has_several_outputs:
+            return [self]
+        found = []
+        for number, part in enumerate(self.origin.parts):
+            rows = self.origin.outputs == number
+            arrays = self.logits[rows, : part.num_classes], self.labels[rows], self.weights[rows]
+            units = None if self.units is None else self.units[rows]
+            found.append(type(self)(*arrays, units, self.origin.take(rows).alone(number)))
+        return found
+
+    def by_label(self) -> list[Self]:
+        """Returns each label's predictions, of a multi-label output, as those of one sigmoid."""
+        assert self.origin
+        order = np.argsort(self.origin.columns, kind="stable")
+        ends = np.bincount(self.origin.columns, minlength=self.origin.parts[0].width).cumsum()
+        found = [self.take(rows) for rows in np.split(order, ends[:-1])]
+        for p in found:
+            vars(p)["origin"] = None
+        return found
 
     @cached_property
     def log_probabilities(self) -> np.ndarray:

@@ -8,7 +8,7 @@ import functools
 
 import numpy as np
 
-from keras_pcs.calibration import classwise, confidence
+from keras_pcs.calibration import classwise, confidence, labelwise
 from keras_pcs.calibration.evidence import effective_weights
 from keras_pcs.calibration.gaps import absent_classes, fit_without, without_ruled_out
 from keras_pcs.calibration.likelihood import BOUNDS, rough_temperature
@@ -23,6 +23,8 @@ _MASKED = -1e4
 
 def fit_regularised(p: Predictions, *, linear: bool = False) -> Calibration:
     """Fits the calibration. With `linear` it has no bend and no floor, so a head can hold it."""
+    if p.is_multi_label:
+        return labelwise.fit_labels(p, scales=True)
     absent = absent_classes(p)
     # A matrix would have to guess what to do with the samples of an absent class.
     matrix = not absent.any() and 2 < len(absent) <= classwise.MAX_MATRIX_CLASSES

@@ -1,12 +1,14 @@
 """The plain calibrations: a temperature and, where it helps, a bias for each class."""
 
 import functools
+import itertools
 import warnings
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from scipy import special
 
-from keras_pcs.calibration import scores
+from keras_pcs.calibration import labelwise, scores
 from keras_pcs.calibration.gaps import absent_classes, fit_without, without_ruled_out
 from keras_pcs.calibration.likelihood import BOUNDS, MIN_TEMPERATURE, Likelihood
 from keras_pcs.calibration.maps import Calibration, rescale
@@ -36,14 +38,27 @@ def fit_scaling(p: Predictions, method: str | None) -> Calibration:
     `None` gives the identity, and `"matrix"` the same as `"auto"`.
     """
     check_method(method)
-    if method is None:
+    if method is None or not len(p):
         return Calibration()
+    if p.has_several_outputs:
+        return each_output(p, itertools.repeat(functools.partial(fit_scaling, method=method)))
+    if p.origin and p.is_multi_label:
+        if method not in ("temperature", "grid"):
+            return labelwise.fit_labels(p, scales=False)
+        pooled = Predictions(p.logits, p.labels, p.weights, p.units)
+        return labelwise.uniform(fit_scaling(pooled, method).temperature, p.origin.parts[0].width)
     if method == "grid":
         # `min` keeps the first of equals, so a tie goes to the smallest change.
         candidates = map(Calibration, sorted(_GRID, key=lambda t: abs(np.log(t))))
         return min(candidates, key=lambda candidate: scores.ece(rescale(p, candidate)))
     fit = functools.partial(_most_likely, method=method)
     return fit_without(absent_classes(p), without_ruled_out(p), fit)
+
+
+def each_output(p: Predictions, fits: Iterable[Callable[[Predictions], Calibration]]) -> Calibration:
+    """Calibrates several outputs, each with its own fit. One without labels is left as it is."""
+    pairs = zip(fits, p.by_output(), strict=False)
+    return Calibration(outputs=tuple(f(q) if q.weights.any() else Calibration() for f, q in pairs))
 
 
 def _most_likely(p: Predictions, method: str) -> Calibration:
@@ -69,6 +84,8 @@ def _gain_needed(num_parameters: int) -> float:
 
 def warn_if_at_bound(calibration: Calibration) -> None:
     """Warns if a fitted temperature is at an end of its method's range."""
+    for part in calibration.outputs or ():
+        warn_if_at_bound(part)
     # Only the grid gives exactly 0.1 or 10.
     if calibration.temperature in (MIN_TEMPERATURE, _GRID[0]):
         cause = (

@@ -78,6 +78,8 @@ def adaptive_ece(p: Predictions, num_bins: int = 15) -> float:
 
 def classwise_ece(p: Predictions, num_bins: int = 15) -> float:
     """Returns the mean over classes of the ECE of a class's probability against "is that class"."""
+    if p.is_multi_label:
+        return float(np.mean([binary_ece(q, num_bins) for q in p.by_label() if q.weights.any()]))
     num_classes = p.logits.shape[1]
     cells = bin_indices(p.probabilities, num_bins)
     cells += np.arange(num_classes) * num_bins
@@ -85,6 +87,13 @@ def classwise_ece(p: Predictions, num_bins: int = 15) -> float:
     predicted = np.bincount(cells.ravel(), (p.probabilities * p.weights[:, None]).ravel(), size)
     observed = np.bincount(cells[np.arange(len(p)), p.labels], p.weights, size)
     return float(np.abs(observed - predicted).sum() / (num_classes * p.weights.sum()))
+
+
+def binary_ece(p: Predictions, num_bins: int = 15) -> float:
+    """Returns the ECE of the probability of class 1 against "is class 1"."""
+    stated = p.probabilities[:, 1]
+    gaps = np.bincount(bin_indices(stated, num_bins), p.weights * (p.labels - stated))
+    return float(np.abs(gaps).sum() / p.weights.sum())
 
 
 def _weighted_gaps(p: Predictions) -> np.ndarray:

@@ -6,19 +6,25 @@ import keras
 from keras import ops
 
 from keras_pcs.calibration import inputs, scores
+from keras_pcs.models.kinds import Kind, read_layout
+from keras_pcs.models.masks import mask_of
+from keras_pcs.models.recognising import check_ignore_label
 
 
 @keras.saving.register_keras_serializable(package="keras_pcs")
 class ExpectedCalibrationError(keras.Metric):
     """The top-label ECE of all batches so far, as `expected_calibration_error` defines it.
 
-    Labels are class indices or one-hot rows, and predictions have one column for each class or
-    come from one sigmoid. A compiled step cannot raise on values, so the result is NaN after a
-    label out of range, or after logits that were declared as probabilities.
+    It takes the same labels and predictions, and skips what a Keras mask hides. A compiled step
+    cannot raise on values, so the result is NaN after a label out of range, or after logits that
+    were declared as probabilities.
 
     Args:
         num_bins: The number of equal-width bins.
         from_logits: Whether the model returns logits and not probabilities.
+        multi_label: Whether each column is a sigmoid of its own. By default the batches show it.
+        ignore_label: The label of whatever is not to be scored, such as padding or void.
+        axis: Where the classes are: -1, 1 for channels first, or None for one sigmoid without one.
         name: The metric's name in logs.
         dtype: The type of the result. Sums are kept in float32 at least.
 
@@ -35,86 +41,149 @@ class ExpectedCalibrationError(keras.Metric):
         num_bins: int = 15,
         *,
         from_logits: bool = False,
+        multi_label: bool | None = None,
+        ignore_label: int | None = None,
+        axis: int | None = -1,
         name: str = "ece",
         dtype: str | None = None,
     ) -> None:
         scores.check_num_bins(num_bins)
+        check_ignore_label(ignore_label)
         super().__init__(name=name, dtype=dtype)
         self.num_bins = int(num_bins)
         self.from_logits = from_logits
+        self.multi_label, self.axis = multi_label, axis
+        self.ignore_label = None if ignore_label is None else int(ignore_label)
         # Callbacks with mode="auto" read this to learn that lower is better.
         self._direction = "down"
         # A float16 sum stops counting at 2,048 samples.
         self._sum_dtype = "float64" if self.dtype == "float64" else "float32"
-        self.gaps = self.add_variable((self.num_bins,), "zeros", self._sum_dtype, name="gaps")
-        self.total = self.add_variable((), "zeros", self._sum_dtype, name="total")
+        # One batch may not show whether there are several labels, so both readings are summed: as
+        # one class first, and then as several labels.
+        self.gaps = self.add_variable((2, self.num_bins), "zeros", self._sum_dtype, name="gaps")
+        self.totals = self.add_variable((2,), "zeros", self._sum_dtype, name="totals")
+        self.signs = self.add_variable((2,), "zeros", self._sum_dtype, name="signs")
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         """Adds a batch to each bin's sum of weight × (correct - confidence)."""
-        probabilities = self._probabilities(y_pred)
-        num_classes = probabilities.shape[1]
-        labels = self._labels(y_true, num_classes)
-        confidences = ops.max(probabilities, axis=1)
-        correct = ops.equal(ops.cast(ops.argmax(probabilities, axis=1), self._sum_dtype), labels)
-        gaps = ops.cast(correct, self._sum_dtype) - confidences
+        values, outputs = self._tensor(y_true), self._tensor(y_pred)
+        lacks_axis = len(values.shape) > len(outputs.shape) > 1
+        kind = read_layout(tuple(outputs.shape), None if lacks_axis else self.axis)
+        outputs = _units_last(outputs, kind)
+        if (units := outputs.shape[-1]) is None:
+            raise ValueError(
+                f"`y_pred` has shape {tuple(outputs.shape)}. Expected a known number of classes. "
+                "For one sigmoid without an axis of its own, pass `axis=None`."
+            )
+        values = self._labels(values, outputs, kind)
+        weights = ops.ones_like(outputs[..., :1])
+        mask = mask_of(y_pred) if kind.rank and ops.is_tensor(y_pred) else None
+        for given in (sample_weight, mask):
+            if given is not None:
+                weights = weights * _units_last(self._tensor(given), kind)
 
-        valid = (
-            (ops.min(probabilities, axis=1) >= -inputs.RANGE_TOLERANCE)
-            & (ops.abs(ops.sum(probabilities, axis=1) - 1) <= inputs.SUM_TOLERANCE)
-            & ops.equal(labels, ops.clip(ops.floor(labels), 0, num_classes - 1))
-        )
-        gaps = ops.where(valid, gaps, float("nan"))
-
-        weights = ops.ones_like(gaps)
-        if sample_weight is not None:
-            weights = weights * ops.reshape(self._tensor(sample_weight), (-1,))
-        # Padding has weight 0 and may carry any label; 0 × NaN would spoil the sum.
-        gaps = ops.where(ops.equal(weights, 0), 0.0, gaps * weights)
-
-        above = confidences[:, None] > self._tensor(scores.inner_edges(self.num_bins))
-        bins = ops.sum(ops.cast(above, "int32"), axis=1)
-        in_bin = ops.one_hot(bins, self.num_bins, dtype=self._sum_dtype)
-        self.gaps.assign_add(ops.sum(in_bin * gaps[:, None], axis=0))
-        self.total.assign_add(ops.sum(weights))
+        nothing = ops.zeros((self.num_bins + 1,), self._sum_dtype)
+        single = several = nothing
+        if not (self.multi_label and units > 1):
+            single = self._of_one_class(values, outputs, weights[..., 0], kind)
+        if self.multi_label is not False and units > 1 and values.shape[-1] in (None, units):
+            several = self._of_labels(values, outputs, weights)
+        sums = ops.stack([single, several])
+        self.gaps.assign_add(sums[:, 1:])
+        self.totals.assign_add(sums[:, 0])
 
     def result(self) -> Any:
         """Returns the ECE so far, or 0 before any sample."""
-        return ops.cast(ops.divide_no_nan(ops.sum(ops.abs(self.gaps)), self.total), self.dtype)
+        both = ops.divide_no_nan(ops.sum(ops.abs(self.gaps), axis=1), self.totals)
+        several = (self.totals[1] > 0) & ((ops.min(self.signs) > 0) | bool(self.multi_label))
+        return ops.cast(ops.where(several, both[1], both[0]), self.dtype)
 
     def get_config(self) -> dict[str, Any]:
         """Returns the constructor's arguments."""
-        return {**super().get_config(), "num_bins": self.num_bins, "from_logits": self.from_logits}
+        names = ("num_bins", "from_logits", "multi_label", "ignore_label", "axis")
+        return super().get_config() | {name: getattr(self, name) for name in names}
 
     def _tensor(self, values: Any) -> Any:
         return ops.cast(ops.convert_to_tensor(values), self._sum_dtype)
 
-    def _probabilities(self, y_pred: Any) -> Any:
-        outputs = self._tensor(y_pred)
-        if len(outputs.shape) == 1:
-            outputs = outputs[:, None]
-        if len(outputs.shape) != 2 or outputs.shape[1] is None:
+    def _labels(self, values: Any, outputs: Any, kind: Kind) -> Any:
+        """Returns labels with the predictions' axes."""
+        shape, units = tuple(values.shape), outputs.shape[-1]
+        is_column = len(shape) == kind.rank + 2 and shape[-1] == 1 and shape[1] not in (1, units)
+        values = values if is_column else _units_last(values, kind)
+        widths = (units,) if self.multi_label else (1, max(units, 2))
+        if len(shape) - kind.rank not in (1, 2) or values.shape[-1] not in (None, *widths):
             raise ValueError(
-                f"`y_pred` has shape {tuple(outputs.shape)}. Expected (batch, classes) with a "
-                "known number of classes, or (batch,) or (batch, 1) for one sigmoid. Reshape it "
-                "to one row for each prediction."
+                f"`y_true` has shape {shape}, but the predictions have {max(units, 2)} classes. "
+                "Pass a class index or a one-hot row for each prediction, or a 0 or 1 for each of "
+                "several labels. If the classes come before the positions, pass `axis=1`."
             )
-        if outputs.shape[1] > 1:
-            return ops.softmax(outputs, axis=1) if self.from_logits else outputs
-        positive = ops.sigmoid(outputs) if self.from_logits else outputs
-        return ops.concatenate([1 - positive, positive], axis=1)
+        return values
 
-    def _labels(self, y_true: Any, num_classes: int) -> Any:
-        values = self._tensor(y_true)
-        if len(values.shape) == 1:
-            return values
-        if len(values.shape) != 2 or values.shape[1] not in (None, 1, num_classes):
-            raise ValueError(
-                f"`y_true` has shape {tuple(values.shape)}, but the predictions have "
-                f"{num_classes} classes. Pass class indices of shape (batch,) or (batch, 1), or "
-                f"one-hot rows of shape (batch, {num_classes})."
-            )
-        # A row that is not one class's (multi-label) gets an index out of range.
-        one_class = ops.abs(ops.sum(values, axis=1) - 1) <= inputs.SUM_TOLERANCE
-        from_rows = ops.where(one_class, ops.cast(ops.argmax(values, axis=1), values.dtype), -1.0)
+    def _of_one_class(self, values: Any, outputs: Any, weights: Any, kind: Kind) -> Any:
+        units = outputs.shape[-1]
+        if units > 1:
+            probabilities = ops.softmax(outputs) if self.from_logits else outputs
+        else:
+            probabilities = self._of_sigmoid(outputs[..., 0])
+        sums = ops.sum(values, axis=-1)
+        # A row that is not one class's gets an index out of range.
+        from_rows = ops.cast(ops.argmax(values, axis=-1), values.dtype)
+        from_rows = ops.where(ops.abs(sums - 1) <= inputs.SUM_TOLERANCE, from_rows, -0.5)
         # Chosen at run time, because a `tf.data` pipeline may not know the width while tracing.
-        return ops.where(ops.equal(ops.shape(values)[1], 1), values[:, 0], from_rows)
+        is_index = ops.equal(ops.shape(values)[-1], 1)
+        labels = ops.where(is_index, values[..., 0], from_rows)
+        if kind.rank:  # One-hot coding turns a void label to zeros.
+            weights = ops.where(ops.logical_or(is_index, ops.not_equal(sums, 0)), weights, 0.0)
+        return self._sums(labels, probabilities, weights, soft=kind.rank > 0 and units == 1)
+
+    def _of_labels(self, values: Any, outputs: Any, weights: Any) -> Any:
+        def anywhere(flags: Any) -> Any:
+            return ops.cast(ops.any(flags & (ops.max(weights, axis=-1) > 0)), self._sum_dtype)
+
+        def off(tensor: Any) -> Any:
+            return ops.abs(ops.sum(tensor, axis=-1) - 1) > inputs.SUM_TOLERANCE
+
+        if self.from_logits:
+            signs = [anywhere(ops.sum(ops.cast(values > 0.5, "int32"), axis=-1) > 1)] * 2
+        else:
+            signs = [anywhere(off(values)), anywhere(off(outputs))]
+        is_wide = ops.cast(ops.not_equal(ops.shape(values)[-1], 1), self._sum_dtype)
+        self.signs.assign_add(ops.stack(signs) * is_wide)
+        ones = ops.ones_like(outputs)
+        return self._sums(values * ones, self._of_sigmoid(outputs), weights * ones, soft=True)
+
+    def _of_sigmoid(self, outputs: Any) -> Any:
+        positive = ops.sigmoid(outputs) if self.from_logits else outputs
+        return ops.stack([1 - positive, positive], axis=-1)
+
+    def _sums(self, labels: Any, probabilities: Any, weights: Any, *, soft: bool) -> Any:
+        """Returns the total weight, and then each bin's gap."""
+        if self.ignore_label is not None:
+            weights = ops.where(ops.equal(labels, self.ignore_label), 0.0, weights)
+        if soft:
+            labels = ops.where((labels >= 0) & (labels <= 1), ops.round(labels), labels)
+        confidences = ops.max(probabilities, axis=-1)
+        correct = ops.equal(ops.cast(ops.argmax(probabilities, axis=-1), self._sum_dtype), labels)
+        valid = (
+            (ops.min(probabilities, axis=-1) >= -inputs.RANGE_TOLERANCE)
+            & (ops.abs(ops.sum(probabilities, axis=-1) - 1) <= inputs.SUM_TOLERANCE)
+            & ops.equal(labels, ops.clip(ops.floor(labels), 0, probabilities.shape[-1] - 1))
+        )
+        gaps = ops.where(valid, ops.cast(correct, self._sum_dtype) - confidences, float("nan"))
+        # Padding has weight 0 and may carry any label; 0 × NaN would spoil the sum.
+        gaps = ops.reshape(ops.where(ops.equal(weights, 0), 0.0, gaps * weights), (-1, 1))
+
+        above = ops.reshape(confidences, (-1, 1)) > self._tensor(scores.inner_edges(self.num_bins))
+        bins = ops.sum(ops.cast(above, "int32"), axis=1)
+        in_bin = ops.one_hot(bins, self.num_bins, dtype=self._sum_dtype)
+        return ops.concatenate([ops.sum(weights)[None], ops.sum(in_bin * gaps, axis=0)])
+
+
+def _units_last(tensor: Any, kind: Kind) -> Any:
+    """Returns a tensor with an axis for the samples, those of the positions, and one for units."""
+    if kind.axis == 1 and len(tensor.shape) == kind.rank + 2:
+        return ops.moveaxis(tensor, 1, -1)
+    while len(tensor.shape) < kind.rank + 2:
+        tensor = ops.expand_dims(tensor, -1)
+    return tensor

@@ -1,4 +1,4 @@
-"""Choosing the one output that is calibrated."""
+"""Choosing the outputs that are calibrated."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -13,6 +13,11 @@ class Output:
 
     name: str | None = None
     position: int = 0
+
+    @property
+    def title(self) -> str:
+        """What messages and tables call it."""
+        return str(self.position if self.name is None else self.name)
 
     def pick(self, structure: Any) -> Any:
         """Returns this output's entry. A value that is no structure serves every output."""
@@ -43,7 +48,7 @@ def find_output(model: keras.Model, outputs: Any, choice: str | int | None) -> O
     if isinstance(choice, int) and 0 <= choice < count:
         return Output(names[choice] if names else None, choice)
     raise ValueError(
-        f"The model has {'several outputs' if count > 1 else 'one output'}, and one is calibrated. "
-        f"The search takes `output=`, with one of {names or list(range(count))}. "
+        f"The model has {'several outputs' if count > 1 else 'one output'}. Say which to calibrate "
+        f"with `output=`: one of {names or list(range(count))}, or a list of them. "
         f"Received: output={choice!r}."
     )

@@ -6,15 +6,16 @@ true, that sum has mean zero and a known variance, and Bennett's inequality boun
 normal approximation would raise false alarms wherever few events are expected.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize, special
 
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report import units
-from keras_pcs.report.names import class_label
+from keras_pcs.report.names import class_label, names_by_output, positive_label, quoted
 
 LEVEL = 0.05
 
@@ -58,8 +59,8 @@ class Event:
 
 def main_event(p: Predictions, names: Sequence[str] | None = None) -> Event:
     """Returns class 1 if there are two classes, and otherwise that the top class is right."""
-    if p.logits.shape[1] == 2:
-        return _class_event(p, 1, names)
+    if p.logits.shape[1] == 2 and not p.has_several_outputs:
+        return replace(_class_event(p, 1, names), subject=positive_label(p.is_multi_label, names))
     return Event("the top class", p.confidences, p.correct, p.weights)
 
 
@@ -68,10 +69,10 @@ def find_faults(p: Predictions, names: Sequence[str] | None, level: float = LEVE
 
     True probabilities get any clause at all with a chance of at most `level`.
     """
-    numbers = None if p.units is None else units.numbers(p)
     found = []
-    for event, share in _events(p, names):
-        mean, slope, bands = _evidence(event, numbers)
+    numbers_of = functools.lru_cache(1)(lambda q: None if q.units is None else units.numbers(q))
+    for event, share, own in _events(p, names):
+        mean, slope, bands = _evidence(event, numbers_of(own))
         # The three kinds of test share the event's part of the level, and each test has two tails.
         needed = np.log(6 / (level * share))
         band = int(bands.argmax())
@@ -86,12 +87,25 @@ def find_faults(p: Predictions, names: Sequence[str] | None, level: float = LEVE
     return [clause for _, clause in sorted(found, key=lambda fault: -fault[0])]
 
 
-def _events(p: Predictions, names: Sequence[str] | None) -> Iterator[tuple[Event, float]]:
-    """Yields each event with its share of the level."""
+def _events(p: Predictions, names: Sequence[str] | None) -> Iterator[tuple[Event, float, Predictions]]:
+    """Yields each event with its share of the level, and the rows that it is about."""
     count = p.logits.shape[1]
-    yield main_event(p, names), 1 if count == 2 else 0.5
-    for k in range(count if count > 2 else 0):
-        yield _class_event(p, k, names), 0.5 / count
+    if p.origin and p.has_several_outputs:
+        outputs = zip(p.origin.parts, p.by_output(), names_by_output(p, names), strict=True)
+        for part, rows, own_names in outputs:
+            for event, share, own in _events(rows, own_names) if rows.weights.any() else ():
+                subject = f"{event.subject} in output {quoted(part.name)}"
+                yield replace(event, subject=subject), share / len(p.origin.parts), own
+    elif p.is_multi_label:
+        yield main_event(p, names), 0.5, p
+        for k, own in enumerate(labels := p.by_label()):
+            if own.weights.any():
+                subject = f"label {quoted(names[k]) if names else k}"
+                yield replace(main_event(own), subject=subject), 0.5 / len(labels), own
+    else:
+        yield main_event(p, names), 1 if count == 2 else 0.5, p
+        for k in range(count if count > 2 else 0):
+            yield _class_event(p, k, names), 0.5 / count, p
 
 
 def _class_event(p: Predictions, k: int, names: Sequence[str] | None) -> Event:

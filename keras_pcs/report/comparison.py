@@ -14,6 +14,7 @@ from keras_pcs.report import (
     judging,
     layout,
     page,
+    parts,
     sentences,
     subgroups,
     tradeoffs,
@@ -21,6 +22,7 @@ from keras_pcs.report import (
 )
 from keras_pcs.report.findings import Findings, RowFindings, strict_json
 from keras_pcs.report.intervals import Bootstrap, Interval
+from keras_pcs.report.pictures import Picture
 from keras_pcs.report.reliability import reliability_curve
 from keras_pcs.report.rows import Row, RowScore
 from keras_pcs.storage.files import PathLike
@@ -42,7 +44,10 @@ class Comparison:
         rows: Each row's figures, by the row's name. `error`, `nll`, `brier` and `ece` are before
             calibration, `calibrated_error` and so on after it, and `objective` is the search's
             score. Two classes or rare ones add `auroc` and `average_precision`; two classes also
-            `classwise_ece` and `calibrated_classwise_ece`. Errors are fractions.
+            `classwise_ece` and `calibrated_classwise_ece`. Errors are fractions. Several labels add
+            `micro_f1`, `macro_f1`, `auroc` and `average_precision`, and tokens or pixels `accuracy`,
+            `macro_f1`, `mean_iou` and `class_ece`, all after calibration. Each of several outputs
+            has these under `"<name>/"`, with its own `nll` and `ece`.
     """
 
     def __init__(self, findings: Findings) -> None:
@@ -126,6 +131,7 @@ def compare_rows(
     class_names: list[str] | None = None,
     by: subgroups.Membership | None = None,
     notes: Sequence[str] = (),
+    pictures: Sequence[Picture] = (),
     seed: int = 0,
 ) -> Comparison:
     """Scores the rows, and judges the result against the first of them.
@@ -148,6 +154,7 @@ def compare_rows(
         class_names: What the classes are called.
         by: The subgroup of each sample.
         notes: Sentences to print before the verdict.
+        pictures: For the page.
         seed: Fixes the resamples and the simulation.
 
     Raises:
@@ -158,8 +165,10 @@ def compare_rows(
         raise ValueError(f"The rows are named {names}. Give each a name of its own.")
     result = range(len(rows))[result]
     own, chosen = rows[0], rows[result]
-    by_class = classes.needs_class_figures(own.raw)
-    figures = {row.name: _figures(row, objective, by_class) for row in rows}
+    origin = own.raw.origin
+    by_class = origin is None and classes.needs_class_figures(own.raw)
+    further = {row.name: parts.figures(row) if origin else {} for row in rows}
+    figures = {row.name: further[row.name] | _figures(row, objective, by_class) for row in rows}
     # The name alone could also stand for the NLL before calibration.
     is_nll = objective_name == "NLL" and all(
         math.isclose(row["objective"], row["calibrated_nll"]) for row in figures.values()
@@ -203,17 +212,20 @@ def compare_rows(
             columns.differences_table(names, list(from_own.values()), result, heading, chosen_here)
         )
     p, is_binary = chosen.calibrated, own.raw.logits.shape[1] == 2
+    is_binary = is_binary and not (p.is_multi_label or p.has_several_outputs)
     if by_class:
         sections.append(columns.ranking_table(figures, result, is_binary, class_names))
         sections.append(columns.recall_table(rows, result, class_names))
-    if by_class or classes.changed_decisions(returned or chosen):
+    if origin:
+        sections += parts.sections(rows, further, result, class_names)
+    elif by_class or classes.changed_decisions(returned or chosen):
         sections.append(sentences.describe_decisions(returned or chosen, class_names))
-    faults, parts = checking.find_faults(p, class_names), []
+    faults, groups = checking.find_faults(p, class_names), []
     sections.append(sentences.describe_calibration(p, faults, class_names))
     sections.append(sentences.describe_noise_floor(p, seed, bool(faults)))
     if by is not None:
-        parts = subgroups.measure(p, own.calibrated, by, class_names, seed)
-        sections += subgroups.sections(parts, checking.main_event(p, class_names).subject)
+        groups = subgroups.measure(p, own.calibrated, by, class_names, seed)
+        sections += subgroups.sections(groups, checking.main_event(p, class_names).subject)
     findings = Findings(
         [
             *answer.identify(chosen.name, own.name, calibration_name),
@@ -221,16 +233,16 @@ def compare_rows(
                 outcome, from_own.get(chosen.name), baseline, heading or "NLL", independent, better
             ),
             *answer.advise(
-                outcome, chosen.name, own.name, better, faults, parts, final and independent
+                outcome, chosen.name, own.name, better, faults, groups, final and independent
             ),
         ],
         verdict,
         outcome,
         chosen.name,
         calibration_name,
-        num_samples=int(classes.class_counts(own.raw).sum()),
+        num_samples=units.count_samples(own.raw),
         num_units=units.count(own.raw),
-        num_classes=own.raw.logits.shape[1],
+        num_classes=sum(part.width for part in origin.parts) if origin else p.logits.shape[1],
         class_names=class_names,
         rows=[RowFindings(n, {**figures[n]}, {**from_own.get(n, {})}) for n in names],
         sections=[*sections, *notes],
@@ -240,7 +252,7 @@ def compare_rows(
             reliability_curve(p),
         ),
         faults=faults,
-        subgroups=parts,
+        subgroups=groups,
         abstaining=(tradeoffs.risk_coverage(own.calibrated), tradeoffs.risk_coverage(p)),
         benefits=(
             (tradeoffs.net_benefit(own.calibrated)[0], *tradeoffs.net_benefit(p))
@@ -248,13 +260,15 @@ def compare_rows(
             else None
         ),
         facts=[],
+        multi_label=p.is_multi_label,
+        pictures=list(pictures),
     )
     return Comparison(findings)
 
 
 def _figures(row: Row, objective: RowScore, by_class: bool) -> dict[str, float]:
     measures = [scores.error, scores.nll, scores.brier, scores.ece]
-    if row.raw.logits.shape[1] == 2:
+    if row.raw.logits.shape[1] == 2 and row.raw.origin is None:
         measures.append(scores.classwise_ece)
     figures = {
         prefix + measure.__name__: measure(p)

@@ -1,7 +1,7 @@
 """What a comparison holds, and its form in JSON.
 
 Saved results contain that form, so the names and types of these fields, and of `TextTable`,
-`Curve`, `Line` and `Subgroup`, are a file format.
+`Curve`, `Line`, `Subgroup` and `Picture`, are a file format.
 """
 
 import dataclasses
@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from keras_pcs.report.judging import Outcome
 from keras_pcs.report.layout import TextTable
+from keras_pcs.report.pictures import Picture
 from keras_pcs.report.reliability import Curve
 from keras_pcs.report.subgroups import Subgroup
 from keras_pcs.report.tradeoffs import Line
@@ -41,7 +42,7 @@ class Findings:
         baseline: What the first row is called after calibration.
         num_samples: The samples that have weight.
         num_units: The groups that have weight or, without groups, the samples.
-        num_classes: The classes, present or not.
+        num_classes: The classes or labels, present or not, of all scored outputs.
         class_names: The user's, if any.
         rows: In the order of the tables. A list, because JSON's objects need not keep an order.
         sections: The summary's paragraphs and tables.
@@ -51,6 +52,8 @@ class Findings:
         abstaining: The risk-coverage curves of the baseline and the result.
         benefits: With two classes, their net benefit and that of acting on every sample.
         facts: Headings and texts that identify the model and the search.
+        multi_label: Whether the curves are of several labels together.
+        pictures: A few images, of a model that labels pixels.
     """
 
     answer: list[str]
@@ -70,6 +73,8 @@ class Findings:
     abstaining: tuple[Line, Line]
     benefits: tuple[Line, Line, Line] | None
     facts: list[tuple[str, str]]
+    multi_label: bool = False
+    pictures: list[Picture] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
         names = {row.name for row in self.rows}

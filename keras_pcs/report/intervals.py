@@ -5,6 +5,9 @@ is often no positive, and whichever model says "negative" more firmly then wins 
 So each end of an interval allows for one more unit, whose labels go against that end. Its
 weight is exponential, as in the Clopper-Pearson interval of a proportion, which is the Bayesian
 bootstrap of the data plus one adverse unit. The allowance fades as 1/n.
+
+No image or sentence has every one of its labels go one way. For those, the adverse unit is the most
+adverse one that was seen.
 """
 
 from collections.abc import Sequence
@@ -89,6 +92,12 @@ class Bootstrap:
         differ. Ratios of probabilities would pick classes that both models rule out.
         """
         a, b = self._rows[index].calibrated, self._rows[reference].calibrated
+        if a.origin and any(part.dense for part in a.origin.parts):
+            changes = resampling.losses(a) - resampling.losses(b), a.correct * 1.0 - b.correct
+            sums = [np.bincount(self._units, a.weights * change) for change in changes]
+            ends = {int(end(totals)) for totals in sums for end in (np.argmax, np.argmin)}
+            members = (np.flatnonzero(self._units == unit) for unit in ends)
+            return [(samples, a.labels[samples]) for samples in members]
         gaps = a.probabilities - b.probabilities
         decisions = self._decisions[index], self._decisions[reference]
         choices = [(labels, decisions[0] != decisions[1]) for labels in decisions]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report.layout import shorten
 
 _MOST_SUBGROUPS = 200
@@ -41,6 +42,28 @@ def read_class_names(given: Any, num_classes: int) -> list[str] | None:
             "one for each class, in order; one sigmoid has two, the negative class first."
         )
     return names
+
+
+def read_names_of_outputs(given: Any, widths: Mapping[str, int]) -> list[str] | None:
+    """Returns the names of all outputs' classes in one list. Several outputs need a dict."""
+    if given is None or len(widths) == 1:
+        named = isinstance(given, Mapping) and list(given) == list(widths)
+        return read_class_names(next(iter(given.values())) if named else given, sum(widths.values()))
+    if not isinstance(given, Mapping) or not set(map(str, given)) <= set(widths):
+        raise ValueError(
+            f"With several outputs, `class_names` must be a dict from any of {list(widths)} to "
+            "that output's names."
+        )
+    given = {str(output): names for output, names in given.items()}
+    lists = (read_class_names(given.get(name, range(size)), size) for name, size in widths.items())
+    return [name for names in lists for name in names or ()]
+
+
+def names_by_output(p: Predictions, names: Sequence[str] | None) -> list[list[str] | None]:
+    """Divides the list that `read_names_of_outputs` returned."""
+    widths = [part.width for part in p.origin.parts] if p.origin else [p.logits.shape[1]]
+    ends = np.cumsum(widths).tolist()
+    return [[*names[end - n : end]] if names else None for n, end in zip(widths, ends, strict=True)]
 
 
 def name_subgroups(
@@ -86,6 +109,11 @@ def as_name(value: Any) -> str:
 def quoted(name: str) -> str:
     """Returns a name as it stands in a sentence."""
     return f'"{shorten(name, _WIDTH)}"'
+
+
+def positive_label(multi_label: bool, names: Sequence[str] | None) -> str:
+    """Returns what a sentence calls the positive side of a yes or no."""
+    return "a label" if multi_label else class_label(1, names)
 
 
 def class_label(index: int, names: Sequence[str] | None) -> str:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from keras_pcs.report import decision_drawing, drawing, layout, plots
+from keras_pcs.report import decision_drawing, drawing, layout, pictures, plots
 from keras_pcs.report.findings import Findings
-from keras_pcs.report.names import class_label
+from keras_pcs.report.names import positive_label
 from keras_pcs.report.reliability import Curve
 from keras_pcs.storage.files import PathLike, local_folder
 
@@ -86,7 +86,7 @@ def _render(
     trials: Sequence[Any] | None,
 ) -> str:
     findings = comparison._findings
-    drawn = (draw(findings) for draw in (_reliability, _subgroups, _abstaining, _benefit))
+    drawn = (draw(findings) for draw in (_reliability, _pictures, _subgroups, _abstaining, _benefit))
     shown = list(filter(None, drawn))
     if combination is not None or trials is not None:
         shown.append(_combination(combination))
@@ -98,7 +98,7 @@ def _render(
 def _reliability(findings: Findings) -> _Plot:
     def diagram(title: str, curve: Curve) -> _Image:
         def draw(ax: "Axes") -> None:
-            drawing.draw_curve(ax, curve, class_label(1, findings.class_names))
+            drawing.draw_curve(ax, curve, _positive(findings))
             ax.set_title(title)
 
         return _image(draw, _SQUARE, _SQUARE, f"Reliability diagram: {title}")
@@ -109,6 +109,25 @@ def _reliability(findings: Findings) -> _Plot:
         "points hold more samples.",
         list(map(diagram, _CURVES, findings.curves)),
     )
+
+
+def _positive(findings: Findings) -> str:
+    return positive_label(findings.multi_label, findings.class_names)
+
+
+def _pictures(findings: Findings) -> _Plot | None:
+    def panel(picture: pictures.Picture, name: str) -> _Image:
+        height = 0.7 + (_SQUARE - 0.2) * min(picture.height / picture.width, 1.5)
+        text = f"{picture.title}: {name}"
+        return _image(lambda ax: pictures.draw_picture(ax, picture, name), _SQUARE, height, text)
+
+    text = (
+        "The images on which the result's NLL is lowest, middling and highest; of a volume, the "
+        "middle slice. Mistakes are orange and should lie where the confidence is low, which is "
+        "dark. Grey pixels have no label."
+    )
+    images = [panel(picture, name) for picture in findings.pictures for name in pictures.PANELS]
+    return _Plot("Confidence in each pixel", text, images) if images else None
 
 
 def _subgroups(findings: Findings) -> _Plot | None:
@@ -142,7 +161,7 @@ def _benefit(findings: Findings) -> _Plot | None:
     baseline, result, everyone = findings.benefits
     lines, title = {"baseline": baseline, "result": result}, "Net benefit at each threshold"
     text = (
-        f"You act on a sample if its probability of {class_label(1, findings.class_names)} reaches "
+        f"You act on a sample if its probability of {_positive(findings)} reaches "
         "the threshold. Your costs set it: if a miss costs as much as nine false alarms, it is 1 "
         "in 10. Net benefit is the share of samples that are true positives, less that of false "
         "alarms at that exchange rate. Higher is better."

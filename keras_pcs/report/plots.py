@@ -6,7 +6,7 @@ Each function draws on `ax`, or on a new pyplot figure if there is none, and ret
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.calibration.arrays import read_predictions
 from keras_pcs.report import decision_drawing, drawing, figures, tradeoffs
 from keras_pcs.report.reliability import reliability_curve
 
@@ -31,10 +31,10 @@ def reliability_diagram(
     size shows its bin's share of the samples.
 
     Args:
-        y_true: Class indices of shape `(n,)` or `(n, 1)`, or one-hot rows.
-        y_pred: Outputs of shape `(n, classes)`, or `(n,)` or `(n, 1)` for one sigmoid.
+        y_true: Labels, as for `metrics.expected_calibration_error`.
+        y_pred: Outputs, likewise, with the classes last.
         from_logits: Whether `y_pred` holds logits and not probabilities.
-        sample_weight: One weight for each sample. Only their ratios matter.
+        sample_weight: One weight for each sample or position. A weight of 0 leaves padding out.
         num_bins: A number of equal-width bins. By default, as many bins as the samples can fill.
         ax: Where to draw.
 
@@ -45,7 +45,7 @@ def reliability_diagram(
         >>> reliability_diagram([0, 1, 1], [0.2, 0.7, 0.9]).get_ylabel()
         'share of class 1'
     """
-    p = Predictions.read(y_true, y_pred, from_logits=from_logits, sample_weight=sample_weight)
+    p = read_predictions(y_true, y_pred, from_logits, sample_weight)
     curve = reliability_curve(p, num_bins)
     ax = _axes(ax, height=4.8)
     drawing.draw_curve(ax, curve)
@@ -66,7 +66,7 @@ def risk_coverage(
     The arguments are those of `reliability_diagram`. `label` names the line, so that several
     models can share one `ax`.
     """
-    p = Predictions.read(y_true, y_pred, from_logits=from_logits, sample_weight=sample_weight)
+    p = read_predictions(y_true, y_pred, from_logits, sample_weight)
     ax = _axes(ax, height=4.0)
     decision_drawing.draw_risk_coverage(ax, {label: tradeoffs.risk_coverage(p)})
     return ax
@@ -89,7 +89,7 @@ def net_benefit(
     Raises:
         ValueError: If there are more than two classes.
     """
-    p = Predictions.read(y_true, y_pred, from_logits=from_logits, sample_weight=sample_weight)
+    p = read_predictions(y_true, y_pred, from_logits, sample_weight)
     if p.logits.shape[1] != 2:
         raise ValueError(
             f"Net benefit needs two classes, and `y_pred` has {p.logits.shape[1]}. For class `k` "

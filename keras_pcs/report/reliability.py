@@ -14,6 +14,7 @@ NUM_BINS = 15
 # A diagram's bins are narrower towards 0 and 1, where a rate is known more precisely.
 _FINEST_EDGES = np.sin(np.linspace(0, np.pi / 2, 21)[1:-1]) ** 2
 _UNITS_IN_A_BIN = 40
+_ROWS_WORTH_A_UNIT = 3
 
 # Many samples get fewer simulations, so that about this many outcomes are drawn in all.
 _NUM_OUTCOMES = 4_000_000
@@ -50,7 +51,7 @@ class Curve:
 
 def reliability_curve(p: Predictions, num_bins: int | None = None) -> Curve:
     """Returns the curve over equal-width bins, or by default as many as the samples can fill."""
-    is_binary = p.logits.shape[1] == 2
+    is_binary = p.logits.shape[1] == 2 and not p.has_several_outputs
     stated = p.probabilities[:, 1] if is_binary else p.confidences
     happened = p.labels == 1 if is_binary else p.correct
     if num_bins is None:
@@ -75,7 +76,9 @@ def reliability_curve(p: Predictions, num_bins: int | None = None) -> Curve:
 def _filled_bins(stated: np.ndarray, p: Predictions) -> np.ndarray:
     """Joins the finest bins from the left until each is full. What is left joins the last."""
     finest = np.searchsorted(_FINEST_EDGES, stated)
-    sizes = np.bincount(finest, p.weights) * units.effective_count(p) / p.weights.sum()
+    # A sample's labels or positions spread over the bins, and it is evidence in each.
+    count = units.effective_count(p) if p.origin is None else len(p) / _ROWS_WORTH_A_UNIT
+    sizes = np.bincount(finest, p.weights) * count / p.weights.sum()
     joined, number, held = [], 0, 0.0
     for size in sizes:
         joined.append(number)

@@ -6,7 +6,7 @@ from scipy import special
 
 from keras_pcs.calibration import scores
 from keras_pcs.calibration.predictions import Predictions
-from keras_pcs.report import checking, classes, units
+from keras_pcs.report import checking, classes, parts, units
 from keras_pcs.report.names import class_label
 from keras_pcs.report.reliability import noise_floor
 from keras_pcs.report.rows import Row
@@ -18,13 +18,13 @@ _MOST_FAULTS = 3
 
 def describe_data(p: Predictions, data_name: str, independent: bool, chosen_here: bool) -> str:
     """Says what the figures were measured on, and whether they can be trusted."""
-    counts = classes.class_counts(p)
-    weighted = "" if (p.weights == p.weights[0]).all() else "weighted "
-    size = f"{counts.sum():,} {weighted}samples"
-    if p.units is not None:
-        groups = units.count(p)
+    count, groups = units.count_samples(p), units.count(p)
+    weighted = "" if p.origin or (p.weights == p.weights[0]).all() else "weighted "
+    size = f"{count:,} {weighted}samples"
+    if p.units is not None and (p.origin is None or groups < count):
         size += f" in {groups:,} group{'s' * (groups > 1)}"
-    text = f"Measured on {data_name}: {size}, {len(counts):,} classes."
+    holds = parts.describe(p) if p.origin else f"{p.logits.shape[1]:,} classes"
+    text = f"Measured on {data_name}: {size}, {holds}."
     if not independent:
         text += " These samples made or chose the winner, so the figures are optimistic."
     elif chosen_here:
@@ -61,8 +61,9 @@ def describe_noise_floor(p: Predictions, seed: int, has_faults: bool) -> str:
             f"The result's ECE of {ece:.2%} does not show this. ECE looks only at the top class, "
             "and faults can cancel in it."
         )
+    grouped = p.units is not None and (p.origin is None or units.count(p) < units.count_samples(p))
     return (
-        f"On this many {'samples' if p.units is None else 'groups'}, a perfectly calibrated model "
+        f"On this many {'groups' if grouped else 'samples'}, a perfectly calibrated model "
         f"would show an ECE of {mean:.2%} (95% range {low:.2%} to {high:.2%}). The result's "
         f"{ece:.2%} is {place} that range."
     )

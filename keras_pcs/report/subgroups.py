@@ -57,6 +57,7 @@ def measure(
 ) -> list[Subgroup]:
     """Returns the figures of each subgroup that has weight."""
     counted = result.weights > 0
+    by = by._replace(numbers=by.numbers[result.origin.samples]) if result.origin else by
     present, subgroups = np.unique(by.numbers[counted]), []
     for number in present:
         rows = np.flatnonzero(counted & (by.numbers == number))
@@ -67,7 +68,7 @@ def measure(
         subgroups.append(
             Subgroup(
                 by.names[number],
-                len(p),
+                units.count_samples(p),
                 predicted,
                 (observed, low, high),
                 nll,

@@ -19,6 +19,12 @@ def count(p: Predictions) -> int:
     return int(np.count_nonzero(np.bincount(numbers(p), p.weights)))
 
 
+def count_samples(p: Predictions) -> int:
+    """Returns the number of samples that have weight, however many rows each has."""
+    counted = p.weights > 0
+    return int(counted.sum()) if p.origin is None else len(np.unique(p.origin.samples[counted]))
+
+
 def effective_count(p: Predictions) -> float:
     """Returns (Σw)² / Σw² over the units' weights."""
     weights = np.bincount(numbers(p), p.weights)

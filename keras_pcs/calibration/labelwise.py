@@ -1,0 +1,81 @@
+"""Calibrating several labels: one line for all, and for each a departure that is shrunk to zero.
+
+How far the labels depart from the common line is estimated from them all. So a rare label borrows
+the others' calibration, and a common one gets its own.
+"""
+
+import numpy as np
+from scipy import special
+
+from keras_pcs.calibration.evidence import effective_weights, prior_variance
+from keras_pcs.calibration.likelihood import BOUNDS, Likelihood, rough_temperature
+from keras_pcs.calibration.maps import Calibration
+from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.calibration.surface import minimise
+
+_FALSE_ABSENCE_RATE = 0.001
+_TINY = 1e-6
+
+
+def uniform(temperature: float, count: int, shift: float = 0.0) -> Calibration:
+    """Returns the calibration that treats `count` labels alike."""
+    return Calibration(temperature, by_label=np.tile([1.0, shift], (count, 1)))
+
+
+def fit_labels(p: Predictions, *, scales: bool) -> Calibration:
+    """Fits a temperature, a bias for each label and, with `scales`, a scale for each."""
+    assert p.origin
+    count = p.origin.parts[0].width
+    p = p.take((p.weights > 0) & ~absent_labels(p)[p.origin.columns])
+    if len(np.unique(p.labels)) < 2:
+        return uniform(1.0, count)
+    assert p.origin
+    temperature, bias = Likelihood(p).best_temperature_and_bias(rough_temperature(p))
+    if temperature in BOUNDS:
+        return uniform(temperature, count, bias[1] - bias[0])
+    columns, weights = p.origin.columns, effective_weights(p)
+    logits = np.diff(p.logits)[:, 0] / temperature + bias[1] - bias[0]
+
+    def by_label(values: np.ndarray) -> np.ndarray:
+        return np.bincount(columns, values, count)
+
+    stated = special.expit(logits)
+    curvatures = weights * stated * (1 - stated)
+    # A label's scale turns about the logit at which it is most in doubt, and so leaves its bias be.
+    centres = by_label(curvatures * logits) / (by_label(curvatures) + _TINY)
+    features = [np.ones(len(p)), logits - centres[columns]][: 1 + scales]
+    bends = np.array([by_label(curvatures * feature**2) for feature in features]) + _TINY
+    slopes = [by_label(weights * (stated - p.labels) * feature) for feature in features]
+    ranges = (1e-3, 9.0), (1e-4, 0.25)
+    variances = np.array(
+        [[prior_variance(*pair, *ends)[0]] for *pair, ends in zip(slopes, bends, ranges, strict=False)]
+    )
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        table = x.reshape(len(features), -1)
+        common, own = table[:, :1], table[:, 1:]
+        moved = logits + sum(row[columns] * f for row, f in zip(common + own, features, strict=True))
+        gaps = weights * (special.expit(moved) - p.labels)
+        gradient = np.array([by_label(gaps * feature) for feature in features])
+        loss = (weights * (np.logaddexp(0, moved) - p.labels * moved)).sum()
+        both = np.hstack([gradient.sum(axis=1, keepdims=True), gradient + own / variances])
+        return loss + (own**2 / variances).sum() / 2, both.ravel()
+
+    of_all = np.hstack([bends.sum(axis=1, keepdims=True), bends + 1 / variances]).ravel()
+    table = minimise(objective, np.zeros_like(of_all), of_all)[0].reshape(len(features), -1)
+    changes = table[:, :1] + table[:, 1:]
+    # The order of a label's probabilities is never reversed.
+    steeper = np.maximum(changes[1], -0.9) if scales else np.zeros(count)
+    shifts = (1 + steeper) * (bias[1] - bias[0]) + changes[0] - steeper * centres
+    shifts[by_label(weights) == 0] = bias[1] - bias[0]
+    steeper[by_label(weights) == 0] = 0
+    return Calibration(temperature, by_label=np.column_stack([1 + steeper, shifts]))
+
+
+def absent_labels(p: Predictions) -> np.ndarray:
+    """Returns a mask of the labels that have no positive, though the model expects several."""
+    assert p.origin
+    count, weights = p.origin.parts[0].width, p.weights / p.weights[p.weights > 0].mean()
+    seen = np.bincount(p.origin.columns, weights * p.labels, count)
+    expected = np.bincount(p.origin.columns, weights * p.probabilities[:, 1], count)
+    return (seen == 0) & (expected > np.log(count / _FALSE_ABSENCE_RATE))

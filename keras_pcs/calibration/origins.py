@@ -1,0 +1,52 @@
+"""Where each row of some predictions came from, when a sample has several.
+
+A row is one decision: the class of a token or a pixel, a yes or no to one label, or the class that
+one of several outputs gives.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+
+class Part(NamedTuple):
+    """One scored output.
+
+    Attributes:
+        name: What tables call it, where there are several.
+        width: The number of its classes or labels.
+        multi_label: Whether each label is a row.
+        dense: Whether it has positions.
+        thinned: Whether its rows are a weighted sample.
+    """
+
+    name: str
+    width: int
+    multi_label: bool = False
+    dense: bool = False
+    thinned: bool = False
+
+    @property
+    def num_classes(self) -> int:
+        """The number of classes that a row chooses between."""
+        return 2 if self.multi_label else self.width
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Origin:
+    """For each row, its sample, its position in `parts`, and its label if that part has several."""
+
+    parts: tuple[Part, ...]
+    samples: np.ndarray
+    outputs: np.ndarray
+    columns: np.ndarray
+
+    def take(self, rows: Any) -> Self:
+        """Returns the origin of some rows."""
+        return type(self)(self.parts, self.samples[rows], self.outputs[rows], self.columns[rows])
+
+    def alone(self, number: int) -> Self:
+        """Returns the origin of rows that are all of one part, as if there were no other."""
+        outputs = np.zeros_like(self.outputs)
+        return dataclasses.replace(self, parts=(self.parts[number],), outputs=outputs)

@@ -1,0 +1,58 @@
+"""What an output's axes mean: one class or several labels, for a sample or for each position."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True)
+class Kind:
+    """The layout of an output, and of its labels.
+
+    Attributes:
+        multi_label: Whether each unit is a yes or no of its own.
+        rank: How many axes count positions: 1 for tokens, 2 for pixels, 3 for voxels.
+        axis: That of the units: -1, 1, or None for one sigmoid without an axis.
+        ignore_label: The label of whatever is not to be scored.
+    """
+
+    multi_label: bool = False
+    rank: int = 0
+    axis: int | None = -1
+    ignore_label: int | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each sample has just one label."""
+        return not (self.multi_label or self.rank)
+
+    def units(self, shape: tuple[int, ...]) -> int:
+        """Returns the number of units in an output of this shape."""
+        return 1 if self.axis is None or len(shape) < 2 else shape[self.axis]
+
+    def cells(self, values: Any) -> np.ndarray:
+        """Returns an output as `(samples, positions, units)`, without a copy."""
+        values = np.asarray(values)
+        if self.axis == 1:
+            return values.reshape(*values.shape[:2], -1).swapaxes(1, 2)
+        units = self.units(values.shape)
+        return values.reshape(len(values), math.prod(values.shape[1:]) // units, units)
+
+    def shaped(self, cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """Undoes `cells`."""
+        cells = cells.reshape(shape[0], -1, self.units(shape))
+        return (cells.swapaxes(1, 2) if self.axis == 1 else cells).reshape(shape)
+
+
+def read_layout(shape: tuple[int, ...], axis: int | None) -> Kind:
+    """Returns the kind of an array of outputs whose classes lie along the user's `axis`."""
+    if axis is None:
+        return Kind(rank=len(shape) - 1, axis=None) if len(shape) > 1 else Kind()
+    if axis not in (-1, 1, max(len(shape) - 1, 1)):
+        raise ValueError(
+            f"`axis` must be -1 for classes last, 1 for classes first, or None for one sigmoid "
+            f"without an axis of its own. Received: {axis!r}."
+        )
+    return Kind(rank=max(len(shape) - 2, 0), axis=1 if axis == 1 and len(shape) > 2 else -1)

@@ -1,0 +1,207 @@
+"""Telling what kind of classifier a model is, from its layers, its loss and its labels."""
+
+import dataclasses
+import numbers
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from keras_pcs.models.copying import run_eagerly
+from keras_pcs.models.experiments import Probe, squash_kind
+from keras_pcs.models.head import Head
+from keras_pcs.models.kinds import Kind
+from keras_pcs.models.outputs import Output, find_output
+from keras_pcs.models.weights import all_layers
+
+OutputSpec = str | int | Sequence[str | int] | None
+
+_REGRESSION_LOSSES = ("mse", "mae", "mape", "msle", "mean_", "huber", "log_cosh", "poisson")
+_LAST_LAYERS = 4  # For each output. A squash further back is more likely a gate or an attention.
+
+
+@dataclasses.dataclass(frozen=True)
+class Hints:
+    """The user's word on a model's outputs. The search's arguments of these names describe it."""
+
+    output: OutputSpec = None
+    from_logits: bool | None = None
+    multi_label: bool | None = None
+    ignore_label: int | None = None
+
+    def __post_init__(self) -> None:
+        check_ignore_label(self.ignore_label)
+
+
+class _Loss(NamedTuple):
+    name: str = ""
+    from_logits: bool | None = None
+    ignore_class: int | None = None
+    axis: Any = None
+
+
+def check_ignore_label(label: Any) -> None:
+    """Raises a `ValueError` unless `label` is None or one integer."""
+    if label is not None and (isinstance(label, bool) or not isinstance(label, numbers.Integral)):
+        raise ValueError(
+            f"`ignore_label` must be one integer, such as 255 or -1. Received: {label!r}. To leave "
+            "out several labels, give their positions a `sample_weight` of 0."
+        )
+
+
+def read_heads(
+    model: keras.Model, sample: Any, hints: Hints, *, loss: Any = None, labels: Any = None
+) -> tuple[Head, ...]:
+    """Finds the heads of a classifier, and refuses any other model by name.
+
+    Args:
+        model: A copy of the user's model. It is changed during the call and then restored.
+        sample: A few inputs.
+        hints: What the user said.
+        loss: What the user's model was compiled with.
+        labels: A batch of labels.
+    """
+    outputs = run_eagerly(model, sample)
+    listed = isinstance(hints.output, list | tuple)
+    wanted: Any = hints.output if listed else [hints.output]
+    chosen = [find_output(model, outputs, choice) for choice in wanted]
+    if not chosen or len(set(chosen)) < len(chosen):
+        raise ValueError(f"`output` must name each output once. Received: {hints.output!r}.")
+    heads = []
+    for output in chosen:
+        own_loss = _read_loss(None if loss is None else output.pick(loss))
+        try:
+            probe = _best_layout(model, sample, outputs, output, own_loss, hints)
+            head = _read(probe, own_loss, hints, None if labels is None else output.pick(labels))
+        except ValueError as error:
+            if len(chosen) == 1:
+                raise
+            raise ValueError(f"Output {output.title}: {error}") from None
+        if listed and probe.moves_others(head):  # Its calibration must then come after it.
+            head = dataclasses.replace(head, linear=None, squash=None)
+        heads.append(head)
+    return tuple(heads)
+
+
+def read_head(model: keras.Model, sample: Any, *, loss: Any = None, **hints: Any) -> Head:
+    """Does what `read_heads` does for one output."""
+    (head,) = read_heads(model, sample, Hints(**hints), loss=loss)
+    return head
+
+
+def warn_if_regression(model: keras.Model) -> None:
+    """Warns of a model that no search will take. It runs nothing, so it is sure of plain cases only."""
+    losses = [loss for loss in keras.tree.flatten(getattr(model, "loss", None)) if loss is not None]
+    names = [_read_loss(loss).name for loss in losses]
+    if not names or not all(name.startswith(_REGRESSION_LOSSES) for name in names):
+        return
+    if not any(map(squash_kind, all_layers(model)[-_LAST_LAYERS * len(names) :])):
+        warnings.warn(
+            f"This looks like a regression model: its loss is {names[0]!r} and it ends in no "
+            "softmax or sigmoid. Its predecessors are stored, but only classifiers can be searched "
+            "and calibrated. If its outputs are class logits, the search takes `from_logits=True`.",
+            stacklevel=3,
+        )
+
+
+def _best_layout(
+    model: keras.Model, sample: Any, outputs: Any, output: Output, loss: _Loss, hints: Hints
+) -> Probe:
+    """Returns the guess at the units' axis that a layer confirms, or else the likeliest."""
+    values = np.asarray(output.pick(outputs))
+    if not np.isfinite(values).all():
+        raise ValueError(
+            "The model predicts NaN or infinity. Check the inputs; if training diverged, first "
+            "load an earlier epoch with `PredecessorStore.load_into`."
+        )
+    shape = values.shape
+    axes: list[int | None] = [-1]
+    if len(shape) > 2:
+        axes = [1, -1] if loss.axis == 1 or shape[1] == 1 < shape[-1] else [-1, 1]
+    if len(shape) > 1 and shape[-1] > 1:
+        axes.append(None)
+    probes = []
+    for axis in axes:
+        kind = Kind(rank=max(len(shape) - (1 if axis is None else 2), 0), axis=axis)
+        probe = Probe(model, sample, Head(output, kind.units(shape), True, kind=kind), outputs)
+        several = probe.head.units > 1 or axis == -1
+        if (probe.squash[1] == "softmax" and several) or probe.linear[0] is not None:
+            return probe
+        probes.append(probe)
+    if hints.multi_label is False and probes[-1].squash[1] == "sigmoid" and len(shape) > 2:
+        return probes[-1] if probes[0].head.units > 1 else probes[0]
+    return next((p for p in probes if p.head.units > 1 and p.sums_to_one), probes[0])
+
+
+def _read(probe: Probe, loss: _Loss, hints: Hints, labels: Any) -> Head:
+    (squash, squashed_by), (linear, found) = probe.squash, probe.linear
+    if squashed_by == "softmax" and probe.head.units == 1:
+        raise ValueError(
+            "The model ends in a softmax over one unit, which is always 1. Use a sigmoid."
+        )
+    if found is not False and hints.from_logits is None and loss.name.startswith(_REGRESSION_LOSSES):
+        raise ValueError(
+            f"This looks like a regression model: its loss is {loss.name!r} and it ends in no "
+            "softmax or sigmoid. Only classifiers can be calibrated. If its outputs are class "
+            "logits, pass `from_logits=True`."
+        )
+    if hints.from_logits is not None and found is not None and hints.from_logits != found:
+        raise ValueError(
+            f"Received `from_logits={hints.from_logits}`, but the model's last layer returns "
+            f"{'logits' if found else 'probabilities'}. Leave `from_logits` out."
+        )
+    multi_label = _is_multi_label(probe, loss, hints.multi_label, labels)
+    valid = probe.in_range if multi_label else probe.sums_to_one or squash is not None
+    answers = [a for a in (found, hints.from_logits, loss.from_logits) if a is not None]
+    if not answers or not (answers[0] or valid):
+        raise ValueError(
+            "Cannot tell that the model returns probabilities or logits, from its layers or from "
+            "its loss. Pass `from_logits=True` for logits, or `from_logits=False` for "
+            "probabilities. Those must sum to 1, unless you pass `multi_label=True`."
+        )
+    ignored = loss.ignore_class if hints.ignore_label is None else int(hints.ignore_label)
+    kind = dataclasses.replace(probe.head.kind, multi_label=multi_label, ignore_label=ignored)
+    # Calibration can only see the logits behind a softmax if it is folded in before it.
+    squash = None if linear is None else squash
+    return Head(probe.head.output, probe.head.units, answers[0], linear, squash, kind=kind)
+
+
+def _is_multi_label(probe: Probe, loss: _Loss, told: bool | None, labels: Any) -> bool:
+    if probe.head.units == 1:
+        return False
+    squashed_by, (_, from_logits) = probe.squash[1], probe.linear
+    shown = None if from_logits is not False else squashed_by != "softmax" and not probe.sums_to_one
+    shown = True if squashed_by == "sigmoid" else shown
+    if shown is not None and told not in (None, shown):
+        raise ValueError(
+            f"Received `multi_label={told}`, but the model ends in "
+            f"{'a sigmoid on each unit' if shown else 'a softmax'}. Leave `multi_label` out."
+        )
+    if told is not None:
+        return bool(told)
+    one_of_many = "categorical" in loss.name
+    if shown and one_of_many:
+        raise ValueError(
+            f"The model has a sigmoid on each of {probe.head.units} units, as a multi-label model "
+            f"has, but its loss {loss.name!r} chooses one class. If each sample has one class, end "
+            "the model in a softmax. Otherwise pass `multi_label=True`."
+        )
+    if shown is not None:
+        return shown
+    if one_of_many or loss.name.startswith("binary_"):
+        return not one_of_many
+    if np.ndim(labels) != np.ndim(probe.head.output.pick(probe.outputs)):
+        return False
+    cells = probe.head.kind.cells(labels)
+    return cells.shape[2] == probe.head.units and bool(((cells == 1).sum(axis=2) > 1).any())
+
+
+def _read_loss(loss: Any) -> _Loss:
+    if isinstance(loss, keras.Loss):
+        config = loss.get_config()
+        return _Loss(loss.name, *map(config.get, ("from_logits", "ignore_class", "axis")))
+    name = (loss if isinstance(loss, str) else getattr(loss, "__name__", "")).lower()
+    kinds = ("binary", "categorical", "sparse_categorical")
+    return _Loss(name, False if name in {f"{kind}_crossentropy" for kind in kinds} else None)

@@ -1,0 +1,59 @@
+"""Figures for each class or label, which a mean over pixels, tokens or labels hides."""
+
+import numpy as np
+
+from keras_pcs.calibration import scores
+from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.report import classes
+from keras_pcs.report.reliability import NUM_BINS
+
+
+def counts(p: Predictions) -> np.ndarray:
+    """Returns the weight that is right, that is true and that is predicted, of each class or label."""
+    predicted = p.logits.argmax(axis=1)
+    if p.origin and p.is_multi_label:
+        columns, size = p.origin.columns, p.origin.parts[0].width
+        flags = p.labels * predicted, p.labels, predicted
+        return np.array([np.bincount(columns, p.weights * flag, size) for flag in flags])
+    pairs = (p.labels, p.weights * p.correct), (p.labels, p.weights), (predicted, p.weights)
+    return np.array([np.bincount(*pair, p.logits.shape[1]) for pair in pairs])
+
+
+def overlaps(p: Predictions) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each one's F1 (Dice) and IoU; NaN where it is neither true nor predicted anywhere."""
+    right, true, predicted = counts(p)
+    both = np.where(true + predicted > 0, true + predicted, np.nan)
+    return 2 * right / both, right / (both - right)
+
+
+def class_eces(p: Predictions) -> np.ndarray:
+    """Returns the ECE among the rows that are predicted as each class; NaN where there are none.
+
+    Among the rows that truly have a class, even a perfect model would look miscalibrated.
+    """
+    predicted, size = p.logits.argmax(axis=1), p.logits.shape[1]
+    cells = predicted * NUM_BINS + scores.bin_indices(p.confidences, NUM_BINS)
+    gaps = np.bincount(cells, p.weights * (p.correct - p.confidences), size * NUM_BINS)
+    totals = np.bincount(predicted, p.weights, size)
+    return np.abs(gaps).reshape(size, -1).sum(axis=1) / np.where(totals > 0, totals, np.nan)
+
+
+def figures(p: Predictions) -> dict[str, float]:
+    """Returns the figures that are usual for one output's kind."""
+    f1, iou = overlaps(p)
+    if not p.is_multi_label:
+        found = {"macro_f1": _mean(f1), "mean_iou": _mean(iou), "class_ece": _mean(class_eces(p))}
+        return {"accuracy": 1 - scores.error(p), **found}
+    right, true, predicted = counts(p).sum(axis=1)
+    ranked = np.array([classes.ranking_scores(label) for label in p.by_label()])
+    return {
+        "micro_f1": float(2 * right / (true + predicted)) if true + predicted else np.nan,
+        "macro_f1": _mean(f1),
+        "auroc": _mean(ranked[:, 0]),
+        "average_precision": _mean(ranked[:, 1]),
+        "classwise_ece": scores.classwise_ece(p),
+    }
+
+
+def _mean(values: np.ndarray) -> float:
+    return np.nan if np.isnan(values).all() else float(np.nanmean(values))
