@@ -79,7 +79,7 @@ def _columns(part: Any, name: str) -> Any:
         # A list of arrays is several inputs. A list of numbers, rows or strings is one.
         if part and (isinstance(part[0], Mapping) or len(getattr(part[0], "shape", ())) > 0):
             return tuple(_columns(value, name) for value in part)
-        return np.asarray(part)
+        return _of_one_kind(np.asarray(part), name)
     if hasattr(part, "toarray") or type(part).__name__.startswith(("Ragged", "Sparse")):
         raise ValueError(
             f"`{name}` holds a {type(part).__name__}. Sparse and ragged inputs are not supported: "
@@ -88,4 +88,22 @@ def _columns(part: Any, name: str) -> Any:
     if hasattr(part, "detach"):
         return part.detach().cpu().numpy()
     on_disk = hasattr(part, "chunks") and hasattr(part, "shape")  # HDF5 and Zarr.
-    return part if on_disk else np.asarray(part)
+    return part if on_disk else _of_one_kind(np.asarray(part), name)
+
+
+def _of_one_kind(array: np.ndarray, name: str) -> np.ndarray:
+    """Refuses strings among other values, which no tensor can hold."""
+    if array.dtype != object or not array.size or not array.ndim:
+        return array
+    is_text = np.array([isinstance(v, str | bytes) for v in array.flat]).reshape(len(array), -1)
+    if is_text.all() or not is_text.any():
+        return array
+    if not is_text.any(axis=0).all():
+        raise ValueError(
+            f"`{name}` holds a table with columns of strings and of numbers, which cannot be one "
+            "input. Pass `dict(frame)`, with a column for each of the model's inputs."
+        )
+    raise ValueError(
+        f"`{name}` holds a missing value or a number among strings, first in row "
+        f'{is_text.all(axis=1).argmin()}. Make each a string, as with `column.fillna("")`.'
+    )

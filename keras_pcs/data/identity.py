@@ -13,6 +13,7 @@ from keras_pcs.data.batches import Batch
 
 # Beyond this share of unexplained overlap, scores describe the training data and not new data.
 _TOLERATED_OVERLAP = 0.05
+_SLIGHT_OVERLAP = 0.01
 
 
 def hash_rows(structure: Any) -> np.ndarray:
@@ -46,14 +47,20 @@ def overlaps(held_out: np.ndarray, used: np.ndarray) -> bool:
 
 def check_overlap(held_out: np.ndarray, used: np.ndarray, name: str, used_name: str) -> None:
     """Refuses held-out samples that are among the used ones, and warns if only a few are."""
-    if _excess(held_out, used) <= 0:
+    if (excess := _excess(held_out, used)) <= 0:
         return
     message = (
         f"`{name}` and `{used_name}` overlap: {np.isin(held_out, used).sum()} of the "
-        f"{len(held_out)} samples in the first are also in the second. A model looks better on "
-        "samples that it has seen, and would be calibrated wrongly. Keep the two apart; after "
-        "`fit(validation_split=...)`, pass only the part before the split as `train_data`."
+        f"{len(held_out)} samples in the first are also in the second. "
     )
+    if excess <= _SLIGHT_OVERLAP * len(held_out):
+        message += "So few matter little, and may be chance duplicates. Drop them to silence this."
+    else:
+        message += (
+            "A model looks better on samples that it has seen, and would be calibrated wrongly. "
+            "Keep the two apart; after `fit(validation_split=...)`, pass only the part before the "
+            "split as `train_data`."
+        )
     if overlaps(held_out, used):
         raise ValueError(message)
     warnings.warn(message, stacklevel=3)

@@ -109,7 +109,9 @@ def open_held_out(
     else:
         table = Table.from_arrays(_arrays(data, name), batch_size or _KERAS_BATCH_SIZE)
         table = table.take(slice(steps and steps * table.batch_size))
-        table = Table.from_batches(_Prepared(table, prepare).epoch(0)) if prepare else table
+        if prepare:  # In their own order, so that a message can name a row.
+            plain = map(table.read, table.batch_positions())
+            table = Table.from_batches(batch._replace(x=prepare(batch.x)) for batch in plain)
     batches = list(table.batch_positions())
     inputs, samples = hash_samples(map(table.read, batches))
     # Sorting by hash also shuffles, so any leading part is a fair sample.

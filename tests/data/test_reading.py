@@ -155,3 +155,33 @@ def test_a_generator_that_seems_endless_warns():
     data = tf.data.Dataset.from_generator(endless, output_signature=spec).take(2001)
     with pytest.warns(UserWarning, match="no known length.*`validation_steps`"):
         assert len(open_held_out(data, "validation_data").table) == 2001
+
+
+def test_an_overlap_warns_in_proportion():
+    with pytest.warns(UserWarning, match="2 of the 1200 .* matter little") as caught:
+        check_overlap(np.arange(1200), np.arange(1198, 3000), "a", "b")
+    assert "wrongly" not in str(caught[0].message)
+    with pytest.warns(UserWarning, match="40 of the 1200 .* calibrated wrongly"):
+        check_overlap(np.arange(1200), np.arange(1160, 3000), "a", "b")
+
+
+@pytest.mark.parametrize("columns", [["age", "city"], ["city", "age"]])
+def test_a_table_of_strings_and_numbers_is_told_to_be_a_dict(columns):
+    frame = pd.DataFrame({"age": X[:, 0], "city": Y.astype(str)})[columns]
+    for table in (frame, frame.to_numpy()):
+        with pytest.raises(ValueError, match=r"`validation_data`.*`dict\(frame\)`"):
+            open_held_out((table, Y), "validation_data")
+        with pytest.raises(ValueError, match=r"`train_data`.*`dict\(frame\)`"):
+            open_training((table, Y), None, None, None)
+    assert len(open_held_out((dict(frame), Y), "validation_data").table) == 50
+
+
+@pytest.mark.parametrize("form", [list, pd.Series])
+def test_a_missing_string_is_named_by_its_row(form):
+    with pytest.raises(ValueError, match=r"missing value.*row 2\b"):
+        open_held_out(({"city": form(["Oslo", "Rome", None])}, Y[:3]), "validation_data")
+
+
+def test_preprocessed_samples_keep_their_row_numbers():
+    table = open_held_out((X, Y), "data", prepare=np.negative).table
+    np.testing.assert_array_equal(table.inputs(np.arange(50)), -X[table.rows])
