@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.evaluation.constraints import constrained
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.storage.parking import ParkedWeights
 from keras_pcs.study.candidate import Candidate
@@ -61,7 +62,7 @@ def mean(study: Study, copies: Sequence[Candidate]) -> Candidate:
         if not weights[index].trainable:
             return first.weights[index]
         total = sum(copy.weights[index] / len(copies) for copy in copies)
-        return np.asarray(total, first.weights[index].dtype)
+        return constrained(weights[index], np.asarray(total, first.weights[index].dtype))
 
     if len(copies) == 1:
         return first

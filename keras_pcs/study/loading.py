@@ -3,12 +3,13 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
 from keras_pcs.evaluation.cache import DeviceCache
+from keras_pcs.evaluation.constraints import constrained
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.blocks import Blocks
 from keras_pcs.models.weights import Weights
@@ -108,7 +109,9 @@ class Loader:
         elif wanted := [index for index in self._positions if index not in others]:
             parts = reader.parts(working.original, combination, self.blocks)
             shares, last = reader.shares(parts, combination), {reader.epochs[-1]: 1.0}
-            working.load(dict(reader.mix({index: shares.get(index, last) for index in wanted})))
+            shares = {index: shares.get(index, last) for index in wanted}
+            means = {index for index in wanted if len(shares[index]) > 1}
+            working.load(self._constrained(dict(reader.mix(shares)), means))
 
     def _parts(self, combination: Combination) -> list[_Part]:
         return [
@@ -117,7 +120,12 @@ class Loader:
         ]
 
     def _take(self, part: _Part) -> Weights:
-        return self._ahead.pop(part).result() if part in self._ahead else self._read(part)
+        weights = self._ahead.pop(part).result() if part in self._ahead else self._read(part)
+        return self._constrained(weights, weights.keys() if len(part[1]) > 1 else ())
+
+    def _constrained(self, weights: Weights, means: Iterable[int]) -> Weights:
+        variables = self._working.network.weights
+        return weights | {index: constrained(variables[index], weights[index]) for index in means}
 
     def _read(self, part: _Part) -> Weights:
         block, shares = part
