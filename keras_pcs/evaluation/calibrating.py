@@ -3,7 +3,6 @@
 from typing import Any
 
 import keras
-import numpy as np
 
 from keras_pcs.calibration.calibrators import calibrator_for_model
 from keras_pcs.calibration.gaps import warn_if_absent
@@ -49,11 +48,7 @@ def calibrate(
     inputs = table.inputs(first)
     working = WorkingModel(model, inputs, from_logits=from_logits)
     samples = working.task.samples(table, "validation_data", find_groups(data, None).units)
-    predictions = working.predict(samples)
-    if not np.isfinite(predictions.logits).all():
-        raise ValueError(
-            "The model predicts NaN or infinity on `validation_data`. Check the inputs."
-        )
+    predictions = working.predict_finite(samples, "validation_data")
     calibrator = calibrator_for_model(method, working.network, working.head, inputs)
     calibration = calibrator.fit(predictions)
     warn_if_absent(predictions)

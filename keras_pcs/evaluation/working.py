@@ -120,6 +120,20 @@ class WorkingModel:
             )
         return samples.predictions(logits)
 
+    def predict_finite(self, samples: Samples, name: str) -> Predictions:
+        """Predicts the samples of the argument `name`, and refuses NaN or infinity by its row."""
+        predictions = self.predict(samples)
+        rows = np.sort(samples.table.rows[~np.isfinite(predictions.logits).all(axis=1)])
+        if len(rows):
+            advice = "Look there for missing or extreme inputs, and mend or remove those samples."
+            if len(rows) == len(samples):
+                advice = "Check whether training diverged, and the inputs for missing values."
+            raise ValueError(
+                f"The model predicts NaN or infinity for {len(rows)} of the {len(samples)} samples "
+                f"in `{name}`, first in row {rows[0]}. {advice}"
+            )
+        return predictions
+
     def evened(self, table: Table) -> Table:
         """Returns the table, in batches that the replicas can share."""
         return dataclasses.replace(table, batch_size=self.replicas.batch_size(table.batch_size))

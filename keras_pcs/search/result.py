@@ -89,7 +89,8 @@ class SearchResult:
         samples, rows = working.task.samples(other.table, "data", units), []
         for name, contender in contenders.items():
             working.load(contender.weights)
-            rows.append(row_of(name, working.predict(samples), contender.calibration))
+            raw = working.predict_finite(samples, "data")
+            rows.append(row_of(name, raw, contender.calibration))
         told = self._verdict.comparison.to_dict()
         comparison = tabulate(
             rows,

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import numbers
+import os
 import sys
 import time
 import warnings
@@ -158,6 +159,9 @@ class PredecessorCombinationSearch:
             units = given_groups(groups, validation, validation_data)
         task = working.task
         split = split_validation(validation, units, holdout, task, trained_on, seed, prepare)
+        working.predict_finite(split.validation, "validation_data")
+        if split.holdout and split.kind == "data":
+            working.predict_finite(split.holdout, "holdout")
         share, samples = split.nominal(seed)
         state = state_of(model)
         if state not in reader.manifest.progress.states:
@@ -257,7 +261,14 @@ def _journal_root(store: Path, given: PathLike | None) -> Path:
             f"{str(store / 'searches')!r} is a link, and nothing outside a store is opened. If you "
             "trust it, pass it as `journal_directory`."
         )
-    return local_folder(given or store / "searches")
+    root = local_folder(given or store / "searches")
+    existing = next(folder for folder in (root, *root.parents) if folder.exists())
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise PermissionError(
+            f"{str(existing)!r} is read-only, so the search cannot keep its journal there. Pass a "
+            "writable `journal_directory`."
+        )
+    return root
 
 
 def _read_strategy(strategy: Strategy | None) -> Strategy:

@@ -21,8 +21,8 @@ class OwnModel(Stage):
         (record,) = study.records(self.kind) or [study.record(study.own)]
         if record.trial.failed:
             raise ValueError(
-                "The model as passed in has no finite score on `validation_data`. Check the inputs "
-                "for NaN, and the objective if it is your own."
+                "The model as passed in has no finite score on `validation_data`. Check the "
+                "objective, if it is your own."
             )
 
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import errno
 import itertools
 import json
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -30,6 +32,8 @@ FORMAT_VERSION = 2
 _LASTING_KIND = "trial"
 # Relative to a probe's norm. A network in half precision differs much between devices.
 _TOLERANCES = {"model": 0.03, "objective": 1e-4, "loss": 1e-4, "split": 0}
+# A device computes a schedule's rate, so its last digits differ between machines.
+_RATE_TOLERANCE = 1e-4
 _MALFORMED = (AttributeError, KeyError, RecursionError, TypeError, ValueError)
 
 
@@ -48,8 +52,8 @@ class Identity:
 
     @property
     def key(self) -> str:
-        """The start of the journal's name."""
-        return fingerprint(sorted(self.settings.items()))
+        """A name that is the same on every device."""
+        return _key_and_rate(self.settings)[0]
 
     def extended(self, **settings: Any) -> Self:
         """Returns that of another driver of the same search."""
@@ -60,8 +64,8 @@ class Journal:
     """One search's folder in `root`, locked while it is open. `docs/formats.md` describes it."""
 
     def __init__(self, root: Path, identity: Identity) -> None:
-        for number in itertools.count(1):
-            self.folder = root / f"{identity.key}-{number}"
+        for folder in _folders(root, identity):
+            self.folder = folder
             require_plain_tree(self.folder)  # It may have come with a stranger's store.
             header = self.folder / "settings.json"
             if (version := _version(header, identity)) is not None:
@@ -141,9 +145,11 @@ class Journal:
         try:
             yield
         except OSError as error:
+            denied = error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)
+            remedy = "Allow writing there" if denied else "Make room there"
             raise OSError(
-                f"Cannot write the search's journal in {str(self.folder)!r}: {error}. Make room "
-                "there and the same call resumes, or pass a writable `journal_directory`."
+                f"Cannot write the search's journal in {str(self.folder)!r}: {error}. {remedy} "
+                "and the same call resumes, or pass a writable `journal_directory`."
             ) from error
 
     def _read(self) -> list[Record]:
@@ -154,6 +160,30 @@ class Journal:
             return [Record.from_json(json.loads(line)) for line in complete.splitlines()]
         except _MALFORMED as error:
             raise _damaged(self._lines, error) from None
+
+
+def _key_and_rate(settings: Mapping[str, Any]) -> tuple[str, float]:
+    """Parts the fine-tuning's rate, or 0 if it has no fixed one, from the other settings."""
+    settings = json.loads(json.dumps(settings))
+    optimizer = (settings.get("fine_tune") or {}).get("optimizer", {})
+    fixed = isinstance(optimizer.get("learning_rate"), float)
+    rate = optimizer.pop("learning_rate") if fixed else 0.0
+    return fingerprint(sorted(settings.items())), rate
+
+
+def _folders(root: Path, identity: Identity) -> Iterator[Path]:
+    """Yields where the journal may be: those with nearly its rate, then its own names in turn."""
+    key, rate = _key_and_rate(identity.settings)
+    near = []
+    for header in root.glob("*/settings.json") if rate else ():
+        with contextlib.suppress(OSError, *_MALFORMED):  # Another search's faults are its own.
+            require_plain_tree(header.parent)
+            other_key, other = _key_and_rate(json.loads(header.read_bytes())["settings"])
+            if other_key == key and math.isclose(other, rate, rel_tol=_RATE_TOLERANCE):
+                near.append((abs(other - rate), header.parent))
+    yield from (folder for _, folder in sorted(near))
+    name = fingerprint(sorted(identity.settings.items()))
+    yield from (root / f"{name}-{number}" for number in itertools.count(1))
 
 
 def _version(header: Path, identity: Identity) -> int | None:

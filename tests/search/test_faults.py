@@ -7,7 +7,9 @@ import json
 import os
 import shutil
 import signal
+import sys
 import tempfile
+import time
 import tracemalloc
 import types
 from pathlib import Path
@@ -15,7 +17,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from keras_pcs import PredecessorStore
+from keras_pcs import FineTuning, PredecessorStore, calibrate
+from keras_pcs.storage.parking import ParkedWeights
 from keras_pcs.strategies import RandomSearch
 from keras_pcs.study.journal import Identity, Journal
 from tests import toys
@@ -110,7 +113,7 @@ def test_a_read_only_store_is_searched_with_its_journal_elsewhere(run, tmp_path,
 
     monkeypatch.setattr(Path, "mkdir", refusing)
     copy = toys.Run(run.model, store, run.train, run.validation)
-    with pytest.raises(OSError, match=r"Read-only.*writable `journal_directory`"):
+    with pytest.raises(OSError, match=r"Read-only.*Allow writing.*`journal_directory`"):
         copy.search(None, **QUICK).search(1, verbose=0)
     assert copy.search(tmp_path / "journal", **QUICK).search(1, verbose=0).trials
     assert (contents(store), store.stat().st_mtime_ns) == before
@@ -182,3 +185,59 @@ def test_500_trials_leave_memory_and_disk_flat(tmp_path, monkeypatch):
     # A trial leaves its record: far less than its weights, or its predictions, which are as large.
     assert (held[1] - held[0]) / 40 < size / 10
     assert sum(map(len, contents(tmp_path / "journal").values())) < 1.1 * size + 520 * 700
+
+
+@pytest.mark.parametrize("size", [10, 1_000_000], ids=["buffered", "written at once"])
+def test_a_full_temporary_folder_gives_one_error_and_no_stray_one(monkeypatch, size):
+    resource = pytest.importorskip("resource")
+    stray, limits = [], resource.getrlimit(resource.RLIMIT_FSIZE)
+    monkeypatch.setattr(sys, "unraisablehook", stray.append)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**16, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"No room for a temporary file in .*TMPDIR"):
+            ParkedWeights((index, np.zeros(size)) for index in range(1000))
+        gc.collect()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not stray
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_the_constructor_refuses_a_journal_that_it_could_not_write(
+    run, tmp_path, monkeypatch, given
+):
+    # File modes would not stop the superuser.
+    closed, access = tmp_path if given else run.folder, os.access
+    monkeypatch.setattr(
+        os, "access", lambda p, *a, **k: not Path(p).is_relative_to(closed) and access(p, *a, **k)
+    )
+    with pytest.raises(PermissionError, match=r"read-only.*writable `journal_directory`"):
+        run.search(tmp_path / "not" / "made" if given else None, **QUICK)
+
+
+def test_a_sample_without_a_finite_prediction_is_named_before_any_work(run, tmp_path):
+    x, y = toys.problem(200, 7)
+    x[137, 2] = np.nan
+    message = r"1 of the 200 samples in `{}`, first in row 137\b".format
+    for options in [{}, {"holdout": 0.5}]:
+        with pytest.raises(ValueError, match=message("validation_data")):
+            run.search(tmp_path, validation_data=(x, y), **QUICK, **options)
+    with pytest.raises(ValueError, match=message("holdout")):
+        run.search(tmp_path, holdout=(x, y), **QUICK)
+    with pytest.raises(ValueError, match=message("validation_data")):
+        calibrate(run.model, (x, y))
+    with pytest.raises(ValueError, match=message("data")):
+        run.search(tmp_path, **QUICK).search(0, verbose=0).compare((x, y))
+
+
+def test_a_rate_that_differs_in_its_last_digits_resumes_the_same_journal(run, tmp_path):
+    for rate, journals in [(1e-3, 1), (1e-3 * (1 + 2e-7), 1), (1.01e-3, 2), (1e-3, 2)]:
+        options = QUICK | {"fine_tune": FineTuning(learning_rate=rate), "calibration": None}
+        run.search(tmp_path, **options).search(0, verbose=0)
+        assert len(list(tmp_path.iterdir())) == journals
+
+
+def test_trials_run_on_a_clock_that_has_not_ticked(run, tmp_path, monkeypatch):
+    search, now = run.search(tmp_path, **QUICK), time.monotonic()
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    assert len(search.search(2, verbose=0).trials) == 2

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import keras_pcs
+from keras_pcs.search.search import study_of
 from keras_pcs.stages.trials import Trials
 from keras_pcs.study.journal import Journal
 
@@ -88,6 +89,15 @@ def test_the_trials_of_a_version_1_journal_count_and_the_search_goes_on(tmp_path
     assert longer[:3] == result.trials[:3]
     assert len({str(trial.combination) for trial in longer}) == 4
     assert len(list(folder.glob("searches/*/"))) == 3
+
+
+def test_an_old_journal_opens_where_the_rate_differs_in_its_last_digits(tmp_path):
+    folder = shutil.copytree(FIXTURE, tmp_path / "run")
+    model, data = arguments(folder)
+    model.optimizer.learning_rate = 1e-3 * (1 + 2e-7)
+    search = keras_pcs.PredecessorCombinationSearch(model, folder, **data)
+    with study_of(search)[0].opened() as journal:
+        assert len(journal.current({"trial": None})) == len(TRIALS)
 
 
 def diagnose(folder):
