@@ -90,7 +90,9 @@ def parts_of_speech(seed: int) -> Data:
     def encode(part: list) -> Pair:
         sentences = [words for document in part for words in document]
         x = tuple(
-            _padded([[code(views(w)[n]) for w, _ in words] for words in sentences], _SENTENCE_LENGTH)
+            _padded(
+                [[code(views(w)[n]) for w, _ in words] for words in sentences], _SENTENCE_LENGTH
+            )
             for n, code in enumerate(coders)
         )
         y = [[tags.index(tag) for _, tag in words] for words in sentences]
@@ -137,7 +139,9 @@ def tagger() -> keras.Model:
     """Embeddings of each word, its ending and its shape, and a bidirectional GRU."""
     inputs = keras.Input((_SENTENCE_LENGTH, 3), dtype="int32")
     sizes = [(_WORDS, 48), (_AFFIXES, 24), (_AFFIXES, 8)]
-    parts = [layers.Embedding(*size, mask_zero=True)(inputs[..., n]) for n, size in enumerate(sizes)]
+    parts = [
+        layers.Embedding(*size, mask_zero=True)(inputs[..., n]) for n, size in enumerate(sizes)
+    ]
     x = layers.Dropout(0.3)(layers.Concatenate()(parts))
     x = layers.Bidirectional(layers.GRU(48, return_sequences=True))(x)
     return keras.Model(inputs, layers.Dense(_TAGS, "softmax")(layers.Dropout(0.3)(x)))
@@ -189,7 +193,7 @@ class Mirrored(keras.utils.PyDataset):
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """Data, a network and a recipe. The optimizer is AdamW, at a constant rate or along a cosine."""
+    """Data, a network and a recipe. AdamW runs at a constant rate, or along a cosine."""
 
     data: Callable[[int], Data]
     network: Callable[[], keras.Model]

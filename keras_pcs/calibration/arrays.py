@@ -45,7 +45,9 @@ def read_predictions(
         )
     samples, places = np.nonzero(weights)
     if not len(samples):
-        raise ValueError("Every label is ignored or has a weight of 0, so nothing is left to score.")
+        raise ValueError(
+            "Every label is ignored or has a weight of 0, so nothing is left to score."
+        )
     kept = samples, places
     p = Predictions.of_outputs(rows[kept], dtype, labels[kept], weights[kept], from_logits)
     if not kind.is_plain:

@@ -91,8 +91,8 @@ def calibrator_for_model(
 ) -> Calibrator:
     """Returns `calibrator_for(method)`, with an `"auto"` that adds no layers to some models.
 
-    Added layers would cost a model of a custom class its methods, and a KerasHub task its preprocessor. They
-    would cost a tagger its mask, and a segmentation network time on every pixel.
+    Added layers would cost a model of a custom class its methods, and a KerasHub task its
+    preprocessor. They would cost a tagger its mask, and a segmentation network time on each pixel.
 
     Args:
         method: As for `calibrator_for`.
@@ -153,7 +153,9 @@ def fit_calibration(
         >>> round(calibration.temperature, 4)
         1.8205
     """
-    p = read_predictions(y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis)
+    p = read_predictions(
+        y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis
+    )
     # Programs rely on this "auto" being no more than a temperature and a bias.
     calibration = fit_scaling(p, method) if method == "auto" else calibrator_for(method).fit(p)
     warn_if_absent(p)

@@ -47,14 +47,15 @@ def fit_labels(p: Predictions, *, scales: bool) -> Calibration:
     bends = np.array([by_label(curvatures * feature**2) for feature in features]) + _TINY
     slopes = [by_label(weights * (stated - p.labels) * feature) for feature in features]
     ranges = (1e-3, 9.0), (1e-4, 0.25)
-    variances = np.array(
-        [[prior_variance(*pair, *ends)[0]] for *pair, ends in zip(slopes, bends, ranges, strict=False)]
-    )
+    families = zip(slopes, bends, ranges, strict=False)
+    variances = np.array([[prior_variance(s, b, *ends)[0]] for s, b, ends in families])
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         table = x.reshape(len(features), -1)
         common, own = table[:, :1], table[:, 1:]
-        moved = logits + sum(row[columns] * f for row, f in zip(common + own, features, strict=True))
+        moved = logits + sum(
+            row[columns] * f for row, f in zip(common + own, features, strict=True)
+        )
         gaps = weights * (special.expit(moved) - p.labels)
         gradient = np.array([by_label(gaps * feature) for feature in features])
         loss = (weights * (np.logaddexp(0, moved) - p.labels * moved)).sum()

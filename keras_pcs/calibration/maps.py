@@ -127,12 +127,12 @@ class Calibration:
                 )
             rows, columns = rows.reshape(-1, 1), np.arange(rows.size) % units
         # A masked softmax gives padding no probability at all, and it stays so.
-        padding = ~rows.any(axis=1) & (kind.rank > 0 and rows.shape[1] > 1 and not from_logits)
-        rows = np.where(padding[:, None], 1 / rows.shape[1], rows)
+        padding = (rows == 0).all(axis=1) & (kind.rank > 0 and rows.shape[1] > 1 and not from_logits)
+        rows = np.where(np.reshape(padding, (-1, 1)), 1 / rows.shape[1], rows)
         blank = np.zeros(len(rows), np.int64)
         logits = Predictions.of_outputs(rows, dtype, blank, blank + 1.0, from_logits).logits
         probabilities = special.softmax(calibrated_logits(logits, self, columns), axis=1)
-        probabilities[padding] = 0
+        probabilities = np.where(np.reshape(padding, (-1, 1)), 0, probabilities)
         return kind.shaped(probabilities[:, -rows.shape[1] :], values.shape)
 
 
@@ -146,7 +146,7 @@ def rescale(p: Predictions, calibration: Calibration) -> Predictions:
 def rescaled_logits(p: Predictions, calibration: Calibration) -> np.ndarray:
     """Returns the logits of `rescale`."""
     if calibration.outputs is None:
-        return calibrated_logits(p.logits, calibration, p.origin and p.origin.columns)
+        return calibrated_logits(p.logits, calibration, p.origin.columns if p.origin else None)
     assert p.origin
     logits = p.logits.copy()
     for number, (part, own) in enumerate(zip(p.by_output(), calibration.outputs, strict=True)):
@@ -157,7 +157,7 @@ def rescaled_logits(p: Predictions, calibration: Calibration) -> np.ndarray:
 def calibrated_logits(
     logits: np.ndarray, calibration: Calibration, columns: np.ndarray | None = None
 ) -> np.ndarray:
-    """Returns `(n, classes)` logits after calibration. `columns` are the rows' labels, of several."""
+    """Returns `(n, classes)` logits after calibration. `columns` picks from `by_label`."""
     if calibration.by_label is not None:
         scales, shifts = calibration.by_label[columns].T
         odds = np.diff(logits)[:, 0] / calibration.temperature * scales + shifts
@@ -234,5 +234,5 @@ def calibration_from_dict(fields: dict[str, Any]) -> Calibration:
         raise ValueError(
             f"The calibration has unknown parts: {sorted(unknown)}. Upgrade keras-pcs to read it."
         )
-    outputs = fields.get("outputs") and tuple(map(calibration_from_dict, fields["outputs"]))
+    outputs: Any = fields.get("outputs") and tuple(map(calibration_from_dict, fields["outputs"]))
     return Calibration(**fields | {"outputs": outputs})

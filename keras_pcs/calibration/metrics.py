@@ -46,7 +46,9 @@ def expected_calibration_error(
         >>> expected_calibration_error([0, 0], [0.25, 0.75])
         0.25
     """
-    p = read_predictions(y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis)
+    p = read_predictions(
+        y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis
+    )
     return scores.ece(p, num_bins)
 
 
@@ -66,7 +68,9 @@ def maximum_calibration_error(
     A bin with one sample can decide it, so it is noisy on small data.
     The arguments are those of `expected_calibration_error`.
     """
-    p = read_predictions(y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis)
+    p = read_predictions(
+        y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis
+    )
     return scores.mce(p, num_bins)
 
 
@@ -86,7 +90,9 @@ def adaptive_calibration_error(
     Samples of equal confidence that straddle an edge are shared between its two bins, so their
     order does not matter. The arguments are those of `expected_calibration_error`.
     """
-    p = read_predictions(y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis)
+    p = read_predictions(
+        y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis
+    )
     return scores.adaptive_ece(p, num_bins)
 
 
@@ -106,7 +112,9 @@ def classwise_calibration_error(
     For two classes this is what other tools call binary ECE, and for several labels its mean.
     The arguments are those of `expected_calibration_error`.
     """
-    p = read_predictions(y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis)
+    p = read_predictions(
+        y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis
+    )
     return scores.classwise_ece(p, num_bins)
 
 
@@ -125,7 +133,9 @@ def negative_log_likelihood(
     A probability of 0 counts as 1.2e-38 (3e-8 in float16), so the result is finite. Logits need
     no floor. The arguments are those of `expected_calibration_error`, without bins.
     """
-    p = read_predictions(y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis)
+    p = read_predictions(
+        y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis
+    )
     return scores.nll(p)
 
 
@@ -144,5 +154,7 @@ def brier_score(
     One sigmoid has two classes, so its score is twice the mean of (label - probability)².
     The arguments are those of `expected_calibration_error`, without bins.
     """
-    p = read_predictions(y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis)
+    p = read_predictions(
+        y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis
+    )
     return scores.brier(p)

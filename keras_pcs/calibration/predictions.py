@@ -48,7 +48,7 @@ def _labels_from_rows(rows: np.ndarray) -> np.ndarray:
         if ((rows >= 0) & (rows <= 1)).all():
             raise ValueError(
                 f"`y_true` looks like multi-label targets: {shown}. If each class has a sigmoid of "
-                "its own, pass `multi_label=True`. A softmax needs exactly one class for each sample."
+                "its own, pass `multi_label=True`. A softmax needs one class for each sample."
             )
         raise ValueError(
             f"`y_true` looks like regression targets, which are not supported: {shown}. Expected "

@@ -55,7 +55,9 @@ def fit_scaling(p: Predictions, method: str | None) -> Calibration:
     return fit_without(absent_classes(p), without_ruled_out(p), fit)
 
 
-def each_output(p: Predictions, fits: Iterable[Callable[[Predictions], Calibration]]) -> Calibration:
+def each_output(
+    p: Predictions, fits: Iterable[Callable[[Predictions], Calibration]]
+) -> Calibration:
     """Calibrates several outputs, each with its own fit. One without labels is left as it is."""
     pairs = zip(fits, p.by_output(), strict=False)
     return Calibration(outputs=tuple(f(q) if q.weights.any() else Calibration() for f, q in pairs))

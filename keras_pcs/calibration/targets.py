@@ -62,7 +62,9 @@ def _cells(values: np.ndarray, kind: Kind, units: int) -> tuple[np.ndarray, tupl
             return Kind().cells(values), values.shape[1:-1]
     axes = [[], ["tokens"], ["height", "width"], ["depth", "height", "width"]]
     places = axes[kind.rank] if kind.rank < len(axes) else ["..."]
-    rows = ", ".join(["samples", *([str(units), *places] if kind.axis == 1 else [*places, str(units)])])
+    rows = ", ".join(
+        ["samples", *([str(units), *places] if kind.axis == 1 else [*places, str(units)])]
+    )
     if kind.multi_label:
         wanted = f"multi-label, with {units} labels. Pass a 0 or 1 for each, of shape ({rows})"
     else:
@@ -83,12 +85,12 @@ def _weights(given: Any, shape: tuple[int, ...], kind: Kind, width: int) -> np.n
         )
     if weights.ndim == len(shape) + 1 and kind.axis == 1 and weights.shape[2:] == shape[1:]:
         weights = np.moveaxis(weights, 1, -1)
-    full = weights.reshape(weights.shape + (1,) * (len(shape) + 1 - weights.ndim))
+    full: Any = weights.reshape(weights.shape + (1,) * (len(shape) + 1 - weights.ndim))
     sizes = zip(full.shape[1:], (*shape[1:], width), strict=False)
     fits = full.ndim == len(shape) + 1 and all(size in (1, wanted) for size, wanted in sizes)
     if not fits or len(full) != shape[0]:
         raise ValueError(
-            f"`sample_weight` has shape {weights.shape}. Expected {shape[:1]} for a weight for each "
+            f"`sample_weight` has shape {weights.shape}. Expected {shape[:1]} for one for each "
             f"sample, or {(*shape, width) if width > 1 else shape} for one for each label."
         )
     return np.broadcast_to(full, (*shape, full.shape[-1])).reshape(shape[0], -1, full.shape[-1])
@@ -104,8 +106,8 @@ def _ignored(cells: np.ndarray, kind: Kind) -> np.ndarray:
 def _yes_or_no(values: np.ndarray, kind: Kind) -> np.ndarray:
     if (outside := values[(values < 0) | (values > 1)]).size:
         raise ValueError(
-            f"`y_true` holds {outside[0]:g}, and a sigmoid's labels are 0 or 1. If that value marks "
-            f"what is unknown, pass `ignore_label={outside[0]:g}`. Divide a mask of 0 and 255 by 255."
+            f"`y_true` holds {outside[0]:g}, and a sigmoid's labels are 0 or 1. If that marks what "
+            f"is unknown, pass `ignore_label={outside[0]:g}`. Divide a mask of 0 and 255 by 255."
         )
     if np.count_nonzero(np.abs(values - 0.5) < 0.25) > _MOST_UNDECIDED * len(values):
         raise ValueError(

@@ -47,7 +47,7 @@ def as_sklearn(
     classes = coding.classes if classes is None else classes
     labels = None if classes is None else _read_classes(classes)
     try:
-        head = blueprint_of(model, from_logits=from_logits).head
+        (head,) = blueprint_of(model, from_logits=from_logits).heads
     except NoSampleError as error:
         if labels is None or from_logits is None:
             raise ValueError(f"{error} Pass both `classes` and `from_logits`.") from error.__cause__

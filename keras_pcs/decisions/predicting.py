@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from scipy import special
 
-from keras_pcs.calibration.predictions import read_logits
+from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.data.reading import open_inputs
 from keras_pcs.data.wrappers import require_columns
 from keras_pcs.models.preprocessing import preprocessing_of
@@ -39,7 +39,8 @@ def probabilities(
             f"The model predicts NaN or infinity for {np.count_nonzero(~finite):,} samples of "
             f"`{name}`, first at position {finite.argmin()}. Check them for missing values."
         )
-    return special.softmax(read_logits(outputs, from_logits=from_logits), axis=1)
+    logits = Predictions.read(np.zeros(len(outputs)), outputs, from_logits=from_logits).logits
+    return special.softmax(logits, axis=1)
 
 
 def _conformed(model: keras.Model, batch: Any, name: str) -> Any:

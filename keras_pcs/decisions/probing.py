@@ -9,7 +9,8 @@ import numpy as np
 from keras_pcs.data.batches import map_arrays
 from keras_pcs.evaluation.blueprint import Blueprint
 from keras_pcs.models.copying import copy_model, run_eagerly
-from keras_pcs.models.head import Head, read_head, scale_and_shift
+from keras_pcs.models.head import Head, scale_and_shift
+from keras_pcs.models.recognising import read_head
 from keras_pcs.models.weights import all_layers
 
 _PROBE_SIZE = 4
@@ -39,9 +40,12 @@ def blueprint_of(
             "`keras.Model(model.input, model.outputs[0])`."
         )
     head = read_head(copy, sample, loss=_loss(model), from_logits=from_logits)
+    if not head.kind.is_plain:
+        has = "is multi-label" if head.kind.multi_label else "has a class for each token or pixel"
+        raise ValueError(f"The model {has}, and this needs one that gives each sample one class.")
     if head.linear is not None and not _bias_reaches_output(copy, head, sample):
         head = dataclasses.replace(head, linear=None)
-    return Blueprint(model, head, sample)
+    return Blueprint(model, (head,), sample)
 
 
 def _made_up(model: keras.Model) -> Any:
@@ -84,9 +88,9 @@ def _bias_reaches_output(copy: keras.Model, head: Head, sample: Any) -> bool:
     layer = all_layers(copy)[head.linear or 0]
     shift = np.linspace(-_FAR, 0, head.units) * (layer.bias is not None)
     with head.bypassed(copy):
-        expected = head.logits(_run(copy, sample))
+        expected = head.sketch(_run(copy, sample))
         scale_and_shift(layer, 1.0, shift)
-        moved = head.logits(_run(copy, sample)) - expected
+        moved = head.sketch(_run(copy, sample)) - expected
     moved[:, -head.units :] -= shift
     return bool(np.ptp(moved, axis=1).max() < _FAR / 20)
 

@@ -57,7 +57,7 @@ def shift_prior(model: Any, old: Any, new: Any = None, *, inputs: Any = None) ->
     ) as rest:
         first = None if inputs is None else next(rest)
         blueprint = _read(model, first)
-        classes = coding.classes or list(range(blueprint.head.num_classes))
+        classes = coding.classes or list(range(blueprint.heads[0].num_classes))
         old = read_shares(old, "old", classes)
         if not old.all():
             raise ValueError(
@@ -65,12 +65,12 @@ def shift_prior(model: Any, old: Any, new: Any = None, *, inputs: Any = None) ->
                 "change. Give it the share that the model predicts for it on average."
             )
         if new is None:
-            batches, from_logits = itertools.chain([first], rest), blueprint.head.from_logits
+            batches, from_logits = itertools.chain([first], rest), blueprint.heads[0].from_logits
             new = estimate_shares(probabilities(model, batches, from_logits, "inputs"), old)
         else:
             new = read_shares(new, "new", classes)
     shift = Calibration(bias=np.log(np.maximum(new, _LEAST_SHARE) / old))
-    bare = without_augmentation(model, blueprint.head, blueprint.sample)
+    bare = without_augmentation(model, blueprint.heads, blueprint.sample)
     return Blueprint(*bare, blueprint.sample).build(copy_weights(model), shift)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.calibration.folding import fold
+from keras_pcs.calibration.folding import fold_each
 from keras_pcs.calibration.scaling import Calibration
 from keras_pcs.models.augmentation import infer_by_default
 from keras_pcs.models.copying import copy_model, run_eagerly
@@ -24,19 +24,19 @@ class Blueprint:
 
     Attributes:
         model: The user's model, or one like it without augmentation layers.
-        head: Its head.
+        heads: Its scored heads.
         sample: A few inputs, with which a subclassed model is built.
     """
 
     model: keras.Model
-    head: Head
+    heads: tuple[Head, ...]
     sample: Any
 
     def build(self, weights: Mapping[int, np.ndarray], calibration: Calibration) -> keras.Model:
         """Returns a new, stock model with these weights and this calibration, ready to export."""
         model = copy_model(self.model, self.sample)
         write_weights(model, weights)
-        folded = fold(model, self.head, calibration, self.sample)
+        folded = fold_each(model, self.heads, calibration, self.sample)
         if has_preprocessor(model) and folded is not model:
             warnings.warn(
                 "The calibration did not fit into the head's weights, so the result is a plain "

@@ -49,8 +49,8 @@ class Rows:
         """Returns the rows of some samples, which are numbered anew."""
         rows, owners = self.of(samples)
         origin = dataclasses.replace(self.origin.take(rows), samples=owners)
-        arrays = (array[rows] for array in (self.places, self.labels, self.weights))
-        return type(self)(origin, *arrays, self.sizes[samples])
+        places, labels, weights = self.places[rows], self.labels[rows], self.weights[rows]
+        return type(self)(origin, places, labels, weights, self.sizes[samples])
 
     def rarest_classes(self) -> np.ndarray:
         """Numbers each sample's rarest class, which is the one that a split could lose."""

@@ -1,6 +1,7 @@
 """Held-out samples with their labels and weights checked."""
 
 import dataclasses
+import functools
 from typing import Self
 
 import numpy as np
@@ -8,16 +9,22 @@ import numpy as np
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.data import splitting
 from keras_pcs.data.tables import Table
+from keras_pcs.evaluation.positions import Rows
 
 
 @dataclasses.dataclass(frozen=True)
 class Samples:
-    """A table, with the class, the weight and the unit of each sample, as in `Predictions`."""
+    """A table, with the class, the weight and the unit of each sample, as in `Predictions`.
+
+    Samples with many labels also have `rows`. Their class is then their rarest, and their weight
+    that of all their rows.
+    """
 
     table: Table
     labels: np.ndarray
     weights: np.ndarray
     units: np.ndarray | None = None
+    rows: Rows | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -27,14 +34,28 @@ class Samples:
         """How many independent units there are."""
         return len(self) if self.units is None else len(np.unique(self.units))
 
-    def take(self, rows: np.ndarray | slice) -> Self:
+    @functools.cached_property
+    def mean_weight(self) -> float:
+        """The weight of a typical sample."""
+        return float(self.weights.mean())
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The sample of each row of their predictions."""
+        return self.rows.origin.samples if self.rows else np.arange(len(self))
+
+    def take(self, some: np.ndarray | slice) -> Self:
         """Returns some of the samples."""
-        units = None if self.units is None else self.units[rows]
-        return type(self)(self.table.take(rows), self.labels[rows], self.weights[rows], units)
+        units = None if self.units is None else self.units[some]
+        rows = self.rows and self.rows.take(np.arange(len(self))[some])
+        return type(self)(self.table.take(some), self.labels[some], self.weights[some], units, rows)
 
     def predictions(self, logits: np.ndarray) -> Predictions:
         """Joins a model's logits to the labels."""
-        return Predictions(logits, self.labels, self.weights, self.units)
+        if self.rows is None:
+            return Predictions(logits, self.labels, self.weights, self.units)
+        units = self.owners if self.units is None else self.units[self.owners]
+        return Predictions(logits, self.rows.labels, self.rows.weights, units, self.rows.origin)
 
     def stratified(self, fraction: float, seed: int) -> np.ndarray:
         """Returns a mask that selects `fraction` of the units, and of each class as nearly."""

@@ -1,5 +1,6 @@
-"""What a model's output means: how its labels are read, written, weighted and trained on."""
+"""What a model's outputs mean: how their labels are read, weighted and trained on."""
 
+import abc
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
@@ -7,61 +8,93 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.calibration.inputs import read_weights
-from keras_pcs.calibration.predictions import class_labels
-from keras_pcs.data.batches import Batch, map_arrays
+from keras_pcs.calibration.targets import is_one_hot, read_targets
+from keras_pcs.data.batches import Batch
 from keras_pcs.data.tables import Table
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.models.head import Head
 
 
 @dataclasses.dataclass(frozen=True)
-class Task:
-    """Choosing one class for each sample. Stages know the user's labels through this alone."""
+class Task(abc.ABC):
+    """Stages know the user's labels through this alone.
 
-    head: Head
+    Attributes:
+        heads: The scored outputs.
+    """
+
+    heads: tuple[Head, ...]
+
+    @property
+    def num_classes(self) -> int:
+        """The number of columns in the logits of `Predictions`."""
+        return max(head.num_classes for head in self.heads)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether one sample, such as an image, has as many labels as a whole batch usually has."""
+        return False
+
+    def fewer(self, count: int) -> int:
+        """Returns how many samples do for an estimate that takes `count` with one label each."""
+        return max(count // 16, 1) if self.is_large else count
 
     def samples(self, table: Table, name: str, units: np.ndarray | None = None) -> Samples:
         """Reads the labels of the argument `name`, and refuses any that are not a classifier's."""
-        pick = self.head.output.pick
         try:
-            labels = class_labels(table.column(pick(table.columns.y)), self.head.num_classes)
-            weights = pick(table.columns.weights)
-            weights = None if weights is None else table.column(weights)
-            return Samples(table, labels, read_weights(weights, len(table)), units)
+            return self._samples(table, units)
         except ValueError as error:
             raise ValueError(f"In `{name}`: {error}") from None
 
-    def targets(self, labels: np.ndarray, like: Batch) -> np.ndarray:
-        """Returns class indices in the form that this output's labels have in a batch."""
-        if self.head.has_one_hot(like.y):
-            return np.eye(self.head.units)[labels]
-        is_column = self.head.units == 1 or self.head.output.pick(like.y).ndim > 1
-        return labels[:, None] if is_column else labels
+    @abc.abstractmethod
+    def _samples(self, table: Table, units: np.ndarray | None) -> Samples: ...
 
-    def training_batch(self, inputs: Any, labels: np.ndarray, like: Batch) -> Batch:
-        """Returns held-out samples in the form of a training batch, of a model with one output."""
-        targets = self.targets(labels, like)
-        if self.head.units == 1 and self.head.output.pick(like.y).ndim == 1:
-            targets = labels
-        y = map_arrays(lambda own: targets.astype(own.dtype), like.y)
-        weights = map_arrays(
-            lambda own: np.ones_like(own, shape=(len(labels), *own.shape[1:])), like.weights
-        )
-        return Batch(inputs, y, weights)
+    @abc.abstractmethod
+    def write_logits(
+        self, logits: np.ndarray, samples: Samples, positions: np.ndarray, outputs: Any
+    ) -> None:
+        """Fills in the rows of some samples, from `bypassed` outputs that start with theirs."""
 
-    def loss(self, like: Batch) -> keras.Loss:
-        """Returns the cross-entropy that suits the output and a batch's labels."""
-        kind: Any = keras.losses.SparseCategoricalCrossentropy
-        if self.head.units == 1:
-            kind = keras.losses.BinaryCrossentropy
-        elif self.head.has_one_hot(like.y):
-            kind = keras.losses.CategoricalCrossentropy
-        return kind(from_logits=self.head.from_logits)
+    @abc.abstractmethod
+    def descent_targets(
+        self, samples: Samples, positions: np.ndarray, size: int
+    ) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """Returns each head's classes, and weights of mean 1, filled up to `size`."""
+
+    @abc.abstractmethod
+    def can_train_on(self, samples: Samples, like: Batch) -> bool:
+        """Tells whether held-out labels can be given the form of a training batch's."""
+
+    @abc.abstractmethod
+    def frequencies(self, samples: Samples) -> np.ndarray:
+        """Returns how often, on average, each sample is to be in a pass of `training_batch`."""
+
+    @abc.abstractmethod
+    def training_batch(self, samples: Samples, positions: np.ndarray, like: Batch) -> Batch:
+        """Returns held-out samples in the form of a training batch."""
+
+    @abc.abstractmethod
+    def example(self, head: Head, samples: Samples, like: Batch) -> tuple[np.ndarray, tuple]:
+        """Returns fixed labels in the form of a training batch's, and the shape of their output."""
+
+    def loss(self, like: Batch) -> Any:
+        """Returns the cross-entropy that suits each scored output and a batch's labels."""
+        losses = {head.output: _cross_entropy(head, like) for head in self.heads}
+        if len(losses) == 1 and (self.heads[0].kind.is_plain or not keras.tree.is_nested(like.y)):
+            return losses.popitem()[1]
+        if isinstance(like.y, Mapping):
+            return {output.name or next(iter(like.y)): loss for output, loss in losses.items()}
+        by_position = {output.position: loss for output, loss in losses.items()}
+        return [by_position.get(position) for position in range(len(like.y))]
 
     def class_weights(self, given: Mapping[int, float]) -> np.ndarray:
         """Reads a `class_weight` argument."""
-        classes = range(self.head.num_classes)
+        if self.heads[0].kind.multi_label:
+            raise ValueError(
+                "`class_weight` needs one class for each sample or position. Weigh several labels "
+                "in the `loss`."
+            )
+        classes = range(self.num_classes)
         if not set(given) <= set(classes):
             raise ValueError(
                 f"`class_weight` must map classes from 0 to {classes[-1]} to weights. "
@@ -71,7 +104,20 @@ class Task:
 
     def weighted(self, batch: Batch, class_weights: np.ndarray) -> Batch:
         """Multiplies a batch's sample weights by those of their classes."""
-        pick = self.head.output.pick
-        weights = class_weights[class_labels(pick(batch.y), self.head.num_classes)]
-        own = 1 if batch.weights is None else pick(batch.weights).reshape(-1)
-        return batch._replace(weights=weights * own)
+        head = self.heads[0]
+        y = head.output.pick(batch.y)
+        labels, own = read_targets(y, head.kind, head.units, head.output.pick(batch.weights))
+        rank = head.kind.rank
+        is_first = head.kind.axis == 1 and y.ndim > rank + 1 and y.shape[-1] > 1
+        shape = y.shape[2:] if is_first else y.shape[1 : rank + 1]
+        weights = (class_weights[labels] * own).astype("float32")
+        return batch._replace(weights=weights.reshape(len(y), *shape))
+
+
+def _cross_entropy(head: Head, like: Batch) -> keras.Loss:
+    kind, losses = head.kind, keras.losses
+    if head.units == 1 or kind.multi_label:
+        return losses.BinaryCrossentropy(head.from_logits, axis=kind.axis or -1)
+    if is_one_hot(head.output.pick(like.y), kind, head.units):
+        return losses.CategoricalCrossentropy(head.from_logits, axis=kind.axis)
+    return losses.SparseCategoricalCrossentropy(head.from_logits, kind.ignore_label, axis=kind.axis)

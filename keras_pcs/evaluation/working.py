@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -17,13 +17,18 @@ from keras_pcs.data.tables import Table
 from keras_pcs.evaluation.batch_norm import Reestimator, adaptable_layers, batch_statistics
 from keras_pcs.evaluation.blueprint import Blueprint
 from keras_pcs.evaluation.cache import DeviceCache
+from keras_pcs.evaluation.many_labels import ManyLabels
+from keras_pcs.evaluation.one_label import OneLabel
 from keras_pcs.evaluation.replicas import Replicas
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.task import Task
 from keras_pcs.models.augmentation import without_augmentation
-from keras_pcs.models.copying import copy_model
-from keras_pcs.models.head import Head, read_head
+from keras_pcs.models.copying import as_tensors, copy_model
+from keras_pcs.models.head import Head, bypassing
+from keras_pcs.models.masks import mask_of
+from keras_pcs.models.outputs import Output, all_outputs
 from keras_pcs.models.preprocessing import has_preprocessor
+from keras_pcs.models.recognising import Hints, read_heads
 from keras_pcs.models.weights import Weights, all_layers, copy_weights, write_weights
 from keras_pcs.storage.parking import ParkedWeights
 
@@ -37,9 +42,9 @@ class WorkingModel:
     Args:
         model: The user's model, which is never changed.
         inputs: A batch of inputs.
-        output: The output to calibrate, where there are several.
-        from_logits: The user's word on whether it holds logits.
-        head: The head, where it is already known.
+        hints: The user's word on its outputs.
+        labels: That batch's labels.
+        heads: The scored heads, where they are already known.
         constants: The weights that training never changed. They stay frozen.
     """
 
@@ -48,9 +53,9 @@ class WorkingModel:
         model: keras.Model,
         inputs: Any,
         *,
-        output: str | int | None = None,
-        from_logits: bool | None = None,
-        head: Head | None = None,
+        hints: Hints | None = None,
+        labels: Any = None,
+        heads: tuple[Head, ...] | None = None,
         constants: set[int] | None = None,
     ) -> None:
         self.original = model
@@ -60,14 +65,13 @@ class WorkingModel:
             self.network = copy_model(model, sample)
         if has_preprocessor(model):
             self.network.preprocessor = None  # The data come preprocessed.
-        self.head = head or read_head(
-            self.network,
-            sample,
-            loss=getattr(model, "loss", None),
-            output=output,
-            from_logits=from_logits,
+        loss, self._sample = getattr(model, "loss", None), sample
+        self.heads = heads or read_heads(
+            self.network, sample, hints or Hints(), loss=loss, labels=labels
         )
-        self.task, self._sample = Task(self.head), sample
+        self.task: Task = OneLabel(self.heads)
+        if len(self.heads) > 1 or not self.heads[0].kind.is_plain:
+            self.task = ManyLabels(self.heads, self._survey[0], self._masks)
         self.norms = adaptable_layers(self.network, constants or set())
         _freeze(self.network, constants or set())
         self.compile_options = (
@@ -82,8 +86,13 @@ class WorkingModel:
     @functools.cached_property
     def blueprint(self) -> Blueprint:
         """What results are built from. It may take another copy, so it is made only when needed."""
-        model, head = without_augmentation(self.original, self.head, self._sample)
-        return Blueprint(model, head, self._sample)
+        model, heads = without_augmentation(self.original, self.heads, self._sample)
+        return Blueprint(model, heads, self._sample)
+
+    @property
+    def other_outputs(self) -> list[Output]:
+        """The outputs that are not scored."""
+        return [] if self.heads[0].output == Output() else self._survey[2]
 
     def load(self, weights: Mapping[int, Any]) -> None:
         """Assigns some or all of the weights."""
@@ -105,25 +114,32 @@ class WorkingModel:
             cache: Where to keep the inputs. It knows them by their rows, so it serves one table.
         """
         view = self._batchwise if batchwise else self._plain
-        logits = np.empty((len(samples), self.head.num_classes))
+        logits = np.empty((len(samples.owners), self.task.num_classes))
         table = self.evened(samples.table)
         for positions, filled in table.full_batches():
             read = functools.partial(table.inputs, filled)
             inputs = cache.get(table.rows[filled].tobytes(), read) if cache else read()
-            logits[positions] = self.head.logits(view.predict_on_batch(inputs))[: len(positions)]
-        hidden = self.head.hides(logits[np.arange(len(logits)), samples.labels])
-        if len(rows := table.rows[hidden & (samples.weights > 0)]):
+            self.task.write_logits(logits, samples, positions, view.predict_on_batch(inputs))
+        p = samples.predictions(logits)
+        own = logits[np.arange(len(p)), p.labels]
+        hidden = np.any([head.hides(own) for head in self.heads], axis=0)
+        if len(rows := np.unique(table.rows[samples.owners[hidden & (p.weights > 0)]])):
             raise ValueError(
                 f"The mask of the model's softmax rules out the label of {len(rows)} of the "
                 f"samples, first in row {rows.min()}. No calibration can give such a label any "
                 "probability. Correct the mask or the label, or give those samples a weight of 0."
             )
-        return samples.predictions(logits)
+        return p
+
+    def outputs(self, inputs: Any) -> Any:
+        """Runs the network on one batch, up to its logits."""
+        return self._plain.predict_on_batch(inputs)
 
     def predict_finite(self, samples: Samples, name: str) -> Predictions:
         """Predicts the samples of the argument `name`, and refuses NaN or infinity by its row."""
         predictions = self.predict(samples)
-        rows = np.sort(samples.table.rows[~np.isfinite(predictions.logits).all(axis=1)])
+        failed = samples.owners[~np.isfinite(predictions.logits).all(axis=1)]
+        rows = np.unique(samples.table.rows[failed])
         if len(rows):
             advice = "Look there for missing or extreme inputs, and mend or remove those samples."
             if len(rows) == len(samples):
@@ -148,7 +164,7 @@ class WorkingModel:
 
         if self._refresher is None:
             self._refresher = self.reestimator(step, training.first)
-        steps = math.ceil(size / training.batch_size)
+        steps = math.ceil(self.task.fewer(size) / training.batch_size)
         epoch = self.replicas.even(training.source.epoch(seed))
         with self._refresher.over(itertools.islice(epoch, steps)) as batches:
             for batch in batches:
@@ -162,22 +178,45 @@ class WorkingModel:
         self.load(loaded)
         return reestimator
 
-    def _view(self, batchwise: list[keras.Layer]) -> keras.Model:
-        def run(network: keras.Model, inputs: Any) -> Any:
-            return run_bypassed(head, batchwise, network, replicas.own_part(inputs))
+    @functools.cached_property
+    def _survey(self) -> tuple[tuple[tuple[int, ...], ...], list[bool], list[Output]]:
+        """Each head's shape, whether it has a Keras mask, and the other outputs."""
+        outputs = self.network(as_tensors(self._sample), training=False)
+        own = [head.output.pick(outputs) for head in self.heads]
+        scored = [head.output for head in self.heads]
+        others = [output for output in all_outputs(self.network, outputs) if output not in scored]
+        return tuple(tuple(t.shape) for t in own), [mask_of(t) is not None for t in own], others
 
-        head, replicas = self.head, self.replicas
+    def _masks(self, head: Head, table: Table) -> list[np.ndarray] | None:
+        def run(network: keras.Model, inputs: Any) -> Any:
+            return keras.ops.cast(
+                mask_of(head.output.pick(network(inputs, training=False))), "int8"
+            )
+
+        if not self._survey[1][self.heads.index(head)]:
+            return None
+        view, table = self._compiled(run), self.evened(table)
+        masks: dict[int, np.ndarray] = {}
+        for positions, filled in table.full_batches():
+            masks.update(zip(positions, view.predict_on_batch(table.inputs(filled)), strict=False))
+        return [masks[position] for position in range(len(table))]
+
+    def _view(self, batchwise: list[keras.Layer]) -> keras.Model:
+        return self._compiled(functools.partial(run_bypassed, self.heads, batchwise))
+
+    def _compiled(self, run: Callable[[keras.Model, Any], Any]) -> keras.Model:
+        replicas = self.replicas
         with replicas.scope():
-            view = _View(self.network, run)
+            view = _View(self.network, lambda network, x: run(network, replicas.own_part(x)))
             view.compile(optimizer=None, **self.compile_options)
         return view
 
 
 def run_bypassed(
-    head: Head, batchwise: list[keras.Layer], network: keras.Model, inputs: Any
+    heads: Sequence[Head], batchwise: list[keras.Layer], network: keras.Model, inputs: Any
 ) -> Any:
     """Runs `network` for inference, up to its logits, with `batchwise` on batch statistics."""
-    with head.bypassed(network), batch_statistics(batchwise):
+    with bypassing(heads, network), batch_statistics(batchwise):
         return network(inputs, training=False)
 
 

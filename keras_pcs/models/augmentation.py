@@ -18,28 +18,33 @@ from keras_pcs.models.head import Head
 from keras_pcs.models.weights import all_layers, is_stock
 
 
-def without_augmentation(model: keras.Model, head: Head, sample: Any) -> tuple[keras.Model, Head]:
-    """Returns a model with the same weights and predictions, and its head.
+def without_augmentation(
+    model: keras.Model, heads: tuple[Head, ...], sample: Any
+) -> tuple[keras.Model, tuple[Head, ...]]:
+    """Returns a model with the same weights and predictions, and its heads.
 
     In it, each of Keras's augmentation layers has given way to one that only casts, which survives
     `model.save`. A layer that a custom class holds cannot be replaced, and stays. `model` is not
     changed, and is returned itself if nothing was replaced.
     """
     if not any(is_stock(layer) and _trains_by_default(layer) for layer in all_layers(model)):
-        return model, head
+        return model, heads
     copy = copy_model(model, sample)
     try:
         bare = _stripped(copy, {})
         if bare is copy or not _agree(bare, copy, sample):
-            return model, head  # As when the graph itself passes `training=True` to a layer.
+            return model, heads  # As when the graph itself passes `training=True` to a layer.
     except (TypeError, ValueError):
-        return model, head  # As when a layer is given a dict of images and labels.
+        return model, heads  # As when a layer is given a dict of images and labels.
     before, after = all_layers(copy), all_layers(bare)
-    linear, squash = (
-        None if index is None else after.index(before[index])
-        for index in (head.linear, head.squash)
+
+    def moved(index: int | None) -> int | None:
+        return None if index is None else after.index(before[index])
+
+    return bare, tuple(
+        dataclasses.replace(head, linear=moved(head.linear), squash=moved(head.squash))
+        for head in heads
     )
-    return bare, dataclasses.replace(head, linear=linear, squash=squash)
 
 
 def infer_by_default(model: keras.Model, original: keras.Model) -> None:

@@ -72,7 +72,7 @@ class Probe:
 
     @functools.cached_property
     def linear(self) -> tuple[int | None, bool | None]:
-        """The layer that scales and shifts the logits, and whether the output is known to be logits."""
+        """The layer that scales and shifts the logits, and whether the output is logits."""
         squash, _ = self.squash
         linear = self._find_linear(squash, from_logits=squash is None)
         if squash is not None or linear is not None:

@@ -54,10 +54,6 @@ class Head:
         """The number of classes or labels, each of which has a name and a bias."""
         return max(self.units, 2)
 
-    def has_one_hot(self, labels: Any) -> bool:
-        """Tells whether a batch's labels for this output are rows, and not class indices."""
-        return self.units > 1 and self.output.pick(labels).shape[1:] == (self.units,)
-
     @contextlib.contextmanager
     def bypassed(self, model: keras.Model) -> Iterator[None]:
         """Makes `model` skip its softmax or sigmoid, which rounds confident predictions to 1."""

@@ -39,8 +39,7 @@ class Output:
 
 def find_output(model: keras.Model, outputs: Any, choice: str | int | None) -> Output:
     """Resolves the user's `output` argument against what the model returned for a batch."""
-    count = len(keras.tree.flatten(outputs))
-    names = list(outputs if isinstance(outputs, Mapping) else getattr(model, "output_names", []))
+    count, names = len(keras.tree.flatten(outputs)), _names(model, outputs)
     if count == 1 and (choice in (None, 0) or choice in names):
         return Output()
     if isinstance(choice, str) and choice in names:
@@ -52,3 +51,13 @@ def find_output(model: keras.Model, outputs: Any, choice: str | int | None) -> O
         f"with `output=`: one of {names or list(range(count))}, or a list of them. "
         f"Received: output={choice!r}."
     )
+
+
+def all_outputs(model: keras.Model, outputs: Any) -> list[Output]:
+    """Lists the outputs in what the model returned for a batch."""
+    count = len(outputs) if keras.tree.is_nested(outputs) else 1
+    return [find_output(model, outputs, position) for position in range(count)]
+
+
+def _names(model: keras.Model, outputs: Any) -> list[str]:
+    return list(outputs if isinstance(outputs, Mapping) else getattr(model, "output_names", []))

@@ -92,7 +92,7 @@ def read_head(model: keras.Model, sample: Any, *, loss: Any = None, **hints: Any
 
 
 def warn_if_regression(model: keras.Model) -> None:
-    """Warns of a model that no search will take. It runs nothing, so it is sure of plain cases only."""
+    """Warns of a model that no search will take. It runs nothing, and sees only clear cases."""
     losses = [loss for loss in keras.tree.flatten(getattr(model, "loss", None)) if loss is not None]
     names = [_read_loss(loss).name for loss in losses]
     if not names or not all(name.startswith(_REGRESSION_LOSSES) for name in names):
@@ -141,7 +141,11 @@ def _read(probe: Probe, loss: _Loss, hints: Hints, labels: Any) -> Head:
         raise ValueError(
             "The model ends in a softmax over one unit, which is always 1. Use a sigmoid."
         )
-    if found is not False and hints.from_logits is None and loss.name.startswith(_REGRESSION_LOSSES):
+    if (
+        found is not False
+        and hints.from_logits is None
+        and loss.name.startswith(_REGRESSION_LOSSES)
+    ):
         raise ValueError(
             f"This looks like a regression model: its loss is {loss.name!r} and it ends in no "
             "softmax or sigmoid. Only classifiers can be calibrated. If its outputs are class "

@@ -87,7 +87,9 @@ def find_faults(p: Predictions, names: Sequence[str] | None, level: float = LEVE
     return [clause for _, clause in sorted(found, key=lambda fault: -fault[0])]
 
 
-def _events(p: Predictions, names: Sequence[str] | None) -> Iterator[tuple[Event, float, Predictions]]:
+def _events(
+    p: Predictions, names: Sequence[str] | None
+) -> Iterator[tuple[Event, float, Predictions]]:
     """Yields each event with its share of the level, and the rows that it is about."""
     count = p.logits.shape[1]
     if p.origin and p.has_several_outputs:

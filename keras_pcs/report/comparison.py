@@ -45,9 +45,9 @@ class Comparison:
             calibration, `calibrated_error` and so on after it, and `objective` is the search's
             score. Two classes or rare ones add `auroc` and `average_precision`; two classes also
             `classwise_ece` and `calibrated_classwise_ece`. Errors are fractions. Several labels add
-            `micro_f1`, `macro_f1`, `auroc` and `average_precision`, and tokens or pixels `accuracy`,
-            `macro_f1`, `mean_iou` and `class_ece`, all after calibration. Each of several outputs
-            has these under `"<name>/"`, with its own `nll` and `ece`.
+            `micro_f1`, `macro_f1`, `auroc` and `average_precision`, and tokens or pixels
+            `accuracy`, `macro_f1`, `mean_iou` and `class_ece`, all after calibration. Each of
+            several outputs has these under `"<name>/"`, with its own `nll` and `ece`.
     """
 
     def __init__(self, findings: Findings) -> None:

@@ -9,14 +9,14 @@ from keras_pcs.report.reliability import NUM_BINS
 
 
 def counts(p: Predictions) -> np.ndarray:
-    """Returns the weight that is right, that is true and that is predicted, of each class or label."""
+    """Returns the right, the true and the predicted weight of each class or label."""
     predicted = p.logits.argmax(axis=1)
     if p.origin and p.is_multi_label:
         columns, size = p.origin.columns, p.origin.parts[0].width
         flags = p.labels * predicted, p.labels, predicted
         return np.array([np.bincount(columns, p.weights * flag, size) for flag in flags])
     pairs = (p.labels, p.weights * p.correct), (p.labels, p.weights), (predicted, p.weights)
-    return np.array([np.bincount(*pair, p.logits.shape[1]) for pair in pairs])
+    return np.array([np.bincount(at, weights, p.logits.shape[1]) for at, weights in pairs])
 
 
 def overlaps(p: Predictions) -> tuple[np.ndarray, np.ndarray]:

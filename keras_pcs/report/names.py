@@ -48,7 +48,9 @@ def read_names_of_outputs(given: Any, widths: Mapping[str, int]) -> list[str] | 
     """Returns the names of all outputs' classes in one list. Several outputs need a dict."""
     if given is None or len(widths) == 1:
         named = isinstance(given, Mapping) and list(given) == list(widths)
-        return read_class_names(next(iter(given.values())) if named else given, sum(widths.values()))
+        return read_class_names(
+            next(iter(given.values())) if named else given, sum(widths.values())
+        )
     if not isinstance(given, Mapping) or not set(map(str, given)) <= set(widths):
         raise ValueError(
             f"With several outputs, `class_names` must be a dict from any of {list(widths)} to "

@@ -86,7 +86,9 @@ def _render(
     trials: Sequence[Any] | None,
 ) -> str:
     findings = comparison._findings
-    drawn = (draw(findings) for draw in (_reliability, _pictures, _subgroups, _abstaining, _benefit))
+    drawn = (
+        draw(findings) for draw in (_reliability, _pictures, _subgroups, _abstaining, _benefit)
+    )
     shown = list(filter(None, drawn))
     if combination is not None or trials is not None:
         shown.append(_combination(combination))

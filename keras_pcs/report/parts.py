@@ -29,7 +29,8 @@ _HEADINGS = {
 
 def figures(row: Row) -> dict[str, float]:
     """Returns a row's further figures after calibration. Each of several outputs has a prefix."""
-    found, p = {}, row.calibrated
+    found: dict[str, float] = {}
+    p = row.calibrated
     for own in filter(len, p.by_output()):
         values = confusion.figures(own)
         if p.has_several_outputs:
@@ -44,7 +45,9 @@ def sections(
     """Returns two tables for each output: one of all rows, and one of the result's worst parts."""
     p, tables = rows[result].calibrated, []
     baselines, several = rows[0].calibrated.by_output(), p.has_several_outputs
-    for own, baseline, labels in zip(p.by_output(), baselines, names_by_output(p, names), strict=True):
+    for own, baseline, labels in zip(
+        p.by_output(), baselines, names_by_output(p, names), strict=True
+    ):
         if not len(own):
             continue
         part, prefix = _part(own), _prefix(p, own)
@@ -55,10 +58,10 @@ def sections(
         ]
         opening = f"Output {quoted(part.name)}. " * several
         caption = opening + (
-            "After calibration. F1 is at a threshold of 0.5, and all but micro F1 are means over labels."
+            "After calibration. F1 is at a threshold of 0.5. All but micro F1 are means over labels."
             if part.multi_label
-            else "After calibration. All but accuracy are means over classes, so a common one cannot "
-            "hide the others."
+            else "After calibration. All but accuracy are means over classes, so that a common "
+            "one cannot hide the others."
         )
         table = _worst_labels if part.multi_label else _worst_classes
         tables += [TextTable(caption, list(by_row), columns, result)]
@@ -83,8 +86,14 @@ def describe(p: Predictions) -> str:
     return text
 
 
-def _worst_labels(p: Predictions, baseline: Predictions, names: list[str], opening: str) -> TextTable:
-    pairs = [(n, q, b) for n, q, b in zip(names, p.by_label(), baseline.by_label(), strict=True) if len(q)]
+def _worst_labels(
+    p: Predictions, baseline: Predictions, names: list[str], opening: str
+) -> TextTable:
+    pairs = [
+        (n, q, b)
+        for n, q, b in zip(names, p.by_label(), baseline.by_label(), strict=True)
+        if len(q)
+    ]
     pairs.sort(key=lambda pair: -scores.binary_ece(pair[1]))
     shown = pairs[:_MOST_SHOWN]
     columns = {
@@ -99,7 +108,9 @@ def _worst_labels(p: Predictions, baseline: Predictions, names: list[str], openi
     return _table(caption, [name for name, _, _ in shown], columns)
 
 
-def _worst_classes(p: Predictions, baseline: Predictions, names: list[str], opening: str) -> TextTable:
+def _worst_classes(
+    p: Predictions, baseline: Predictions, names: list[str], opening: str
+) -> TextTable:
     eces, (_, true, predicted) = confusion.class_eces(p), confusion.counts(p)
     present = np.flatnonzero(true + predicted)
     shown = present[np.argsort(-np.nan_to_num(eces[present], nan=-1), kind="stable")][:_MOST_SHOWN]

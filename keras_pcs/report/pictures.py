@@ -32,17 +32,26 @@ class Picture:
 
     @classmethod
     def of(
-        cls, title: str, image: np.ndarray, confidence: np.ndarray, wrong: np.ndarray, scored: np.ndarray
+        cls,
+        title: str,
+        image: np.ndarray,
+        confidence: np.ndarray,
+        wrong: np.ndarray,
+        scored: np.ndarray,
     ) -> Self:
         """Shrinks maps of one shape, and an image of any size and range with its channels last."""
         step = math.ceil(max(confidence.shape) / _MOST_PIXELS)
         state = np.where(scored, np.where(wrong, _WRONG, _RIGHT), _UNSCORED)[::step, ::step]
-        down, across = (np.linspace(0, a - 1, b).astype(int) for a, b in zip(image.shape, state.shape, strict=False))
+        down, across = (
+            np.linspace(0, a - 1, b).astype(int)
+            for a, b in zip(image.shape, state.shape, strict=False)
+        )
         image = np.nan_to_num(image[down][:, across].astype(float))
         image = image if image.shape[2] == 3 else image[:, :, [0, 0, 0]]
         image = (image - image.min()) / (np.ptp(image) or 1)
         layers = np.dstack([255 * image, 255 * confidence[::step, ::step], state]).round()
-        return cls(title, *state.shape, base64.b64encode(layers.astype("uint8").tobytes()).decode())
+        height, width = state.shape
+        return cls(title, height, width, base64.b64encode(layers.astype("uint8").tobytes()).decode())
 
 
 def draw_picture(ax: "Axes", picture: Picture, panel: str) -> None:

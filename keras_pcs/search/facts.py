@@ -46,6 +46,8 @@ def _listed(names: list[str]) -> str:
 def _calibration(calibration: Calibration) -> str:
     if calibration == Calibration():
         return "none"
+    if calibration.outputs is not None:
+        return " | ".join(map(_calibration, calibration.outputs))
     text = f"{describe(calibration)}; temperature {calibration.temperature:.3g}"
     if calibration.bias is not None and len(calibration.bias) == 2:
         text += f", bias {calibration.bias[1]:+.3g}"

@@ -21,7 +21,9 @@ from keras_pcs.report.names import name_subgroups
 from keras_pcs.report.page import render_fragment, save_page
 from keras_pcs.report.subgroups import Membership
 from keras_pcs.search.facts import identified
+from keras_pcs.search.other_outputs import describe_moves
 from keras_pcs.search.outcome import SearchOutcome
+from keras_pcs.search.picturing import take_pictures
 from keras_pcs.search.saving import read_outcome, write_outcome
 from keras_pcs.search.tabulating import row_of, tabulate
 from keras_pcs.storage.files import PathLike, local_folder
@@ -80,7 +82,7 @@ class SearchResult:
             codes, ids = read_ids(by, "by", "data")
             codes = of_rows(codes, other.table, data, "by", "data")
             members = Membership(*name_subgroups(codes, ids, by))
-        working = WorkingModel(blueprint.model, blueprint.sample, head=blueprint.head)
+        working = WorkingModel(blueprint.model, blueprint.sample, heads=blueprint.heads)
         if groups is None:
             units, note = find_groups(other, None)
         else:
@@ -91,7 +93,11 @@ class SearchResult:
             working.load(contender.weights)
             raw = working.predict_finite(samples, "data")
             rows.append(row_of(name, raw, contender.calibration))
-        told = self._verdict.comparison.to_dict()
+        told, winner = self._verdict.comparison.to_dict(), contenders[self._verdict.winner]
+        working.load(winner.weights)
+        result = next(row.calibrated for row in rows if row.name == self._verdict.winner)
+        pictures = list(take_pictures(working, samples, result, winner.calibration))
+        moves = describe_moves(working, next(iter(contenders.values())), winner, samples)
         comparison = tabulate(
             rows,
             self._verdict.winner,
@@ -102,7 +108,8 @@ class SearchResult:
             final=True,
             class_names=told["class_names"],
             by=members,
-            notes=list(filter(None, [note, lost])),
+            notes=[*filter(None, [note, lost]), *moves],
+            pictures=pictures,
             seed=outcome.settings["seed"],
         )
         return identified(comparison, outcome, these_data=other.name)

@@ -20,6 +20,7 @@ from keras_pcs.calibration.maps import Calibration, calibration_from_dict, calib
 from keras_pcs.evaluation.blueprint import Blueprint
 from keras_pcs.models.copying import custom_classes, has_no_config
 from keras_pcs.models.head import Head
+from keras_pcs.models.kinds import Kind
 from keras_pcs.models.outputs import Output
 from keras_pcs.models.weights import all_layers
 from keras_pcs.predecessors.tensors import park_tensors, write_tensors
@@ -44,9 +45,12 @@ def write_outcome(folder: Path, outcome: SearchOutcome) -> None:
     if index.exists() and b'"keras_pcs_result"' not in index.read_bytes():
         raise FileExistsError(f"{str(index)!r} is not a saved result. Choose another folder.")
     own = next(iter(verdict.contenders.values())).weights
-    model, head, names = blueprint.build(own, Calibration()), blueprint.head, set()
+    model, names = blueprint.build(own, Calibration()), set()
     # The inputs that could test this later are the user's, and are not saved.
-    head = dataclasses.replace(head, mixable=folding.commutes(model, head, blueprint.sample))
+    heads = [
+        dataclasses.replace(head, mixable=folding.commutes(model, head, blueprint.sample))
+        for head in blueprint.heads
+    ]
 
     def add(suffix: str, write: Callable[[Path], object]) -> str:
         with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-result-") as scratch:
@@ -81,7 +85,7 @@ def write_outcome(folder: Path, outcome: SearchOutcome) -> None:
             "format_version": FORMAT_VERSION,
             "model": add(".keras", save_model),
             "layers": len(all_layers(model)),
-            "head": dataclasses.asdict(head),
+            "heads": list(map(dataclasses.asdict, heads)),
             "inputs": _describe_inputs(blueprint.sample),
             "rows": [row(*item) for item in verdict.contenders.items()],
             "winner": verdict.winner,
@@ -169,11 +173,16 @@ def _outcome(fields: dict[str, Any], path: Callable[[str], Path], custom: Any) -
     comparison = from_state(fields["comparison"])
     if list(comparison.rows) != list(contenders) or fields["winner"] not in contenders:
         raise ValueError("the rows do not match the summary")
-    head = Head(**fields["head"] | {"output": Output(**fields["head"]["output"])})
+    heads = tuple(
+        Head(**head | {"output": Output(**head["output"]), "kind": Kind(**head["kind"])})
+        for head in fields["heads"]
+    )
+    if not heads:
+        raise ValueError("no output is scored")
     objective = fields["objective"]
     return SearchOutcome(
         Verdict(contenders, fields["winner"], comparison),
-        Blueprint(model, head, _blank_inputs(fields["inputs"])),
+        Blueprint(model, heads, _blank_inputs(fields["inputs"])),
         list(map(records.trial_from_json, fields["trials"])),
         objective and _OBJECTIVES[objective[0]](**objective[1]),
         fields["settings"],

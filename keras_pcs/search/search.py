@@ -18,9 +18,10 @@ from keras_pcs.evaluation.fine_tuning import FineTuner, FineTuning
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.blocks import BlockSpec, find_blocks
 from keras_pcs.models.preprocessing import preprocessing_of
+from keras_pcs.models.recognising import Hints, OutputSpec
 from keras_pcs.predecessors.reader import Combination, StoreReader, require_combination
 from keras_pcs.predecessors.writer import state_of
-from keras_pcs.report.names import read_class_names
+from keras_pcs.report.names import read_names_of_outputs
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.running import conclude
 from keras_pcs.stages import plan
@@ -65,7 +66,8 @@ class PredecessorCombinationSearch:
             `tf.data.Dataset`, `PyDataset` or `DataLoader` of such batches.
         validation_data: Samples that it was not trained on, in any of those forms.
         objective: `objectives.NLL()` by default, `objectives.ErrorPlusECE()`, or a function
-            `(y_true, probabilities, sample_weight) -> float`. Lower is better.
+            `(y_true, probabilities, sample_weight) -> float`. Lower is better. It gets a row for
+            each token, pixel or label.
         strategy: `strategies.GumbelSearch()` by default, or `strategies.RandomSearch()`.
         fine_tune: `"auto"` screens each trial with one short forward pass, and then cools one
             candidate down: it trains on for up to three epochs, at a falling rate. A `FineTuning`
@@ -74,15 +76,20 @@ class PredecessorCombinationSearch:
             With False, no weight is ever fitted to validation labels, in the cool-down either.
         calibration: A `method` of `calibrate`, or None.
         blocks: As for `PredecessorCheckpoint`. By default, the store's.
-        output: The name or position of the output to calibrate, where there are several.
+        output: The name or position of the output to calibrate where there are several, or a list
+            of them. The summary says how far any other output has moved.
         from_logits: Whether that output is logits. By default the model shows it.
+        multi_label: Whether each of its units is a yes or no of its own. By default the model, its
+            loss or the labels show it.
+        ignore_label: The label of whatever is not to be scored, such as padding or void. By
+            default, the `ignore_class` of the compiled loss.
         holdout: `"auto"` chooses and judges on all the validation data, by cross-fitting. A
             fraction of `validation_data`, or other data, is set aside and only judges the winner.
             With None the best score wins, and no gain is claimed.
         groups: One id for each validation sample, such as its patient's. A group is never split.
             By default, copies, near copies and neighbours in a sequence are looked for.
         class_names: What the summary and the page call the classes, in the outputs' order. By
-            default, a wrapper's `classes_`.
+            default, a wrapper's `classes_`. For several outputs, a dict with a list for each.
         batch_size: For arrays. By default it is inferred from training, or else 32.
         validation_steps: How many batches of `validation_data` to use.
         journal_directory: Where searches are recorded. By default, `searches` in `directory`.
@@ -103,8 +110,10 @@ class PredecessorCombinationSearch:
         blend: bool = True,
         calibration: str | None = "auto",
         blocks: BlockSpec = None,
-        output: str | int | None = None,
+        output: OutputSpec = None,
         from_logits: bool | None = None,
+        multi_label: bool | None = None,
+        ignore_label: int | None = None,
         holdout: Any = "auto",
         groups: Any = None,
         class_names: Any = None,
@@ -115,6 +124,7 @@ class PredecessorCombinationSearch:
         seed: int = 0,
     ) -> None:
         check_method(calibration)
+        hints = Hints(output, from_logits, multi_label, ignore_label)
         _check_counts(1, batch_size=batch_size, validation_steps=validation_steps)
         _check_counts(0, cache_bytes=cache_bytes, seed=seed)
         if seed is None:
@@ -142,12 +152,13 @@ class PredecessorCombinationSearch:
         working = WorkingModel(
             model,
             training.first.x,
-            output=output,
-            from_logits=from_logits,
+            hints=hints,
+            labels=training.first.y,
             constants=reader.constants,
         )
         class_names = coding.classes if class_names is None else class_names
-        class_names = read_class_names(class_names, working.task.head.num_classes)
+        widths = {head.output.title: head.width for head in working.heads}
+        class_names = read_names_of_outputs(class_names, widths)
         batch_size = batch_size or training.batch_size
         validation = open_held_out(
             validation_data, "validation_data", batch_size, validation_steps, prepare
@@ -192,8 +203,10 @@ class PredecessorCombinationSearch:
         }
         probes = {
             "model": description.probe_model(working, samples),
-            "objective": description.probe_objective(minimised, samples, task.head.num_classes),
-            "loss": description.probe_loss(fine_tuner.loss, task, training) if fine_tuner else [],
+            "objective": description.probe_objective(minimised, samples, task.num_classes),
+            "loss": description.probe_loss(fine_tuner.loss, task, samples, training)
+            if fine_tuner
+            else [],
             "split": description.probe_split(split.ranking),
         }
         cache_bytes = _USUAL_CACHE_BYTES if cache_bytes is None else cache_bytes
@@ -264,9 +277,11 @@ def _journal_root(store: Path, given: PathLike | None) -> Path:
     root = local_folder(given or store / "searches")
     existing = next(folder for folder in (root, *root.parents) if folder.exists())
     if not os.access(existing, os.W_OK | os.X_OK):
-        raise PermissionError(
-            f"{str(existing)!r} is read-only, so the search cannot keep its journal there. Pass a "
-            "writable `journal_directory`."
+        # No error yet: `evaluate`, and a tuner with a folder of its own, never write there.
+        warnings.warn(
+            f"{str(existing)!r} is read-only, so `search` will be unable to keep its journal. Pass "
+            "a writable `journal_directory`.",
+            stacklevel=3,
         )
     return root
 

@@ -7,7 +7,9 @@ from keras_pcs.calibration.calibrators import calibrator_for_model
 from keras_pcs.calibration.maps import describe
 from keras_pcs.report.rows import Row
 from keras_pcs.search.choosing import Entrant, preferences
+from keras_pcs.search.other_outputs import describe_moves
 from keras_pcs.search.outcome import Contender, Verdict
+from keras_pcs.search.picturing import take_pictures
 from keras_pcs.search.tabulating import row_of, tabulate
 from keras_pcs.study.study import Study
 
@@ -22,13 +24,13 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
     working, split, own = study.working, study.split, study.own.kind
     study.loader.load(study.own)
     calibrator = calibrator_for_model(
-        study.method, working.network, working.head, working.blueprint.sample
+        study.method, working.network, working.heads, working.blueprint.sample
     )
-    rows, held, contenders, entries = {}, {}, {}, []
+    rows, held, contenders, candidates, entries = {}, {}, {}, {}, []
     for record in study.leaders():
         stage, candidate = study.stage(record.kind), study.candidate(record)
         name, raw = stage.title, study.evidence(candidate)
-        calibration, calibrated = calibrator.cross_fit(raw)
+        candidates[name], (calibration, calibrated) = candidate, calibrator.cross_fit(raw)
         rows[name] = Row(name, raw, calibrated, max(record.tried, len(study.records(record.kind))))
         entries.append(Entrant(rows[name], candidate.logits is not None, stage.least_lead))
         if split.holdout:
@@ -58,6 +60,11 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
         contenders[own] = dataclasses.replace(contenders[own], calibration=free)
         if describe(free) != baseline:  # One name must hold for both.
             baseline = "your calibrated model"
+    chosen, shown = contenders[winner], split.holdout or study.samples
+    returned = row_of(winner, (held or rows)[winner].raw, chosen.calibration)
+    study.loader.load(candidates[winner])
+    pictures = list(take_pictures(working, shown, returned.calibrated, chosen.calibration))
+    notes = [*notes, *describe_moves(working, contenders[own], chosen, shown)]
     comparison = tabulate(
         list((held or rows).values()),
         winner,
@@ -66,7 +73,8 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
         data_name="the holdout" if held else "the validation data",
         independent=split.kind is not None,
         chosen_here=split.kind == "auto" or winner not in (first, own),
-        returned=row_of(winner, (held or rows)[winner].raw, contenders[winner].calibration),
+        returned=returned,
+        pictures=pictures,
         class_names=study.class_names,
         notes=notes,
         seed=study.seed,

@@ -106,18 +106,20 @@ class CoolDown(Stage):
 
 
 def _can_train_on_validation(study: Study) -> bool:
-    """Tells whether a training batch has just one label, and no input that validation lacks."""
+    """Tells whether a training batch has no label and no input that validation lacks."""
     first, flatten = study.training.first, keras.tree.flatten
     own_inputs = flatten(study.samples.table.inputs(np.arange(1)))
-    return len(flatten(first.y)) == 1 and len(flatten(first.x)) == len(own_inputs)
+    alike = study.working.task.can_train_on(study.samples, first)
+    return alike and len(flatten(first.x)) == len(own_inputs)
 
 
 def _batches(study: Study, samples: Samples, seed: int) -> Iterator[Batch]:
     """Yields held-out samples for ever, each about as often as its weight says."""
-    rng, shares = np.random.default_rng(seed), samples.weights / samples.weights.mean()
+    task = study.working.task
+    rng, shares = np.random.default_rng(seed), task.frequencies(samples)
     while True:
         counts = np.floor(shares + rng.random(len(shares))).astype(int)
         drawn = samples.take(np.repeat(np.arange(len(samples)), counts))
-        table, task = study.working.evened(drawn.table), study.working.task
+        table = study.working.evened(drawn.table)
         for _, rows in table.full_batches(rng.permutation(len(table))):
-            yield task.training_batch(table.inputs(rows), drawn.labels[rows], study.training.first)
+            yield task.training_batch(drawn, rows, study.training.first)

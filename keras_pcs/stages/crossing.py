@@ -20,6 +20,7 @@ from keras_pcs.study.records import Record
 from keras_pcs.study.study import Study
 
 _FEWEST_UNITS = 64
+_FEWEST_LARGE_UNITS = 16
 _REFRESH_SAMPLES = 1024  # For a model that is only scored. There are many of them.
 
 
@@ -44,10 +45,10 @@ def cross_fit(
     numbers = samples.folds(len(starts), study.seed)
     parts = [samples.take(numbers == number) for number in range(len(starts))]
     copies = [study.train(s, functools.partial(fit, p)) for s, p in zip(starts, parts, strict=True)]
-    logits = np.empty((len(samples), study.working.head.num_classes))
+    logits = np.empty((len(samples.owners), study.working.task.num_classes))
     for number, part in enumerate(parts):
         others = mean(study, copies[:number] + copies[number + 1 :])
-        logits[numbers == number] = study.predict(
+        logits[numbers[samples.owners] == number] = study.predict(
             study.refresh(others, _REFRESH_SAMPLES), part
         ).logits
     raw = samples.predictions(logits)
@@ -73,7 +74,8 @@ def mean(study: Study, copies: Sequence[Candidate]) -> Candidate:
 
 def lacks_units(study: Study) -> str | None:
     """Says why nothing may be learned from the validation labels, if that is so."""
-    if study.samples.take(study.samples.weights > 0).num_units >= _FEWEST_UNITS:
+    fewest = _FEWEST_LARGE_UNITS if study.working.task.is_large else _FEWEST_UNITS
+    if study.samples.take(study.samples.weights > 0).num_units >= fewest:
         return None
     things = "validation samples" if study.samples.units is None else "groups of validation samples"
-    return f"it needs {_FEWEST_UNITS} {things}" + " besides the holdout" * bool(study.split.holdout)
+    return f"it needs {fewest} {things}" + " besides the holdout" * bool(study.split.holdout)

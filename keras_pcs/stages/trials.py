@@ -77,7 +77,7 @@ class Trials(Stage):
         if not self.screening:
             return in_full(study, candidate)
         study.loader.expect(self.windows(study, following or {}, self.most_in_window))
-        raw = study.screen(candidate, self.screening, cached=True)
+        raw = study.screen(candidate, study.working.task.fewer(self.screening), cached=True)
         return candidate, study.score(Candidate(self.kind, picks), raw, screened=True)
 
     def complete(self, study: Study, picks: Picks, kind: str) -> tuple[Candidate, Record]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 import numpy as np
-import scipy.special
+from scipy import special
 
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.data.reading import TrainingData
@@ -16,6 +16,8 @@ from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.task import Task
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.blocks import Blocks
+from keras_pcs.models.head import Head
+from keras_pcs.models.kinds import Kind
 from keras_pcs.models.weights import all_layers
 from keras_pcs.predecessors.manifest import Entry, fingerprint
 from keras_pcs.study.objectives import Objective
@@ -25,16 +27,18 @@ _PROBE_SIZE = 32
 
 def describe_network(working: WorkingModel, entries: list[Entry], blocks: Blocks) -> dict[str, Any]:
     """Describes the store and the model, without the names that change when it is rebuilt."""
-    network, head = working.network, working.head
+    network, head = working.network, working.heads[0]
     layers = [
         [type(layer).__name__, layer.compute_dtype, getattr(layer, "rate", None), layer.trainable]
         for layer in all_layers(network)
     ]
+    heads = [[h.output.position, h.from_logits, h.kind] for h in working.heads]
+    is_usual = [h.kind for h in working.heads] == [Kind()]  # Its journals keep their names.
     return {
         "store": fingerprint([entry.epoch, entry.checksums, entry.logs] for entry in entries),
         "blocks": fingerprint(blocks.items()),
         "layers": fingerprint([as_json(layers), [weight.trainable for weight in network.weights]]),
-        "head": [head.output.position, head.from_logits],
+        "head": [head.output.position, head.from_logits] if is_usual else as_json(heads),
     }
 
 
@@ -65,9 +69,9 @@ def describe_strategy(strategy: Any) -> list[Any]:
 
 def probe_objective(objective: Objective, samples: Samples, num_classes: int) -> list[float]:
     """Returns the objective's value on fixed predictions, which tells it from any other."""
-    logits = np.random.default_rng(0).normal(size=(len(samples), num_classes))
-    logits[np.arange(len(samples)), samples.labels] += 1
+    logits = np.random.default_rng(0).normal(size=(len(samples.owners), num_classes))
     raw: Predictions = samples.predictions(logits)
+    logits[np.arange(len(raw)), raw.labels] += 1
     return [objective(raw, samples.predictions(logits / 2))]
 
 
@@ -76,26 +80,30 @@ def probe_model(working: WorkingModel, samples: Samples) -> list[float]:
 
     A model that is random at inference has none that would come again.
     """
-    samples = samples.take(np.s_[:_PROBE_SIZE])
-    first, second = (working.predict(samples).logits for _ in range(2))
-    if not np.allclose(first, second, rtol=1e-3, atol=1e-3, equal_nan=True):
+    samples = samples.take(np.s_[: working.task.fewer(_PROBE_SIZE)])
+    first, second = (working.predict(samples) for _ in range(2))
+    if not np.allclose(first.logits, second.logits, rtol=1e-3, atol=1e-3, equal_nan=True):
         return []
-    return (first[np.arange(len(first)), samples.labels] - first.mean(axis=1)).tolist()
+    parts = [p.take(np.s_[:: len(p) // (_PROBE_SIZE + 1) + 1]) for p in first.by_output()]
+    leads = (p.logits[np.arange(len(p)), p.labels] - p.logits.mean(axis=1) for p in parts)
+    return np.concatenate(list(leads)).tolist()
 
 
-def probe_loss(loss: Any, task: Task, training: TrainingData) -> list[float]:
-    """Returns the loss's value on fixed predictions, with labels in the form that `fit` gives."""
-    head, loss, size = task.head, task.head.output.pick(loss), training.batch_size
-    if isinstance(loss, str):  # Some names mean something to `compile` alone.
-        return []
-    y_true = task.targets(np.arange(size) % head.num_classes, training.first)
-    y_pred = np.random.default_rng(0).normal(size=(size, head.units))
-    if not head.from_logits:
-        y_pred = (
-            scipy.special.expit(y_pred) if head.units == 1 else scipy.special.softmax(y_pred, 1)
-        )
-    tensors = [keras.ops.convert_to_tensor(array, "float32") for array in (y_true, y_pred)]
-    return [float(np.mean(keras.ops.convert_to_numpy(keras.losses.get(loss)(*tensors))))]
+def probe_loss(loss: Any, task: Task, samples: Samples, training: TrainingData) -> list[float]:
+    """Returns the loss's values on fixed predictions, with labels in the form that `fit` gives."""
+
+    def probe(head: Head) -> list[float]:
+        own, (y_true, shape) = head.output.pick(loss), task.example(head, samples, training.first)
+        if own is None or isinstance(own, str) or not shape:  # A name may be for `compile` alone.
+            return []
+        y_pred = np.random.default_rng(0).normal(size=shape)
+        if not head.from_logits:
+            sigmoid = head.units == 1 or head.kind.multi_label
+            y_pred = special.expit(y_pred) if sigmoid else special.softmax(y_pred, head.kind.axis)
+        tensors = [keras.ops.convert_to_tensor(array, "float32") for array in (y_true, y_pred)]
+        return [float(np.mean(keras.ops.convert_to_numpy(keras.losses.get(own)(*tensors))))]
+
+    return [value for head in task.heads for value in probe(head)]
 
 
 def probe_split(ranking: Samples) -> list[float]:

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from keras_pcs.calibration import scores
+from keras_pcs.calibration.maps import calibration_from_dict, calibration_to_dict
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import Calibration, fit_scaling, rescale
 from keras_pcs.predecessors.reader import Combination
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.objectives import Objective
+
+_FURTHER_PARTS = ("by_label", "outputs")  # Of a calibration. Most have neither.
 
 
 class Figures(NamedTuple):
@@ -81,8 +84,8 @@ class Record:
 
     def to_json(self) -> dict[str, Any]:
         """Returns the journal's form."""
-        bias = self.calibration.bias
-        return {
+        bias, whole = self.calibration.bias, calibration_to_dict(self.calibration)
+        return {key: whole[key] for key in _FURTHER_PARTS if key in whole} | {
             "kind": self.kind,
             "trial": trial_to_json(self.trial),
             "terms": self.terms,
@@ -96,11 +99,12 @@ class Record:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         """Reads the journal's form."""
+        parts = ("temperature", "bias", *_FURTHER_PARTS)
         return cls(
             fields["kind"],
             trial_from_json(fields["trial"]),
             fields["terms"] and tuple(fields["terms"]),
-            Calibration(fields["temperature"], fields["bias"]),
+            calibration_from_dict({key: fields[key] for key in parts if key in fields}),
             fields.get("tried", 1),
             combination_from_json(fields.get("mix")),
             fields.get("stamp"),
@@ -112,7 +116,7 @@ def assess(
 ) -> Record:
     """Calibrates and scores a candidate, as every other is."""
     combination = candidate.combination or {}
-    if np.isfinite(raw.logits).all():
+    if len(raw) and np.isfinite(raw.logits).all():
         calibration = fit_scaling(raw, method)
         calibrated = rescale(raw, calibration)
         terms = objective.terms(raw, calibrated)

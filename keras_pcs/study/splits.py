@@ -14,6 +14,7 @@ from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.task import Task
 
 _FEWEST_SAMPLES = 100
+_FEWEST_LARGE_SAMPLES = 20
 # With fewer, a class's share is known no better than to a third of itself.
 _FEWEST_IN_A_CLASS = 10
 
@@ -86,7 +87,7 @@ def split_validation(
         check_overlap(named.inputs, data.inputs, "holdout", "validation_data")
         kind, judging = "data", task.samples(named.table, "holdout", find_groups(named, None).units)
     check_overlap(data.inputs, trained_on, "validation_data", "train_data")
-    _warn_if_few(samples, task.head.num_classes)
+    _warn_if_few(samples, task)
     return Split(samples, ranking, judging, kind, (trained_on, data.inputs), grouping.note)
 
 
@@ -98,8 +99,19 @@ def _bad_holdout(holdout: Any, samples: Samples) -> ValueError:
     )
 
 
-def _warn_if_few(validation: Samples, num_classes: int) -> None:
-    counts = np.bincount(validation.labels[validation.weights > 0], minlength=num_classes)
+def _warn_if_few(validation: Samples, task: Task) -> None:
+    if validation.rows:  # Some label or class is nearly always rare, and borrows from the others.
+        fewest = _FEWEST_LARGE_SAMPLES if task.is_large else _FEWEST_SAMPLES
+        if (count := np.count_nonzero(validation.weights)) < fewest:
+            warnings.warn(
+                f"`validation_data` has too few samples for its figures to mean much: {count:,}. "
+                f"Aim for at least {fewest}.",
+                stacklevel=4,
+            )
+        return
+    counts = np.bincount(validation.labels[validation.weights > 0], minlength=task.num_classes)
+    ignored = np.arange(len(counts)) == task.heads[0].kind.ignore_label
+    counts = np.ma.masked_array(counts, ignored)
     if counts.min() < _FEWEST_IN_A_CLASS or counts.sum() < _FEWEST_SAMPLES:
         warnings.warn(
             f"`validation_data` has too few samples for its figures to mean much: {counts.sum():,} "

@@ -10,7 +10,7 @@ from keras import layers
 
 import keras_pcs
 from keras_pcs.calibration.folding import fold
-from keras_pcs.models.head import read_head
+from keras_pcs.models.recognising import read_head
 from tests import toys
 
 

@@ -211,7 +211,7 @@ def test_the_constructor_refuses_a_journal_that_it_could_not_write(
     monkeypatch.setattr(
         os, "access", lambda p, *a, **k: not Path(p).is_relative_to(closed) and access(p, *a, **k)
     )
-    with pytest.raises(PermissionError, match=r"read-only.*writable `journal_directory`"):
+    with pytest.warns(UserWarning, match=r"read-only.*writable `journal_directory`"):
         run.search(tmp_path / "not" / "made" if given else None, **QUICK)
 
 

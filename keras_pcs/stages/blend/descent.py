@@ -11,6 +11,7 @@ import numpy as np
 from keras import ops
 
 from keras_pcs.calibration.scaling import fit_scaling
+from keras_pcs.evaluation.one_label import OneLabel
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel, run_bypassed
 
@@ -32,8 +33,9 @@ class Descent(keras.Model):
     def __init__(self, working: WorkingModel, name: str) -> None:
         super().__init__(name=name, dtype="float32", autocast=False)
         self._working = lambda: working
-        # The logarithm of the logits' scale, then a bias for each class.
-        shape = (1 + working.head.num_classes,)
+        # For each head, the logarithm of the logits' scale, then a bias for each class or label.
+        self._ends = np.cumsum([0, *(1 + head.width for head in working.heads)])
+        shape = (int(self._ends[-1]),)
         self._start = self.add_weight(shape=shape, initializer="zeros", trainable=False)
         self._pace = self.add_weight(shape=shape, initializer="zeros", trainable=False)
         self._change = self.add_weight(shape=shape, initializer="zeros")
@@ -55,9 +57,20 @@ class Descent(keras.Model):
     def call(self, inputs: Any) -> Any:
         working = self._working()
         with self._substituted():
-            outputs = run_bypassed(working.head, working.norms, working.network, inputs)
-        calibration = self._start + self._pace * self._change
-        return working.head.tensor_logits(outputs) * ops.exp(calibration[0]) + calibration[1:]
+            outputs = run_bypassed(working.heads, working.norms, working.network, inputs)
+        calibration, found = self._start + self._pace * self._change, []
+        for head, (low, high) in zip(working.heads, self._spans(), strict=True):
+            logits = head.tensor_logits(outputs) * ops.exp(calibration[low])
+            logits += calibration[low + 1 : high]
+            if head.kind.multi_label:
+                logits = ops.stack([ops.zeros_like(logits), logits], axis=-1)
+            if not isinstance(working.task, OneLabel):
+                logits = ops.reshape(logits, (ops.shape(logits)[0], -1, head.num_classes))
+            found.append(logits)
+        return found
+
+    def _spans(self) -> list[tuple[int, int]]:
+        return list(itertools.pairwise(self._ends.tolist()))
 
     def train_step(self, *arguments: Any) -> Any:
         *state, batch = arguments  # Only JAX has a state.
@@ -72,19 +85,23 @@ class Descent(keras.Model):
         training: bool = True,
     ) -> Any:
         # Without the network's own penalties.
-        return _LOSS_SCALE * self.loss(y, y_pred, sample_weight)
+        return _LOSS_SCALE * sum(map(self.loss, y, y_pred, sample_weight))
 
     def _descend(
         self, samples: Samples, rates: Iterable[float], method: str | None, seed: int
     ) -> None:
         """Takes a step at each rate, from the calibration that suits the loaded weights."""
         start, pace = np.zeros((2, *self._start.shape))
-        first = self._working().predict(samples.take(np.s_[:_CALIBRATION_SAMPLES]), batchwise=True)
+        task = self._working().task
+        some = samples.take(np.s_[: task.fewer(_CALIBRATION_SAMPLES)])
+        first = self._working().predict(some, batchwise=True)
         if method is not None and np.isfinite(first.logits).all():
-            calibration = fit_scaling(first, method)
-            start[0], pace[0] = -np.log(calibration.temperature), _CALIBRATION_PACE
-            if calibration.bias is not None:
-                start[1:], pace[1:] = calibration.bias, _CALIBRATION_PACE
+            fitted = fit_scaling(first, method)
+            for own, (low, high) in zip(fitted.outputs or [fitted], self._spans(), strict=False):
+                start[low], pace[low] = -np.log(own.temperature), _CALIBRATION_PACE
+                bias = own.bias if own.by_label is None else own.by_label[:, 1]
+                if bias is not None and (own.by_label is None or bias.any()):
+                    start[low + 1 : high], pace[low + 1 : high] = bias, _CALIBRATION_PACE
         self._start.assign(start)
         self._pace.assign(pace)
         for variable in [self._change, *self.optimizer.variables]:
@@ -92,14 +109,11 @@ class Descent(keras.Model):
 
         rng, table = np.random.default_rng(seed), self._working().evened(samples.table)
         passes = (table.full_batches(rng.permutation(len(table))) for _ in itertools.count())
-        weights = samples.weights / samples.weights.mean()
         for rate, (positions, filled) in zip(
             rates, itertools.chain.from_iterable(passes), strict=False
         ):
             self.optimizer.learning_rate = rate
-            filler = (0, table.batch_size - len(positions))
-            labels = np.pad(samples.labels[positions], filler).astype("int32")
-            counted = np.pad(weights[positions], filler).astype("float32")
+            labels, counted = task.descent_targets(samples, positions, table.batch_size)
             with warnings.catch_warnings():
                 # Weights that serve only another output have no gradient, and rightly stay.
                 warnings.filterwarnings("ignore", "Gradients do not exist")

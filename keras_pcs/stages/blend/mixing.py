@@ -81,7 +81,8 @@ class Mixer(Descent):
             row.assign(np.full(row.shape, value, "float32"))
         self._load()
         usual = np.clip(self._settings.passes * len(samples) / 128, *self._settings.steps)
-        steps = round(usual * np.clip(128 / samples.table.batch_size, 1, 4))
+        full = self._working().task.fewer(128)
+        steps = round(usual * np.clip(full / samples.table.batch_size, 1, 4))
         rates = (1 + np.cos(np.linspace(0, np.pi, steps, endpoint=False))) / 2
         self._descend(samples, self._settings.rate * rates, method, seed)
         self._load()
