@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from benchmarks.methods import Methods
-from benchmarks.tasks import Run, fit_arguments
+from benchmarks.tasks import Run
 from keras_pcs.calibration import scores
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import fit_scaling, rescale
@@ -37,7 +37,7 @@ def probmetrics(known: Predictions) -> Map:
 
 def cross_validated(fit: Callable[[Predictions], Map], p: Predictions) -> float:
     """Returns the NLL by which a careful user would choose: each third, fitted to the others."""
-    numbers = folds(p.labels, None, 3, seed=0)
+    numbers = folds(p.labels, p.units, 3, seed=0)
     parts = (fit(p.take(numbers != n))(p.take(numbers == n)) for n in range(3))
     return float(np.mean([scores.nll(part) for part in parts]))
 
@@ -73,7 +73,7 @@ def train_on(methods: Methods, epochs: float) -> float:
 
     keras.utils.set_random_seed(run.seed + 1)
     model.fit(
-        **fit_arguments(run.task, run.data),
+        **run.fit_arguments(),
         epochs=int(epochs) + 1,
         callbacks=[keras.callbacks.LambdaCallback(on_train_batch_end=after_step)],
         verbose=0,

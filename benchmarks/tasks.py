@@ -164,6 +164,10 @@ class Run:
         """The training data, as `fit` had them."""
         return _train_data(self.task, self.data)
 
+    def fit_arguments(self) -> dict[str, Any]:
+        """Returns the arguments that give `fit` the training data."""
+        return fit_arguments(self.task, self.data)
+
     def search(self, **settings: Any) -> keras_pcs.PredecessorCombinationSearch:
         """Returns a search of the run's store."""
         data = {"train_data": self.train_data, "validation_data": self.data.validation}

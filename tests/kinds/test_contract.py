@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import keras_pcs
-from keras_pcs.models.weights import all_layers, is_stock
+from keras_pcs.models.weights import all_layers
 from tests import toys
 from tests.kinds.runs import CASES
 
@@ -72,7 +72,7 @@ def test_the_users_model_and_optimizer_are_unchanged(kind):
 
 def test_the_result_is_a_stock_model_with_the_users_outputs(kind, tmp_path):
     model, x = kind.result.model, kind.test[0][:5]
-    assert all(map(is_stock, all_layers(model)))
+    assert all(type(layer).__module__.startswith("keras.") for layer in all_layers(model))
     assert [o.shape for o in outputs(model, x)] == [o.shape for o in outputs(kind.run.model, x)]
     model.save(tmp_path / "model.keras")
     assert_same_outputs(keras.saving.load_model(tmp_path / "model.keras"), model, x)

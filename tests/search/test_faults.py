@@ -203,7 +203,7 @@ def test_a_full_temporary_folder_gives_one_error_and_no_stray_one(monkeypatch, s
 
 
 @pytest.mark.parametrize("given", [False, True])
-def test_the_constructor_refuses_a_journal_that_it_could_not_write(
+def test_the_constructor_warns_of_a_journal_that_it_could_not_write(
     run, tmp_path, monkeypatch, given
 ):
     # File modes would not stop the superuser.
