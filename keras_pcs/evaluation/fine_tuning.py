@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 import numbers
+import warnings
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
@@ -97,7 +98,10 @@ class FineTuner:
 
         def train_step(*arguments: Any) -> Any:
             *state, batch = arguments  # Only JAX has a state.
-            return type(network).train_step(network, *state, replicas.own_part(batch[:parts]))
+            with warnings.catch_warnings():
+                # Weights that serve only an output without a loss have no gradient, and stay.
+                warnings.filterwarnings("ignore", "Gradients do not exist")
+                return type(network).train_step(network, *state, replicas.own_part(batch[:parts]))
 
         network.train_step = train_step
         # Under a `MirroredStrategy`, `fit` would divide each batch a second time.

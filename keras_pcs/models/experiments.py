@@ -99,10 +99,10 @@ class Probe:
         kind = dataclasses.replace(self.head.kind, multi_label=rounded and not self.sums_to_one)
         head = dataclasses.replace(self.head, squash=squash, from_logits=from_logits, kind=kind)
         layers = all_layers(self.model)
-        candidates = self._from_the_end([_is_linear(layer, head.units) for layer in layers])
-        if not candidates:
-            return None
         with head.bypassed(self.model):
+            candidates = self._from_the_end([_is_linear(layer, head.units) for layer in layers])
+            if not candidates:
+                return None
             before = head.sketch(run_eagerly(self.model, self.sample))
             for index in candidates:
                 with self._nudged(index) as shift:
