@@ -96,7 +96,9 @@ def _claim(seed: int) -> str:
 def claims() -> dict[str, Any]:
     """Counts the summaries' outcomes."""
     outcomes = [_claim(seed) for seed in range(_RUNS)]
-    return {outcome: outcomes.count(outcome) for outcome in ("better", "same", "undecided", "worse")}
+    return {
+        outcome: outcomes.count(outcome) for outcome in ("better", "same", "undecided", "worse")
+    }
 
 
 def main() -> None:

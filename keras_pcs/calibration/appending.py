@@ -10,7 +10,7 @@ from keras import layers, ops
 
 from keras_pcs.calibration.maps import ENTROPY_OFFSET, Calibration, linear_map
 from keras_pcs.models.head import MASKED_LOGIT, Head
-from keras_pcs.models.kinds import Kind
+from keras_pcs.models.kinds import CROWDING_OFFSET, Kind
 from keras_pcs.models.weights import all_layers, is_stock
 
 
@@ -70,8 +70,7 @@ def _logits(values: Any, head: Head, calibration: Calibration, exact: bool, mask
     if calibration.by_label is None:
         logits = _of_classes(logits, head, calibration)
     else:
-        scales, shifts = calibration.by_label.T.astype("float32")
-        logits = logits * (scales / np.float32(calibration.temperature)) + shifts
+        logits = _of_labels(logits, calibration)
     if head.kind.axis == 1:
         return ops.transpose(logits, (0, head.kind.rank + 1, *range(1, head.kind.rank + 1)))
     return logits[..., 0] if len(values.shape) < len(logits.shape) else logits
@@ -79,6 +78,17 @@ def _logits(values: Any, head: Head, calibration: Calibration, exact: bool, mask
 
 def _last(values: Any, kind: Kind) -> Any:
     return ops.transpose(values, (0, *range(2, kind.rank + 2), 1)) if kind.axis == 1 else values
+
+
+def _of_labels(logits: Any, calibration: Calibration) -> Any:
+    assert calibration.by_label is not None
+    scales, shifts = calibration.by_label.T.astype("float32")
+    odds = logits * (scales / np.float32(calibration.temperature)) + shifts
+    if calibration.coupling is None:
+        return odds
+    a, b, c, d = calibration.coupling
+    expected = ops.sum(ops.sigmoid(logits), axis=-1, keepdims=True)
+    return odds * a + b + ops.softplus(odds) * c + ops.log(expected + CROWDING_OFFSET) * d
 
 
 def _of_classes(logits: Any, head: Head, calibration: Calibration) -> Any:

@@ -9,7 +9,7 @@ from keras_pcs.calibration import inputs
 from keras_pcs.calibration.origins import Origin, Part
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.targets import read_targets
-from keras_pcs.models.kinds import Kind, read_layout
+from keras_pcs.models.kinds import Kind, read_layout, with_crowding
 from keras_pcs.models.recognising import check_ignore_label
 
 
@@ -50,6 +50,10 @@ def read_predictions(
         )
     kept = samples, places
     p = Predictions.of_outputs(rows[kept], dtype, labels[kept], weights[kept], from_logits)
+    if kind.multi_label:
+        blank = np.zeros(labels.size, np.int64)
+        every = Predictions.of_outputs(rows.reshape(-1, 1), dtype, blank, blank + 1.0, from_logits)
+        vars(p)["logits"] = with_crowding(every.logits, units).reshape(*labels.shape, 2)[kept]
     if not kind.is_plain:
         part = Part("", max(units, 2), kind.multi_label, kind.rank > 0)
         columns = places % units if kind.multi_label else np.zeros_like(places)

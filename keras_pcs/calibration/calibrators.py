@@ -138,7 +138,8 @@ def fit_calibration(
         from_logits: Whether `y_pred` holds logits and not probabilities.
         sample_weight: One weight for each sample. Only their ratios matter.
         multi_label: As for the metrics. Several labels share the temperature. `"auto"` and
-            `"temperature_and_bias"` add a shrunk bias for each, and `"matrix"` a shrunk scale too.
+            `"temperature_and_bias"` add a shrunk bias for each, and `"matrix"` a shrunk scale too,
+            and a coupling between the labels.
         ignore_label: As for the metrics.
         axis: As for the metrics.
 

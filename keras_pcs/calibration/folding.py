@@ -42,7 +42,8 @@ def fold_each(
 
 def _absorb(model: keras.Model, head: Head, calibration: Calibration, sample: Any) -> Calibration:
     """Writes what it can into the head's weights, and returns the rest."""
-    if calibration == Calibration() or head.linear is None:
+    # A coupling reads the uncalibrated probabilities.
+    if calibration == Calibration() or head.linear is None or calibration.coupling is not None:
         return calibration
     layer, lines = all_layers(model)[head.linear], calibration.by_label
     mixes = calibration.matrix is not None or (lines is not None and (lines[:, 0] != 1).any())

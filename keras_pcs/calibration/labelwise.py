@@ -4,17 +4,20 @@ How far the labels depart from the common line is estimated from them all. So a 
 the others' calibration, and a common one gets its own.
 """
 
+import dataclasses
+
 import numpy as np
 from scipy import special
 
 from keras_pcs.calibration.evidence import effective_weights, prior_variance
 from keras_pcs.calibration.likelihood import BOUNDS, Likelihood, rough_temperature
-from keras_pcs.calibration.maps import Calibration
+from keras_pcs.calibration.maps import Calibration, rescaled_logits
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.surface import minimise
 
 _FALSE_ABSENCE_RATE = 0.001
 _TINY = 1e-6
+_COUPLING_PRICE = 5.0  # The log likelihood that its two new numbers must gain.
 
 
 def uniform(temperature: float, count: int, shift: float = 0.0) -> Calibration:
@@ -71,6 +74,33 @@ def fit_labels(p: Predictions, *, scales: bool) -> Calibration:
     shifts[by_label(weights) == 0] = bias[1] - bias[0]
     steeper[by_label(weights) == 0] = 0
     return Calibration(temperature, by_label=np.column_stack([1 + steeper, shifts]))
+
+
+def couple(p: Predictions, lines: Calibration) -> Calibration:
+    """Adds a coupling, which all labels share, if it clearly helps."""
+    assert p.origin
+    p = p.take((p.weights > 0) & ~absent_labels(p)[p.origin.columns])
+    if len(np.unique(p.labels)) < 2 or lines.temperature in BOUNDS:
+        return lines
+    odds, weights = rescaled_logits(p, lines)[:, 1], effective_weights(p)
+    above = np.logaddexp(0, odds)
+    # The first two are the slopes far below and far above 50%, which bounds can keep positive.
+    features, stated = (
+        np.array([odds - above, above, np.ones(len(p)), p.logits[:, 0]]),
+        special.expit(odds),
+    )
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        moved = x @ features
+        loss = weights @ (np.logaddexp(0, moved) - p.labels * moved)
+        return float(loss), features @ (weights * (special.expit(moved) - p.labels))
+
+    start, curvatures = np.array([1.0, 1, 0, 0]), features**2 @ (weights * stated * (1 - stated))
+    bounds = np.array([[0.2, 5], [0.2, 5], [-10, 10], [-3, 3]])
+    (low, high, shift, pull), loss = minimise(objective, start, curvatures + 1, bounds)
+    if objective(start)[0] - loss < _COUPLING_PRICE:
+        return lines
+    return dataclasses.replace(lines, coupling=(low, shift, high - low, pull))
 
 
 def absent_labels(p: Predictions) -> np.ndarray:

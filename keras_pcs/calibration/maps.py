@@ -8,7 +8,7 @@ from scipy import special
 
 from keras_pcs.calibration import inputs
 from keras_pcs.calibration.predictions import Predictions
-from keras_pcs.models.kinds import read_layout
+from keras_pcs.models.kinds import read_layout, with_crowding
 
 # Added to an entropy before it is raised to a power, so that sure rows share one temperature.
 ENTROPY_OFFSET = 0.05
@@ -32,6 +32,9 @@ class Calibration:
         floor: The share of the uniform distribution that is mixed in last.
         by_label: `None`, or for a multi-label output a scale and a shift for each label,
             `(labels, 2)`. A label's logit becomes `logit / temperature * scale + shift`.
+        coupling: `None`, or `(a, b, c, d)` beside `by_label`. Each such logit `x` then becomes
+            `a * x + b + c * softplus(x) + d * log(n + 0.01)`, where `n` is the sum of the sample's
+            uncalibrated probabilities. It lets labels compete, or come together.
         outputs: `None`, or for several outputs the calibration of each, in the order of `output`.
     """
 
@@ -42,6 +45,7 @@ class Calibration:
     bend: tuple[float, float, float] | None = None
     floor: float = 0.0
     by_label: np.ndarray | None = None
+    coupling: tuple[float, float, float, float] | None = None
     outputs: "tuple[Calibration, ...] | None" = None
 
     def __post_init__(self) -> None:
@@ -84,6 +88,13 @@ class Calibration:
                     "shift for each label."
                 )
             vars(self)["by_label"] = lines
+        if self.coupling is not None:
+            numbers = np.asarray(self.coupling, dtype=np.float64)
+            if numbers.shape != (4,) or not np.isfinite(numbers).all() or self.by_label is None:
+                raise ValueError(
+                    f"`coupling` is {self.coupling!r}. Pass four finite numbers, and `by_label`."
+                )
+            vars(self)["coupling"] = tuple(numbers.tolist())
         if self.outputs is not None:
             vars(self)["outputs"] = tuple(self.outputs)
 
@@ -127,10 +138,13 @@ class Calibration:
                 )
             rows, columns = rows.reshape(-1, 1), np.arange(rows.size) % units
         # A masked softmax gives padding no probability at all, and it stays so.
-        padding = (rows == 0).all(axis=1) & (kind.rank > 0 and rows.shape[1] > 1 and not from_logits)
+        padding = (rows == 0).all(axis=1) & (
+            kind.rank > 0 and rows.shape[1] > 1 and not from_logits
+        )
         rows = np.where(np.reshape(padding, (-1, 1)), 1 / rows.shape[1], rows)
         blank = np.zeros(len(rows), np.int64)
         logits = Predictions.of_outputs(rows, dtype, blank, blank + 1.0, from_logits).logits
+        logits = logits if columns is None else with_crowding(logits, units)
         probabilities = special.softmax(calibrated_logits(logits, self, columns), axis=1)
         probabilities = np.where(np.reshape(padding, (-1, 1)), 0, probabilities)
         return kind.shaped(probabilities[:, -rows.shape[1] :], values.shape)
@@ -161,6 +175,9 @@ def calibrated_logits(
     if calibration.by_label is not None:
         scales, shifts = calibration.by_label[columns].T
         odds = np.diff(logits)[:, 0] / calibration.temperature * scales + shifts
+        if calibration.coupling is not None:
+            a, b, c, d = calibration.coupling
+            odds = a * odds + b + c * np.logaddexp(0, odds) + d * logits[:, 0]
         return np.column_stack([np.zeros_like(odds), odds])
     num_classes = logits.shape[1]
     for name, values in (("bias", calibration.bias), ("matrix", calibration.matrix)):
@@ -200,6 +217,8 @@ def describe(calibration: Calibration) -> str:
     if calibration.outputs is not None:
         names = set(map(describe, calibration.outputs))
         return names.pop() if len(names) == 1 else "scaling of each output"
+    if calibration.coupling is not None:
+        return "coupled scaling of each label"
     if calibration.by_label is not None and (calibration.by_label != [1, 0]).any():
         return "scaling of each label"
     if calibration.matrix is not None:
@@ -222,6 +241,8 @@ def calibration_to_dict(calibration: Calibration) -> dict[str, Any]:
     }
     if calibration.by_label is not None:
         fields["by_label"] = calibration.by_label.tolist()
+    if calibration.coupling is not None:
+        fields["coupling"] = list(calibration.coupling)
     if calibration.outputs is not None:
         fields["outputs"] = list(map(calibration_to_dict, calibration.outputs))
     return fields

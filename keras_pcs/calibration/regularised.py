@@ -24,7 +24,8 @@ _MASKED = -1e4
 def fit_regularised(p: Predictions, *, linear: bool = False) -> Calibration:
     """Fits the calibration. With `linear` it has no bend and no floor, so a head can hold it."""
     if p.is_multi_label:
-        return labelwise.fit_labels(p, scales=True)
+        lines = labelwise.fit_labels(p, scales=True)
+        return lines if linear else labelwise.couple(p, lines)
     absent = absent_classes(p)
     # A matrix would have to guess what to do with the samples of an absent class.
     matrix = not absent.any() and 2 < len(absent) <= classwise.MAX_MATRIX_CLASSES

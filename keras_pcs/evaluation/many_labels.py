@@ -78,9 +78,9 @@ class ManyLabels(Task):
                     f"{cells.shape[1]:,} positions for each sample, but the labels have "
                     f"{size // each:,}. Resize or pad the labels to match the output."
                 )
-            values = cells[owners, places // each]
-            values = values[np.arange(len(rows)), places % each] if each > 1 else values
-            logits[rows, : head.num_classes] = head.logits(values)
+            needed, at = np.unique(owners * cells.shape[1] + places // each, return_inverse=True)
+            found = head.logits(cells[np.divmod(needed, cells.shape[1])])
+            logits[rows, : head.num_classes] = found[at * each + places % each]
             logits[rows, head.num_classes :] = MASKED_LOGIT
 
     def descent_targets(

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from keras_pcs.models.copying import run_eagerly
-from keras_pcs.models.kinds import Kind
+from keras_pcs.models.kinds import Kind, with_crowding
 from keras_pcs.models.outputs import Output
 from keras_pcs.models.weights import all_layers
 
@@ -105,9 +105,13 @@ class Head:
         units = 1 if self.kind.multi_label else self.units
         values = np.asarray(values, "float64").reshape(-1, units)
         if self.from_logits or self.squash is not None:
-            return np.hstack([np.zeros_like(values), values]) if units == 1 else values
-        values = np.hstack([1 - values, values]) if units == 1 else values
-        return np.log(np.maximum(values, PROBABILITY_FLOOR))
+            logits = np.hstack([np.zeros_like(values), values]) if units == 1 else values
+        else:
+            values = np.hstack([1 - values, values]) if units == 1 else values
+            logits = np.log(np.maximum(values, PROBABILITY_FLOOR))
+        return (
+            with_crowding(logits - logits[:, :1], self.units) if self.kind.multi_label else logits
+        )
 
     def few_cells(self, outputs: Any) -> np.ndarray:
         """Returns enough positions for an experiment, as `(rows, units)`."""

@@ -5,6 +5,10 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import special
+
+# Added to the expected number of labels before its logarithm is taken.
+CROWDING_OFFSET = 0.01
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,3 +60,13 @@ def read_layout(shape: tuple[int, ...], axis: int | None) -> Kind:
             f"without an axis of its own. Received: {axis!r}."
         )
     return Kind(rank=max(len(shape) - 2, 0), axis=1 if axis == 1 and len(shape) > 2 else -1)
+
+
+def with_crowding(logits: np.ndarray, units: int) -> np.ndarray:
+    """Shifts the rows `[0, z]` of several labels by the log of how many their sample expects.
+
+    The shift changes no probability. It lets a calibration see how much the other labels compete,
+    even after their rows were left out. `logits` has all `units` rows of each sample or position.
+    """
+    expected = special.expit(logits[:, 1]).reshape(-1, units).sum(axis=1)
+    return logits + np.log(expected + CROWDING_OFFSET).repeat(units)[:, None]

@@ -51,7 +51,9 @@ class Picture:
         image = (image - image.min()) / (np.ptp(image) or 1)
         layers = np.dstack([255 * image, 255 * confidence[::step, ::step], state]).round()
         height, width = state.shape
-        return cls(title, height, width, base64.b64encode(layers.astype("uint8").tobytes()).decode())
+        return cls(
+            title, height, width, base64.b64encode(layers.astype("uint8").tobytes()).decode()
+        )
 
 
 def draw_picture(ax: "Axes", picture: Picture, panel: str) -> None:

@@ -164,7 +164,9 @@ CASES = {
     ),
     "voxels": Case(
         voxel_data,
-        lambda: stack((2, 3, 4, 2), layers.Dense(8, "relu"), layers.Conv3D(1, 1, activation="sigmoid")),
+        lambda: stack(
+            (2, 3, 4, 2), layers.Dense(8, "relu"), layers.Conv3D(1, 1, activation="sigmoid")
+        ),
         losses.Dice,
         (8, 48),
     ),

@@ -67,7 +67,9 @@ def test_calibrate_returns_the_searchs_baseline(kind):
 
 def test_the_users_model_and_optimizer_are_unchanged(kind):
     model = kind.run.model
-    assert toys.same_weights(kind.before, [v.numpy() for v in model.weights + model.optimizer.variables])
+    assert toys.same_weights(
+        kind.before, [v.numpy() for v in model.weights + model.optimizer.variables]
+    )
 
 
 def test_the_result_is_a_stock_model_with_the_users_outputs(kind, tmp_path):
@@ -91,8 +93,14 @@ def test_a_saved_result_gives_the_same_model_summary_and_page(kind, tmp_path):
     kind.result.save(tmp_path)
     loaded = keras_pcs.load_result(tmp_path)
     assert json.dumps(loaded.to_dict(), allow_nan=False) == json.dumps(kind.result.to_dict())
-    assert (loaded.summary(), loaded.calibration) == (kind.result.summary(), kind.result.calibration)
-    assert loaded._verdict.comparison._findings.pictures == kind.result._verdict.comparison._findings.pictures
+    assert (loaded.summary(), loaded.calibration) == (
+        kind.result.summary(),
+        kind.result.calibration,
+    )
+    assert (
+        loaded._verdict.comparison._findings.pictures
+        == kind.result._verdict.comparison._findings.pictures
+    )
     assert_same_outputs(loaded.model, kind.result.model, kind.test[0][:5])
 
 
@@ -105,7 +113,9 @@ def test_samples_are_counted_and_not_their_labels(kind):
 
 def test_the_page_shows_what_suits_the_kind(kind):
     page = kind.result._repr_html_()
-    assert ("Confidence in each pixel" in page) == (kind.name in ("pixels", "voxels", "channels first"))
+    assert ("Confidence in each pixel" in page) == (
+        kind.name in ("pixels", "voxels", "channels first")
+    )
     assert ("labels, from the worst" in page) == (kind.name in ("labels", "several outputs"))
     assert ("classes, from the worst" in page) == (kind.name not in ("labels", "one label"))
     assert ("&lt;b&gt;$x$" in page) == (kind.name == "labels")

@@ -55,7 +55,8 @@ HEADS = {
 def calibrations(head):
     size = head.width
     if head.kind.multi_label:
-        return [Calibration(2, by_label=np.column_stack([np.linspace(0.5, 2, size), np.arange(size)]))] * 2
+        lines = np.column_stack([np.linspace(0.5, 2, size), np.arange(size)])
+        return [Calibration(2, by_label=lines, coupling=c) for c in (None, (1.1, 0.3, -0.5, -1))]
     linear = {"temperature": 2, "bias": np.arange(size)}
     if size > 2:
         linear["matrix"] = RNG.normal(0, 0.2, (size, size))
@@ -66,7 +67,9 @@ def calibrations(head):
 def test_a_head_is_read_and_then_gives_its_calibrated_probabilities(name, tmp_path):
     shape, parts, kind, holds = HEADS[name]
     x = RNG.normal(size=(4, *shape)).astype("float32")
-    told = {"multi_label": True, "from_logits": False} if name == "pooled after the sigmoids" else {}
+    told = (
+        {"multi_label": True, "from_logits": False} if name == "pooled after the sigmoids" else {}
+    )
     for number in (0, 1):
         model = stack(shape, *parts())
         model = keras.Model(model.inputs[0], model.outputs[0]) if number else model

@@ -44,18 +44,38 @@ FORMS = {
     "logits": (ONE_HOT * KEPT[..., None], LOGITS, {"from_logits": True}, ROWS),
     "first": (np.where(KEPT, CLASSES, -1), first(SOFTMAX), {"axis": 1, "ignore_label": -1}, ROWS),
     "first, one-hot": (first(ONE_HOT), first(SOFTMAX), {"axis": 1, "sample_weight": KEPT}, ROWS),
-    "tokens": (CLASSES[:, 0], SOFTMAX[:, 0], {}, (CLASSES[:, 0].ravel(), SOFTMAX[:, 0].reshape(-1, 4))),
+    "tokens": (
+        CLASSES[:, 0],
+        SOFTMAX[:, 0],
+        {},
+        (CLASSES[:, 0].ravel(), SOFTMAX[:, 0].reshape(-1, 4)),
+    ),
     "sigmoid": (FLAGS[..., 0], SIGMOID[..., :1], {"sample_weight": KEPT}, BINARY),
     "no axis": (FLAGS[..., 0], SIGMOID[..., 0], {"sample_weight": KEPT, "axis": None}, BINARY),
-    "ignored samples": (np.where(KEPT, CLASSES, 9).ravel(), SOFTMAX.reshape(-1, 4), {"ignore_label": 9}, ROWS),
+    "ignored samples": (
+        np.where(KEPT, CLASSES, 9).ravel(),
+        SOFTMAX.reshape(-1, 4),
+        {"ignore_label": 9},
+        ROWS,
+    ),
 }
 LABELS = FLAGS.reshape(-1, 4), SIGMOID.reshape(-1, 4)
 UNKNOWN = RNG.random(LABELS[0].shape) < 0.2
 LABEL_FORMS = {
     "labels": (*LABELS, {}, (FLAGS.ravel(), SIGMOID.ravel())),
-    "their logits": (LABELS[0], LOGITS.reshape(-1, 4), {"from_logits": True}, (FLAGS.ravel(), SIGMOID.ravel())),
+    "their logits": (
+        LABELS[0],
+        LOGITS.reshape(-1, 4),
+        {"from_logits": True},
+        (FLAGS.ravel(), SIGMOID.ravel()),
+    ),
     "smoothed": (0.9 * LABELS[0] + 0.05, LABELS[1], {}, (FLAGS.ravel(), SIGMOID.ravel())),
-    "unknown": (np.where(UNKNOWN, -1, LABELS[0]), LABELS[1], {"ignore_label": -1}, [a[~UNKNOWN] for a in LABELS]),
+    "unknown": (
+        np.where(UNKNOWN, -1, LABELS[0]),
+        LABELS[1],
+        {"ignore_label": -1},
+        [a[~UNKNOWN] for a in LABELS],
+    ),
     "overlapping masks": (FLAGS, SIGMOID, {}, (FLAGS.ravel(), SIGMOID.ravel())),
     "one each": (ONE_HOT, SIGMOID, {"multi_label": True}, (ONE_HOT.ravel(), SIGMOID.ravel())),
 }
@@ -86,8 +106,12 @@ def test_the_streaming_ece_skips_what_a_keras_mask_hides():
     x = RNG.integers(0, 5, (40, 6))
     y = RNG.integers(0, 3, x.shape) * (x > 0)
     embedding = layers.Embedding(5, 4, keras.initializers.RandomNormal(0, 2, 0), mask_zero=True)
-    model = keras.Sequential([keras.Input((6,), dtype="int32"), embedding, layers.Dense(3, "softmax")])
-    model.compile(loss="sparse_categorical_crossentropy", metrics=[metrics.ExpectedCalibrationError()])
+    model = keras.Sequential(
+        [keras.Input((6,), dtype="int32"), embedding, layers.Dense(3, "softmax")]
+    )
+    model.compile(
+        loss="sparse_categorical_crossentropy", metrics=[metrics.ExpectedCalibrationError()]
+    )
     expected = metrics.expected_calibration_error(y, model.predict_on_batch(x), sample_weight=x > 0)
     assert model.test_on_batch(x, y, return_dict=True)["ece"] == pytest.approx(expected, abs=1e-5)
 
@@ -98,14 +122,21 @@ def test_several_labels_agree_with_scikit_learn():
     assert found["macro_f1"] == pytest.approx(reference.f1_score(y, p > 0.5, average="macro"))
     assert found["auroc"] == pytest.approx(reference.roc_auc_score(y, p))
     assert found["average_precision"] == pytest.approx(reference.average_precision_score(y, p))
-    assert metrics.negative_log_likelihood(y, p) == pytest.approx(reference.log_loss(y.ravel(), p.ravel()))
-    assert metrics.brier_score(y, p) == pytest.approx(2 * reference.brier_score_loss(y.ravel(), p.ravel()))
+    assert metrics.negative_log_likelihood(y, p) == pytest.approx(
+        reference.log_loss(y.ravel(), p.ravel())
+    )
+    assert metrics.brier_score(y, p) == pytest.approx(
+        2 * reference.brier_score_loss(y.ravel(), p.ravel())
+    )
 
 
 def test_pixels_agree_with_scikit_learn():
     weights = RNG.uniform(0, 2, CLASSES.shape)
     found = confusion.figures(read_predictions(CLASSES, SOFTMAX, False, weights))
-    pair, options = (CLASSES.ravel(), SOFTMAX.argmax(-1).ravel()), {"sample_weight": weights.ravel()}
+    pair, options = (
+        (CLASSES.ravel(), SOFTMAX.argmax(-1).ravel()),
+        {"sample_weight": weights.ravel()},
+    )
     assert found["accuracy"] == pytest.approx(reference.accuracy_score(*pair, **options))
     options["average"] = "macro"
     assert found["macro_f1"] == pytest.approx(reference.f1_score(*pair, **options))
@@ -124,7 +155,9 @@ def test_calibration_errors_agree_with_torchmetrics():
         assert score(y, p, axis=1, ignore_label=255) == pytest.approx(float(expected), abs=1e-5)
     y, p = (torch.tensor(array.T.copy()) for array in LABELS)
     by_label = list(map(peer.binary_calibration_error, p, y.long()))
-    assert metrics.classwise_calibration_error(*LABELS) == pytest.approx(np.mean(by_label), abs=1e-5)
+    assert metrics.classwise_calibration_error(*LABELS) == pytest.approx(
+        np.mean(by_label), abs=1e-5
+    )
 
 
 def test_background_flatters_the_ece_but_not_that_of_each_class():
@@ -160,7 +193,9 @@ def test_a_calibration_applies_in_the_shape_that_it_was_fitted_to(form, method):
     calibration = keras_pcs.fit_calibration(y_true, y_pred, method=method, **options)
     calibrated = calibration.apply(y_pred, axis=options.get("axis", -1))
     assert calibrated.shape == y_pred.shape
-    before, after = (metrics.negative_log_likelihood(y_true, p, **options) for p in (y_pred, calibrated))
+    before, after = (
+        metrics.negative_log_likelihood(y_true, p, **options) for p in (y_pred, calibrated)
+    )
     assert after < 0.97 * before
 
 
