@@ -1,8 +1,6 @@
-"""Runs the manual's code, and holds its names and links to what exists."""
+"""Runs the manual's code."""
 
-import ast
 import functools
-import inspect
 import re
 import types
 from pathlib import Path
@@ -14,12 +12,16 @@ import pandas as pd
 import pytest
 
 import keras_pcs
+from docs.tools import render_tutorial
 from tests import archives, toys
+from tests.manual import TEXTS
 
-ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-TEXTS = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
 CODE = {name: re.findall(r"^```python\n(.*?)^```", t, re.M | re.S) for name, t in TEXTS.items()}
+# Every other page goes on from the README, with its model, its store and its result.
+APART = {"README.md", "tutorial.md", "paper.md"} | {
+    f"recipes/{name}.md" for name in ("training", "calibrating", "deciding", "tools")
+}
+Search = keras_pcs.PredecessorCombinationSearch
 
 
 def users_names():
@@ -37,12 +39,54 @@ def run_page(name, names):
         exec(compile(code, f"block {number} of {name}", "exec"), names)
 
 
+def small(patch, owner, name, shrink):
+    """Makes every call of a function go through `shrink`, which gets the function first."""
+    whole = getattr(owner, name)
+    patch.setattr(owner, name, lambda *given, **named: shrink(whole, *given, **named))
+
+
+def brief_searches(patch, trials):
+    """Leaves out the stages that train. The tutorial runs those."""
+    brief = functools.partialmethod(Search.__init__, fine_tune=None, blend=False, batch_size=256)
+    patch.setattr(Search, "__init__", brief)
+    small(patch, Search, "search", lambda search, own, **_: search(own, trials))
+
+
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
 
 
-def test_the_readme_and_the_pages_that_go_on_from_it():
+def test_the_tutorial_mends_an_overconfident_network(tmp_path):
+    shown = TEXTS["tutorial.md"]
+    fresh = render_tutorial.run(shown, names := {}, tmp_path)
+
+    # Figures differ between processors, but the same steps must print and draw.
+    printed = re.compile(r"^```text\n.*?^```", re.M | re.S)
+    assert printed.sub("output", fresh) == printed.sub("output", shown)
+    pictures = re.findall(r"\((figures/\w+\.png)\)", shown)
+    assert [Path(picture).exists() for picture in pictures] == [True, True]
+
+    x, y, metrics = names["x_test"], names["y_test"], keras_pcs.metrics
+    before = names["model"].predict_on_batch(x)
+    after = keras.saving.load_model("digits.keras").predict_on_batch(x)
+    assert before.max(axis=1).mean() > np.mean(before.argmax(axis=1) == y) + 0.05
+    for score in (metrics.negative_log_likelihood, metrics.expected_calibration_error):
+        assert score(y, after) < 0.75 * score(y, before)
+
+
+def test_the_readme_and_the_pages_that_go_on_from_it(monkeypatch):
+    brief_searches(monkeypatch, trials=2)
+    fewer = {"epochs": 20, "batch_size": 48}
+    small(
+        monkeypatch, keras.Model, "fit", lambda fit, *given, **named: fit(*given, **named | fewer)
+    )
+    few = functools.partial(keras_pcs.diagnosis.block_overfitting, num_epochs=2)
+    monkeypatch.setattr(keras_pcs.diagnosis, "block_overfitting", few)
+
     names = users_names()
     run_page("README.md", names)
     predicted = keras.saving.load_model("calibrated.keras").predict_on_batch(names["x_test"])
@@ -50,47 +94,53 @@ def test_the_readme_and_the_pages_that_go_on_from_it():
     nll = functools.partial(keras_pcs.metrics.negative_log_likelihood, names["y_test"])
     assert nll(predicted) < nll(before)
 
-    names |= {"first": names["result"], "second": names["result"], "x_strange": names["x"] / 9}
-    names["test_data"] = names["x_test"], names["y_test"]
-    apart = {"README.md", "predecessors.md", "metrics.md", "paper.md", "recipes.md"}
-    for page in sorted(set(CODE) - apart):
+    names["x_strange"] = names["x"] / 9
+    for page in sorted(set(CODE) - APART):
         run_page(page, dict(names))
-    assert all(Path(name).exists() for name in ["report.html", "blocks.png", "logs"])
+    assert all(Path(name).exists() for name in ["report.html", "blocks.png", "logs", "model.onnx"])
 
 
-def test_the_page_on_predecessors():
-    names = users_names() | {"epoch": 1}
+def test_the_recipes_for_training():
     Path("checkpoints").mkdir()
     for epoch in (1, 2):
-        toys.network(seed=epoch).save(f"checkpoints/epoch_{epoch}.keras")
-    run_page("predecessors.md", names)
-    stores = map(keras_pcs.PredecessorStore, ["run", "loop", "imported"])
-    assert [len(store.epochs) for store in stores] == [20, 1, 2]
+        toys.network(seed=epoch).save(f"checkpoints/epoch_{epoch:02}.keras")
+    run_page("recipes/training.md", users_names())
+    run, loop, imported = map(keras_pcs.PredecessorStore, ["run", "loop", "imported"])
+    assert [len(store.epochs) for store in (run, loop, imported)] == [20, 3, 2]
+    assert run.epochs[-1] == 10
 
 
-def test_the_page_on_metrics():
+def test_the_recipes_for_calibrating():
     names = users_names()
     names["model"].fit(names["x"], names["y"], epochs=5, verbose=0)
-    run_page("metrics.md", names)
-    assert isinstance(names["model"].loss, keras_pcs.losses.DualFocal)
+    run_page("recipes/calibrating.md", names)
+    saved = keras.saving.load_model("calibrated.keras").predict_on_batch(names["x_test"])
+    np.testing.assert_allclose(saved, names["calibrated"], atol=1e-4)
+    assert len(names["history"].history["val_ece"]) == 3
 
 
 @pytest.mark.filterwarnings("ignore:The temperature fit reached its bound")
 def test_the_page_on_the_paper_at_a_small_size(tmp_path, monkeypatch):
-    def small(owner, name, shrink):
-        whole = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *given, **named: shrink(whole, *given, **named))
-
     def network(_, name, classes, shape):
         layers = [keras.layers.Conv2D(4, 8, 8), keras.layers.Flatten(), keras.layers.Dense(classes)]
         return keras.Sequential([keras.Input(shape), *layers])
 
     archives.offline(monkeypatch, tmp_path)
     archives.class_folders(tmp_path / "images", ["a", "b"], 40)
-    small(keras_pcs.paper, "load_dataset", lambda load, _: load("folder", source="images"))
-    small(keras_pcs.paper, "build_network", network)
-    small(keras.Model, "fit", lambda fit, *given, **named: fit(*given, **named | {"epochs": 3}))
-    small(keras_pcs.PredecessorCombinationSearch, "search", lambda run, own, _: run(own, 2))
+    small(
+        monkeypatch,
+        keras_pcs.paper,
+        "load_dataset",
+        lambda load, _: load("folder", source="images"),
+    )
+    small(monkeypatch, keras_pcs.paper, "build_network", network)
+    small(
+        monkeypatch,
+        keras.Model,
+        "fit",
+        lambda fit, *given, **named: fit(*given, **named | {"epochs": 3}),
+    )
+    small(monkeypatch, Search, "search", lambda run, own, _: run(own, 2))
     run_page("paper.md", names := {})
     assert len(names["result"].trials) == 2
 
@@ -119,19 +169,15 @@ def recipes(tmp_path_factory):
     run = toys.train(
         toys.network(1, "sigmoid"), folder / "run", *data, loss="binary_crossentropy", epochs=12
     )
-    search = keras_pcs.PredecessorCombinationSearch
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
         patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder / 'mlflow.db'}")
-        brief = functools.partialmethod(
-            search.__init__, fine_tune=None, blend=False, batch_size=256
-        )
-        patch.setattr(search, "__init__", brief)
-        patch.setattr(search, "search", functools.partialmethod(search.search, 0))
+        brief_searches(patch, trials=0)
         names["result"] = run.search(None).search()
         plt.switch_backend("agg")
-        run_page("recipes.md", names)
+        run_page("recipes/deciding.md", names)
+        run_page("recipes/tools.md", names)
         plt.close("all")
         names["logged"] = names["mlflow"].get_run(names["run"].info.run_id).data
     return types.SimpleNamespace(**names, truth=names["names"][names["y_test"]])
@@ -171,7 +217,7 @@ def test_the_recipes_keep_the_result(recipes):
 
 
 def test_the_recipe_for_ci_fails_a_result_that_is_worse(recipes):
-    (code,) = (code for code in CODE["recipes.md"] if "sys.exit" in code)
+    (code,) = (code for code in CODE["recipes/tools.md"] if "sys.exit" in code)
     result, x = recipes.result, recipes.x_test
     own = result.candidate(next(iter(recipes.found["rows"])))
     # These labels side with the user's model wherever the two disagree.
@@ -179,35 +225,3 @@ def test_the_recipe_for_ci_fails_a_result_that_is_worse(recipes):
     with pytest.raises(SystemExit) as ending:
         exec(code, names := {"result": result, "x_test": x, "y_test": y})
     assert ending.value.code == names["comparison"].verdict
-
-
-def public_names():
-    for name in keras_pcs.__all__:
-        value = getattr(keras_pcs, name)
-        is_module = isinstance(value, types.ModuleType)
-        yield from [f"{name}.{inner}" for inner in value.__all__] if is_module else [name]
-
-
-@pytest.mark.parametrize("name", list(public_names()))
-def test_the_api_page_has_every_public_name(name):
-    assert re.search(rf"`{re.escape(name)}[`(]", TEXTS["api.md"])
-
-
-@pytest.mark.parametrize(("name", "listed"), re.findall(r"`([\w.]+)\((.*?)\)` \|", TEXTS["api.md"]))
-def test_the_api_page_has_the_true_signatures(name, listed):
-    signature = inspect.signature(functools.reduce(getattr, name.split("."), keras_pcs))
-    bare = [
-        p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
-    ]
-    true = ast.unparse(ast.parse(f"def f{inspect.Signature(bare)}: pass"))
-    assert ast.unparse(ast.parse(f"def f({listed}): pass")) == true
-
-
-@pytest.mark.parametrize("name", PAGES)
-def test_links_lead_somewhere(name):
-    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", TEXTS[name]):
-        target = PAGES[name].parent / file if file else PAGES[name]
-        assert target.exists()
-        if anchor:
-            titles = re.findall(r"^#+ (.*)", TEXTS[target.name], re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
