@@ -49,6 +49,7 @@ nav:
       - recipes/README.md
       - recipes/training.md
       - recipes/searching.md
+      - recipes/kinds.md
       - recipes/judging.md
       - recipes/calibrating.md
       - recipes/deciding.md
@@ -60,6 +61,7 @@ nav:
       - api.md
       - predecessors.md
       - search.md
+      - kinds.md
       - report.md
       - metrics.md
       - strategies.md

@@ -1,4 +1,4 @@
-"""The share of `fit` that is spent in the callback. See `docs/predecessors.md`.
+"""The share of `fit` that is spent in the callback. See `docs/benchmarks.md`.
 
 python -m benchmarks.callback resnet convnet resnet50 [--seeds 0 1 2]
 """

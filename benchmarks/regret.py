@@ -3,7 +3,7 @@
 python -m benchmarks.regret   # Measures what is missing, then prints the table.
 
 Each finished search is saved at once. Delete a strategy's lines from the results after changing
-its preset. TPE needs `pip install optuna`. `docs/strategies.md` has the method.
+its preset. TPE needs `pip install optuna`. `docs/benchmarks-method.md` has the method.
 """
 
 import argparse

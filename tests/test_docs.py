@@ -14,12 +14,13 @@ import pytest
 import keras_pcs
 from docs.tools import render_tutorial
 from tests import archives, toys
+from tests.kinds.runs import CASES
 from tests.manual import TEXTS
 
 CODE = {name: re.findall(r"^```python\n(.*?)^```", t, re.M | re.S) for name, t in TEXTS.items()}
 # Every other page goes on from the README, with its model, its store and its result.
 APART = {"README.md", "tutorial.md", "paper.md"} | {
-    f"recipes/{name}.md" for name in ("training", "calibrating", "deciding", "tools")
+    f"recipes/{name}.md" for name in ("training", "calibrating", "deciding", "tools", "kinds")
 }
 Search = keras_pcs.PredecessorCombinationSearch
 
@@ -117,6 +118,26 @@ def test_the_recipes_for_calibrating():
     saved = keras.saving.load_model("calibrated.keras").predict_on_batch(names["x_test"])
     np.testing.assert_allclose(saved, names["calibrated"], atol=1e-4)
     assert len(names["history"].history["val_ece"]) == 3
+
+
+@pytest.mark.filterwarnings("ignore:The temperature fit reached its bound")
+def test_the_recipes_for_other_kinds(monkeypatch):
+    brief_searches(monkeypatch, trials=0)
+    small(monkeypatch, keras.Model, "fit", lambda fit, *x, **named: fit(*x, **named | {"epochs": 2}))
+    pixels, several = (CASES[n].train(Path(f)) for n, f in [("pixels", "unet"), ("several outputs", "several")])
+    names = {"keras": keras, "keras_pcs": keras_pcs, "unet": pixels.model, "several": several.model}
+    for seed, part in enumerate(["", "_val", "_test"], 1):
+        x, targets = CASES["several outputs"].samples(100, seed)
+        words, tags = CASES["tokens"].samples(100, seed)
+        images, masks = CASES["pixels"].samples(20, seed)
+        data = {"x": x, "y": targets["tags"], "targets": targets, "images": images, "masks": masks}
+        data |= {"words": words, "tags": np.where(words, np.where(tags, tags, words % 17), -1)}
+        names |= {name + part: value for name, value in data.items()}
+    run_page("recipes/kinds.md", names)
+    assert names["decisions"].shape == names["y_test"].shape
+    assert all(Path(name).exists() for name in ["topics_model", "segmentation.html"])
+    sizes = (m.predict_on_batch(names["x"])["size"] for m in (several.model, names["calibrated"]))
+    np.testing.assert_array_equal(*sizes)
 
 
 @pytest.mark.filterwarnings("ignore:The temperature fit reached its bound")

@@ -127,7 +127,8 @@ def fit_calibration(
     Args:
         y_true: Labels, as for `metrics.expected_calibration_error`.
         y_pred: Outputs, likewise.
-        method: One of
+        method: One of these.
+
             - `"temperature"`: the temperature of least NLL.
             - `"temperature_and_bias"`: that and a bias for each class, which undoes class
               weights and resampling. A bias can change the predicted class.
@@ -149,7 +150,7 @@ def fit_calibration(
     Warns:
         UserWarning: If the temperature is at an end of its range, or the data lack a class.
 
-    Example:
+    Examples:
         >>> calibration = fit_calibration([0, 0, 0, 1], [[2, 0]] * 4, from_logits=True)
         >>> round(calibration.temperature, 4)
         1.8205

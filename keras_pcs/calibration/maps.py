@@ -117,7 +117,7 @@ class Calibration:
         Raises:
             ValueError: If these are not a classifier's outputs, or have other classes.
 
-        Example:
+        Examples:
             >>> Calibration(temperature=2).apply([0.1, 0.8]).round(3).tolist()
             [0.25, 0.667]
         """

@@ -42,7 +42,7 @@ def expected_calibration_error(
     Raises:
         ValueError: If the labels, predictions or weights are not those of a classifier.
 
-    Example:
+    Examples:
         >>> expected_calibration_error([0, 0], [0.25, 0.75])
         0.25
     """

@@ -25,7 +25,7 @@ def out_of_distribution_auroc(
         from_logits: Whether both hold logits and not probabilities.
         multi_label: Whether each column is a sigmoid of its own. The doubt is then their mean.
 
-    Example:
+    Examples:
         >>> out_of_distribution_auroc([[0.9, 0.1], [0.6, 0.4]], [[0.3, 0.7]])
         {'entropy': 0.5, 'confidence': 0.5}
     """

@@ -41,7 +41,7 @@ def reliability_diagram(
     Raises:
         ValueError: If the labels, predictions or weights are not those of a classifier.
 
-    Example:
+    Examples:
         >>> reliability_diagram([0, 1, 1], [0.2, 0.7, 0.9]).get_ylabel()
         'share of class 1'
     """

@@ -41,8 +41,8 @@ class SearchResult:
             Any training, new batch-norm statistics and calibration came after that. None where the
             user's own weights won.
         calibration: The calibration that is in `model`.
-        trials: The strategy's trials, in order, and any screened one again that was then scored in
-            full. A screened trial's epochs are the centres of its windows.
+        trials: The strategy's trials, in order. The best screened trial is listed twice: as it was
+            screened, and as it was scored in full. Its epochs are the centres of its windows.
     """
 
     def __init__(self, outcome: SearchOutcome) -> None:

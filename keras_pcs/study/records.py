@@ -28,7 +28,7 @@ class Figures(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
-    """How one combination did on the validation data, less the holdout.
+    """How one combination did on the validation data, less any holdout.
 
     Attributes:
         combination: The epoch of each block that was searched. With `fine_tune="auto"`, the block

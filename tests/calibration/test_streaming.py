@@ -79,8 +79,8 @@ def test_bad_values_give_nan_unless_their_weight_is_zero(label, row):
 def test_bad_shapes_and_arguments_are_refused():
     with pytest.raises(ValueError, match="num_bins"):
         ExpectedCalibrationError(0)
-    with pytest.raises(ValueError, match="`y_pred` has shape"):
-        ExpectedCalibrationError()(np.zeros((2, 3)), np.zeros((2, 3, 4)))
+    with pytest.raises(ValueError, match="`y_true` has shape"):
+        ExpectedCalibrationError()(np.zeros(2), np.zeros((2, 3, 4)))
     with pytest.raises(ValueError, match="`y_true` has shape"):
         ExpectedCalibrationError()(np.zeros((2, 3)), np.zeros((2, 4)))
 

@@ -121,7 +121,7 @@ def test_class_weights_are_undone():
         (lambda: [top(3)], keras.losses.Huber(), {}, "regression"),
         (lambda: [top(3, "sigmoid")], "binary_crossentropy", {}, "multi-label"),
         (lambda: [top(3)], keras.losses.BinaryCrossentropy(from_logits=True), {}, "multi-label"),
-        (lambda: [layers.Reshape((2, 3)), top(3, "softmax")], None, {}, "Dense prediction"),
+        (lambda: [layers.Reshape((2, 3)), top(3, "softmax")], None, {}, r"\(samples, tokens\)"),
         (lambda: [top(3, "softmax")], None, {"from_logits": True}, "returns probabilities"),
         (lambda: [top(3, "tanh")], None, {}, "Pass `from_logits=True`"),
     ],
