@@ -20,6 +20,7 @@ from keras_pcs.predecessors.listing import announce
 from keras_pcs.predecessors.manifest import COUNT_LIMIT, read_manifest
 from keras_pcs.predecessors.sampling import Sampling, check_sampling
 from keras_pcs.predecessors.schedule import SaveFreq, Schedule
+from keras_pcs.predecessors.validated import Validated
 from keras_pcs.predecessors.writer import StoreWriter, new_manifest, state_of
 from keras_pcs.storage.background import finish_write, start_write
 from keras_pcs.storage.files import FolderLock, PathLike, local_folder
@@ -34,6 +35,9 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
     The last epoch is always kept, and so are the best by validation loss and accuracy where `fit`
     reports them. A later `fit` continues the store if it starts from weights that the run has
     passed through, or from where it was interrupted.
+
+    An epoch with validation is stored with the weights that were validated, such as the averages
+    that `SwapEMAWeights` swaps in, wherever that stands among the callbacks.
 
     Training waits only while the weights are copied. They are written in the background, and a
     write that fails is a warning. Of several processes that train one model, the chief writes.
@@ -94,6 +98,8 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
         self._epoch = 0  # As `fit` counts it.
         self._stops: list[int] = []
         self._ended: set[int] = set()  # Batches, which may be reported out of order.
+        self._in_epoch = False
+        self._validated: Validated | None = None
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
         if "epochs" not in (self.params or {}):
@@ -106,6 +112,7 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
 
     def on_epoch_begin(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         self._epoch, self._ended = int(epoch), set()
+        self._in_epoch, self._validated = True, None
         # Only now are the first epoch and the weights of a restored backup known. A model
         # without an input shape may have no weights until its first batch.
         if self._offset is not None:
@@ -114,6 +121,7 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
             self._open()
 
     def on_train_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
+        self._validated = None  # A loop of the user's own may train on after validating.
         # `self.model` is touched only for a write: on JAX, that brings every variable up to date.
         if self._offset is None and batch:
             self._open()
@@ -125,7 +133,20 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
         if self._schedule.steps is None:
             self._ended.add(batch)
 
+    def on_test_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
+        def copy() -> None:
+            self._validated = Validated(self.model)
+
+        # Unlike in `on_test_begin`, every other callback has now swapped in what it wants scored.
+        if self._in_epoch and not batch:
+            if self._offset is None:
+                self._open()
+            self._validated = None
+            finish_write(self._folder)
+            self._attempt(f"epoch {self._trained + 1}", copy)
+
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
+        self._in_epoch = False
         if self._offset is None:
             self._open()
         if self._schedule.steps is None and self._ended:
@@ -222,6 +243,7 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
         if self._writer:
             self._writer.lock.release()
         self._writer, self._offset, self._stops = None, None, []
+        self._in_epoch, self._validated = False, None
 
     def _write(self, epoch: float, logs: dict[str, float]) -> None:
         schedule, frozen = self._schedule, self._frozen
@@ -233,16 +255,20 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
         self._hand_over(f"epoch {epoch}", add)
 
     def _hand_over(self, what: str, change: Callable[[StoreWriter, Weights], None]) -> None:
-        """Copies the weights, and leaves all else to the background."""
+        """Copies the weights, unless validation has, and leaves all else to the background."""
 
-        def write(writer: StoreWriter, weights: Weights) -> None:
+        def write(writer: StoreWriter, weights: Weights, later_state: str | None) -> None:
             writer.reclaim()
+            if later_state:
+                writer.manifest.progress.states.append(later_state)
             change(writer, weights)
 
         def copy() -> None:
-            weights = weights_for_chief(self.model)
+            validated, self._validated = self._validated, None
+            weights = validated.weights if validated else weights_for_chief(self.model)
+            later_state = validated.later_state(self.model) if validated else None
             if self._writer and weights:
-                work = functools.partial(write, self._writer, weights)
+                work = functools.partial(write, self._writer, weights, later_state)
                 start_write(self._folder, functools.partial(self._attempt, what, work))
 
         finish_write(self._folder)  # First, so that there is never a second copy.
