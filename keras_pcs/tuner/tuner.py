@@ -21,6 +21,7 @@ from keras_pcs.study.proposals import Picks, completed
 from keras_pcs.study.records import Record
 from keras_pcs.study.study import Study
 from keras_pcs.tuner import boards, space
+from keras_pcs.tuner.connecting import connect_directly
 from keras_pcs.tuner.oracle import StrategyOracle
 from keras_pcs.tuner.project import Project
 from keras_pcs.tuner.supervisor import POLL_SECONDS, Supervisor
@@ -95,6 +96,8 @@ class PredecessorTuner(keras_tuner.Tuner):
         self._was_idle = False
         if self._client is None:
             self.reload()
+        else:
+            connect_directly(self._client)
 
     def search(
         self,
