@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_pcs.models.devices import keep_tensorflow_off_gpus
 from keras_pcs.paper.folders import read_folder, read_test_images
 from keras_pcs.paper.images import Images, ImageSets
 from keras_pcs.paper.recipe import BATCH_SIZE
@@ -102,6 +103,7 @@ def load_dataset(
     if like is not None:
         side, scale = like.input_shape[0], like.scale
     side = image_size or side
+    keep_tensorflow_off_gpus()
     splits, class_names = _read(name, source, data_dir, like)
 
     from keras_pcs.paper.pipelines import batches

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 import keras
 from keras_tuner.engine.trial import Trial
 
+from keras_pcs.models.devices import keep_tensorflow_off_gpus
+
 
 def log_folders(callbacks: Iterable[keras.callbacks.Callback] | None) -> list[str]:
     """Returns the folder of each `TensorBoard` callback, and refuses any other callback."""
@@ -26,6 +28,7 @@ def log_trial(folder: str, trial: Trial, metrics: dict[str, float]) -> None:
     import tensorflow as tf
     from tensorboard.plugins.hparams import api
 
+    keep_tensorflow_off_gpus()
     writer = tf.summary.create_file_writer(f"{folder}/{trial.trial_id}/execution0")
     with writer.as_default():
         api.hparams(trial.hyperparameters.values, trial_id=trial.trial_id)
