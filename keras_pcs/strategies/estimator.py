@@ -51,7 +51,7 @@ class Estimator(keras.Model):
         self.lstm = keras.layers.LSTM(
             _UNITS,
             kernel_initializer=keras.initializers.GlorotUniform(next(seeds)),
-            recurrent_initializer=keras.initializers.Orthogonal(seed=next(seeds)),
+            recurrent_initializer=_Orthogonal(seed=next(seeds)),
             seed=next(seeds),
             # A network has a handful of blocks, so a loop would cost more than its body. JAX is
             # the exception: it compiles a loop sooner, and runs it as fast.
@@ -137,6 +137,19 @@ class Estimator(keras.Model):
             logs = self.train_on_batch(choices[batch], targets[batch], return_dict=True)
             if threshold is not None and logs["kendall_tau"] > threshold:
                 break
+
+
+class _Orthogonal(keras.initializers.Orthogonal):
+    """Keras's own, through NumPy where the device lacks QR, as Apple's GPUs do in older PyTorch."""
+
+    def __call__(self, shape: tuple[int, int], dtype: Any = None) -> Any:
+        try:
+            return super().__call__(shape, dtype)
+        except NotImplementedError:
+            draws = keras.random.normal((max(shape), min(shape)), seed=self.seed, dtype=dtype)
+            q, r = np.linalg.qr(ops.convert_to_numpy(draws))
+            q *= np.sign(np.diag(r))
+            return ops.convert_to_tensor(q.T.copy() if shape[0] < shape[1] else q, dtype)
 
 
 def kendall_tau(truth: Any, estimate: Any) -> Any:

@@ -37,3 +37,17 @@ def test_published_estimator_traces_without_training_and_stops_on_kendall():
     assert int(estimator.optimizer.iterations.numpy()) == 1
     estimator.learn(choices, 2 - outputs, first=False)
     assert 2 < int(estimator.optimizer.iterations.numpy()) < 500
+
+
+def test_a_device_without_qr_starts_from_the_same_weights(monkeypatch):
+    def initial():
+        space = Space((3, 3), (1.0,))
+        return Estimator(space, PRESETS["published"], np.random.default_rng(0)).get_weights()
+
+    def missing(*arguments, **options):
+        raise NotImplementedError("The operator 'aten::linalg_qr.out' is not implemented for MPS")
+
+    expected, backend = initial(), keras.backend.backend()
+    monkeypatch.setattr(f"{'jax.numpy' if backend == 'jax' else backend}.linalg.qr", missing)
+    for found, weight in zip(initial(), expected, strict=True):
+        np.testing.assert_allclose(found, weight, atol=1e-6)
