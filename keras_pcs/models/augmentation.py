@@ -91,10 +91,13 @@ def _only_augments(layer: keras.Layer) -> bool:
     # Either axis may hold the channels, and the values exceed every range that might be clipped to.
     images = np.random.default_rng(0).integers(-99, 300, (2, 3, 5, 3)).astype("float32")
     images = keras.ops.cast(images, layer.compute_dtype)
-    return not layer.weights and np.array_equal(
-        keras.ops.convert_to_numpy(layer(images, training=False)),
-        keras.ops.convert_to_numpy(images),
-    )
+    if layer.weights:
+        return False
+    try:
+        outputs = layer(images, training=False)
+    except Exception:  # Each backend has errors of its own for images that are too small.
+        return False
+    return np.array_equal(*map(keras.ops.convert_to_numpy, (outputs, images)))
 
 
 def _agree(first: keras.Model, second: keras.Model, sample: Any) -> bool:

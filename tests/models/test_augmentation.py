@@ -147,3 +147,12 @@ def test_a_shifted_model_never_augments_even_after_saving(tmp_path):
     keras_pcs.shift_prior(model, [1, 1, 1], [1, 1, 1]).save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     np.testing.assert_allclose(called(loaded), called(model, training=False), atol=1e-5)
+
+
+@pytest.mark.skipif(
+    not hasattr(layers, "ContrastLimitedAdaptiveHistogramEqualization"), reason="Keras lacks it"
+)
+def test_a_layer_that_refuses_tiny_images_stays():
+    model = classifier(layers.ContrastLimitedAdaptiveHistogramEqualization(tile_grid_size=(7, 7)))
+    result, expected = result_of(model)
+    np.testing.assert_allclose(called(result, training=False), expected, atol=1e-5)
