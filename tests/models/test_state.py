@@ -9,6 +9,7 @@ from keras import layers
 import keras_pcs
 from keras_pcs.models.copying import copy_model, run_eagerly
 from tests import toys
+from tests.sweep import checks
 
 pytestmark = pytest.mark.skipif(
     keras.backend.backend() != "tensorflow", reason="Only TensorFlow has string tensors"
@@ -78,7 +79,7 @@ def feature_space():
     x = {"word": WORDS[:, None], "size": X[:, :1], "band": X[:, 1:2]}
     kinds = {"word": "string_categorical", "size": "float_normalized", "band": "float_discretized"}
     space = keras.utils.FeatureSpace(kinds, crosses=[("word", "band")])
-    space.adapt(tf.data.Dataset.from_tensors(x), verbose=0)
+    space.adapt(tf.data.Dataset.from_tensors(x))
     return keras.Model(space.get_inputs(), layers.Dense(3)(space.get_encoded_features())), x
 
 
@@ -111,6 +112,7 @@ def test_a_copy_has_what_was_adapted(case):
 def test_a_search_through_tf_idf_is_saved_and_served(tmp_path):
     keras.utils.set_random_seed(0)
     model, x = CASES["tf-idf of text"]()
+    checks.require_keras_to_reload(model, x, tmp_path)  # Keras 3.13 does not.
     run = toys.train(model, tmp_path / "run", (x[:200], Y[:200]), (x[200:], Y[200:]))
     result = run.search(None, fine_tune=None, blend=False).search(0, verbose=0)
     result.save(tmp_path / "result")
