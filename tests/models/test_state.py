@@ -76,7 +76,7 @@ def subclassed():
 
 
 def feature_space():
-    x = {"word": WORDS[:, None], "size": X[:, :1], "band": X[:, 1:2]}
+    x = {"band": X[:, 1:2], "size": X[:, :1], "word": WORDS[:, None]}
     kinds = {"word": "string_categorical", "size": "float_normalized", "band": "float_discretized"}
     space = keras.utils.FeatureSpace(kinds, crosses=[("word", "band")])
     space.adapt(tf.data.Dataset.from_tensors(x))

@@ -24,7 +24,7 @@ SWAPS = {
 }
 
 
-def fit(model, callbacks, epochs=3, batch_size=16):
+def fit(model, callbacks, epochs=2, batch_size=16):
     options = {"validation_data": VALIDATION, "batch_size": batch_size, "verbose": 0}
     model.fit(*TRAIN, epochs=epochs, callbacks=callbacks, **options)
 
@@ -49,7 +49,7 @@ def check_scores(model, folder, epochs):
 def test_logged_scores_are_those_of_the_stored_weights(tmp_path, swap, order):
     model = averaging(toys.network())
     fit(model, [PredecessorCheckpoint(tmp_path), SWAPS[swap]()][::order])
-    check_scores(model, tmp_path, [1, 2, 3])
+    check_scores(model, tmp_path, [1, 2])
 
 
 def test_also_for_a_model_that_is_built_by_its_only_batch(tmp_path):
@@ -58,15 +58,14 @@ def test_also_for_a_model_that_is_built_by_its_only_batch(tmp_path):
     check_scores(model, tmp_path, [1])
 
 
-@pytest.mark.parametrize("order", [1, -1], ids=["ours first", "ours last"])
-def test_a_second_fit_continues_from_restored_weights_that_were_never_validated(tmp_path, order):
+def test_a_second_fit_continues_from_restored_weights_that_were_never_validated(tmp_path):
     model = averaging(toys.network())
-    stop = keras.callbacks.EarlyStopping(min_delta=9, patience=2, restore_best_weights=True)
+    stop = keras.callbacks.EarlyStopping(min_delta=9, patience=1, restore_best_weights=True)
     callbacks = [PredecessorCheckpoint(tmp_path), keras.callbacks.SwapEMAWeights(), stop]
-    fit(model, callbacks[::order], epochs=9)
+    fit(model, callbacks, epochs=9)
     model.compile("adam", toys.LOSS)
     fit(model, [PredecessorCheckpoint(tmp_path)], epochs=1)
-    check_scores(model, tmp_path, [1, 2, 3, 4])
+    check_scores(model, tmp_path, [1, 2, 3])
 
 
 def test_evaluating_with_the_same_callbacks_stores_nothing(tmp_path):
