@@ -61,6 +61,7 @@ def calibrate(
     working = WorkingModel(model, inputs, hints=hints, labels=labels)
     if working.task.is_large:  # The outputs of a usual batch could take gigabytes.
         table = dataclasses.replace(table, batch_size=min(table.batch_size, _LARGE_SAMPLES))
+    working.confirm_heads(table)
     samples = working.task.samples(table, "validation_data", find_groups(data, None).units)
     predictions = working.predict_finite(samples, "validation_data")
     calibrator = calibrator_for_model(

@@ -24,7 +24,8 @@ class Replicas:
         self.mirrored = any(c.__name__ == "MirroredStrategy" for c in type(self._strategy).__mro__)
         self.count = self._strategy.num_replicas_in_sync if self.mirrored else 1
         if distribution := keras.distribution.distribution():
-            self.count = distribution.num_model_replicas
+            mesh = distribution.device_mesh  # Keras 3.13 lacks `num_model_replicas`.
+            self.count = mesh.shape[mesh.axis_names.index(distribution.batch_dim_name)]
 
     def scope(self) -> contextlib.AbstractContextManager:
         """Returns the scope in which to make models and optimizers."""

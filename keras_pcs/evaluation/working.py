@@ -24,6 +24,8 @@ from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.task import Task
 from keras_pcs.models.augmentation import without_augmentation
 from keras_pcs.models.copying import as_tensors, copy_model
+from keras_pcs.models.directness import is_direct
+from keras_pcs.models.experiments import holds_for
 from keras_pcs.models.head import Head, bypassing
 from keras_pcs.models.masks import mask_of
 from keras_pcs.models.outputs import Output, all_outputs
@@ -69,9 +71,6 @@ class WorkingModel:
         self.heads = heads or read_heads(
             self.network, sample, hints or Hints(), loss=loss, labels=labels
         )
-        self.task: Task = OneLabel(self.heads)
-        if len(self.heads) > 1 or not self.heads[0].kind.is_plain:
-            self.task = ManyLabels(self.heads, self._survey[0], self._masks)
         self.norms = adaptable_layers(self.network, constants or set())
         _freeze(self.network, constants or set())
         self.compile_options = (
@@ -79,9 +78,28 @@ class WorkingModel:
             if model.compiled
             else {}
         )
-        self._plain = self._view([])
-        self._batchwise = self._view(self.norms) if self.norms else self._plain
         self._refresher: Reestimator | None = None
+        self._follow_heads()
+
+    def confirm_heads(self, table: Table) -> None:
+        """Tests on every sample that calibration folds into the heads' weights, as a few showed.
+
+        A head for which it does not is calibrated after its output from now on. Unless the graph
+        rules out any doubt, this predicts the samples twice.
+        """
+
+        def confirmed(head: Head) -> Head:
+            if head.linear is None or is_direct(self.network, head):
+                return head
+            batches = (even.inputs(filled) for _, filled in even.full_batches())
+            if holds_for(self.network, head, self.outputs, batches):
+                return head
+            return dataclasses.replace(head, linear=None, squash=None)
+
+        even = self.evened(table)
+        if (heads := tuple(map(confirmed, self.heads))) != self.heads:
+            self.heads = heads
+            self._follow_heads()
 
     @functools.cached_property
     def blueprint(self) -> Blueprint:
@@ -200,6 +218,13 @@ class WorkingModel:
         for positions, filled in table.full_batches():
             masks.update(zip(positions, view.predict_on_batch(table.inputs(filled)), strict=False))
         return [masks[position] for position in range(len(table))]
+
+    def _follow_heads(self) -> None:
+        self.task: Task = OneLabel(self.heads)
+        if len(self.heads) > 1 or not self.heads[0].kind.is_plain:
+            self.task = ManyLabels(self.heads, self._survey[0], self._masks)
+        self._plain = self._view([])
+        self._batchwise = self._view(self.norms) if self.norms else self._plain
 
     def _view(self, batchwise: list[keras.Layer]) -> keras.Model:
         return self._compiled(functools.partial(run_bypassed, self.heads, batchwise))

@@ -8,7 +8,7 @@ upsampling, as reliably as a final `Dense`.
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
 import keras
@@ -66,7 +66,7 @@ class Probe:
                 raw = self.head.few_cells(run_eagerly(self.model, self.sample))
             sigmoid = kinds[index] == "sigmoid"
             expected = scipy.special.expit(raw) if sigmoid else scipy.special.softmax(raw, axis=1)
-            if np.allclose(expected[shown], self.values[shown], atol=self._tolerance):
+            if np.allclose(expected[shown], self.values[shown], atol=_tolerance(self.model)):
                 return index, "sigmoid" if sigmoid else "softmax"
         return None, None
 
@@ -89,7 +89,7 @@ class Probe:
 
         if head.linear is None or not others(self.outputs):
             return False
-        with head.bypassed(self.model), self._nudged(head.linear):
+        with head.bypassed(self.model), _nudged(self.model, head.linear):
             after = others(run_eagerly(self.model, self.sample))
         pairs = zip(others(self.outputs), after, strict=True)
         return not all(np.array_equal(first, second) for first, second in pairs)
@@ -99,50 +99,84 @@ class Probe:
         kind = dataclasses.replace(self.head.kind, multi_label=rounded and not self.sums_to_one)
         head = dataclasses.replace(self.head, squash=squash, from_logits=from_logits, kind=kind)
         layers = all_layers(self.model)
-        with head.bypassed(self.model):
+        with head.bypassed(self.model):  # Only here is a `Dense` with a softmax linear.
             candidates = self._from_the_end([_is_linear(layer, head.units) for layer in layers])
             if not candidates:
                 return None
             before = head.sketch(run_eagerly(self.model, self.sample))
             for index in candidates:
-                with self._nudged(index) as shift:
+                with _nudged(self.model, index) as shift:
                     after = head.sketch(run_eagerly(self.model, self.sample))
-                expected = 2 * before
-                expected[:, -head.units :] += shift
-                # A mask that follows the layer hides a class whatever its logit is.
-                hidden = (before <= HALF_MASKED_LOGIT / 2) & (after <= HALF_MASKED_LOGIT / 2)
-                expected[hidden] = after[hidden]
-                if rounded and kind.multi_label:
-                    after, expected = map(scipy.special.expit, (after, expected))
-                elif rounded:
-                    after, expected = (scipy.special.softmax(z, axis=1) for z in (after, expected))
-                if np.allclose(after, expected, rtol=self._tolerance, atol=self._tolerance):
+                if _follows(head, before, after, shift, _tolerance(self.model)):
                     return index
         return None
-
-    @contextlib.contextmanager
-    def _nudged(self, index: int) -> Iterator[np.ndarray | float]:
-        """Doubles a linear layer's output, and shifts it by what is yielded."""
-        layer, shift = all_layers(self.model)[index], np.linspace(1, -1, self.head.units)
-        saved = layer.get_weights()
-        scale_and_shift(layer, 2.0, shift)
-        try:
-            yield 0.0 if layer.bias is None else shift
-        finally:
-            layer.set_weights(saved)
 
     def _from_the_end(self, eligible: list[bool]) -> list[int]:
         most = _CANDIDATES * len(keras.tree.flatten(self.outputs))
         return [index for index, flag in enumerate(eligible) if flag][::-1][:most]
 
-    @property
-    def _tolerance(self) -> float:
-        half = any("16" in str(layer.compute_dtype) for layer in all_layers(self.model))
-        return 3e-2 if half else 1e-3
+
+def holds_for(
+    model: keras.Model, head: Head, run: Callable[[Any], Any], batches: Iterable[Any]
+) -> bool:
+    """Repeats on all the samples the experiment that found the linear layer on a few.
+
+    Args:
+        model: A copy, which is changed for a moment.
+        head: Its head, which has a linear layer.
+        run: Runs the model on a batch, up to its logits.
+        batches: The inputs.
+    """
+    assert head.linear is not None
+    tolerance = _tolerance(model)
+    for inputs in batches:
+        before = head.sketch(run(inputs))
+        with _nudged(model, head.linear) as shift:
+            after = head.sketch(run(inputs))
+        sound = np.isfinite(before).all(axis=1)  # Any other row is refused later, by its number.
+        if not _follows(head, before[sound], after[sound], shift, tolerance):
+            return False
+    return True
+
+
+@contextlib.contextmanager
+def _nudged(model: keras.Model, index: int) -> Iterator[np.ndarray | float]:
+    """Doubles a linear layer's output, and shifts it by what is yielded."""
+    layer = all_layers(model)[index]
+    saved, shift = layer.get_weights(), np.linspace(1, -1, layer.kernel.shape[-1])
+    scale_and_shift(layer, 2.0, shift)
+    try:
+        yield 0.0 if layer.bias is None else shift
+    finally:
+        layer.set_weights(saved)
+
+
+def _follows(
+    head: Head, before: np.ndarray, after: np.ndarray, shift: np.ndarray | float, tolerance: float
+) -> bool:
+    """Tells whether the logits have moved as a `_nudged` layer's output has."""
+    expected = 2 * before
+    expected[:, -head.units :] += shift
+    # A mask that follows the layer hides a class whatever its logit is.
+    hidden = (before <= HALF_MASKED_LOGIT / 2) & (after <= HALF_MASKED_LOGIT / 2)
+    expected[hidden] = after[hidden]
+    rounded = not head.from_logits and head.squash is None
+    if rounded and head.kind.multi_label:
+        after, expected = map(scipy.special.expit, (after, expected))
+    elif rounded:
+        after, expected = (scipy.special.softmax(z, axis=1) for z in (after, expected))
+    return np.allclose(after, expected, rtol=tolerance, atol=tolerance)
+
+
+def _tolerance(model: keras.Model) -> float:
+    half = any("16" in str(layer.compute_dtype) for layer in all_layers(model))
+    return 3e-2 if half else 1e-3
 
 
 def squash_kind(layer: keras.Layer) -> Squash | None:
     """Returns what a layer turns logits into probabilities with, if it does."""
+    if isinstance(getattr(type(layer), "activation", None), property):
+        return None  # A recurrent layer only shows its cell's, which cannot be set through it.
     activation = getattr(layer, "activation", None)
     if isinstance(layer, keras.layers.Softmax) or activation is keras.activations.softmax:
         return "softmax"
@@ -155,6 +189,7 @@ def _is_linear(layer: keras.Layer, units: int) -> bool:
         isinstance(kernel, keras.Variable)
         and kernel.shape[-1] == units
         and "float" in kernel.dtype
+        and not getattr(layer, "quantization_mode", None)  # `float8` rounds its kernel as it runs.
         and hasattr(layer, "bias")
         and getattr(layer, "activation", None) is keras.activations.linear
     )

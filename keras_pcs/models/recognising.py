@@ -159,6 +159,8 @@ def _read(probe: Probe, loss: _Loss, hints: Hints, labels: Any) -> Head:
     multi_label = _is_multi_label(probe, loss, hints.multi_label, labels)
     valid = probe.in_range if multi_label else probe.sums_to_one or squash is not None
     answers = [a for a in (found, hints.from_logits, loss.from_logits) if a is not None]
+    if not answers and probe.head.units > 1 and probe.sums_to_one:
+        answers = [False]  # A softmax in some other spelling. Logits do not sum to 1 by chance.
     if not answers or not (answers[0] or valid):
         raise ValueError(
             "Cannot tell that the model returns probabilities or logits, from its layers or from "

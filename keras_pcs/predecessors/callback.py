@@ -13,6 +13,7 @@ from typing import Any
 import keras
 
 from keras_pcs.models.blocks import BlockSpec, check_block_spec
+from keras_pcs.models.recognising import warn_if_regression
 from keras_pcs.models.weights import Weights, frozen_weights, require_built
 from keras_pcs.predecessors.cluster import agree, weights_for_chief
 from keras_pcs.predecessors.continuation import continues
@@ -107,6 +108,7 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
                 "`PredecessorCheckpoint` plans ahead. In a loop of your own, pass `epochs`, and "
                 "`steps` if you know them, to `keras.callbacks.CallbackList`."
             )
+        warn_if_regression(self.model)
         self._close()
         self._schedule = dataclasses.replace(self._schedule, steps=None)
 

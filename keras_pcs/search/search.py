@@ -163,6 +163,7 @@ class PredecessorCombinationSearch:
         validation = open_held_out(
             validation_data, "validation_data", batch_size, validation_steps, prepare
         )
+        working.confirm_heads(validation.table)
         trained_on, training_name = training.identify()
         if groups is None:
             units = find_groups(validation, training)
