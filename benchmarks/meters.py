@@ -28,8 +28,9 @@ def metered() -> Iterator[dict[str, Any]]:
     """Yields a dict, which at the end gets the seconds and the peak memory. It needs Linux."""
     Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak from loading the data.
     figures: dict[str, Any] = {}
-    began = time.perf_counter()
+    began, used = time.perf_counter(), time.process_time()
     yield figures
+    figures["cpu_seconds"] = time.process_time() - used
     figures["seconds"] = time.perf_counter() - began
     peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
     figures |= {"peak_bytes": 1024 * int(peak), "gpu_peak_bytes": _gpu_peak()}

@@ -24,7 +24,7 @@ _RUNS, _PATCH, _SMALL_CLASSES = 20, 16, 4
 
 
 def _scenes(count: int, seed: int) -> Pair:
-    """Squares of 64 pixels, whose colour hints at their class. Each class is rarer than the last."""
+    """Squares of 64 pixels, whose colour hints at their class. Later classes are rarer."""
     rng, shares = np.random.default_rng(seed), 0.75 ** np.arange(_CLASSES)
     colours = np.random.default_rng(0).uniform(40, 215, (_CLASSES, 3))
     y = rng.choice(_CLASSES, (count, 8, 8), p=shares / shares.sum())

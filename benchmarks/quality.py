@@ -20,6 +20,7 @@ from benchmarks.methods import ROWS, Methods, predictions_of
 from benchmarks.tasks import TASKS, trained
 from keras_pcs.calibration import scores
 from keras_pcs.calibration.scaling import rescale
+from keras_pcs.evaluation import steps
 from keras_pcs.report.reliability import noise_floor
 
 RESULTS = Path(__file__).parent / "results" / "quality.jsonl"
@@ -42,7 +43,12 @@ def counting() -> Iterator[Counter]:
 
         return mock.patch.object(keras.Model, name, wrapper)
 
-    with counted("train_on_batch"), counted("predict_on_batch"):
+    def one_by_one(model: keras.Model, rest: Iterator[steps.Step]) -> None:
+        for step in rest:
+            steps.take_steps(model, [step])
+
+    visible = mock.patch.object(steps, "_go_on", one_by_one)
+    with visible, counted("train_on_batch"), counted("predict_on_batch"):
         yield counts
 
 

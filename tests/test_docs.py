@@ -123,8 +123,12 @@ def test_the_recipes_for_calibrating():
 @pytest.mark.filterwarnings("ignore:The temperature fit reached its bound")
 def test_the_recipes_for_other_kinds(monkeypatch):
     brief_searches(monkeypatch, trials=0)
-    small(monkeypatch, keras.Model, "fit", lambda fit, *x, **named: fit(*x, **named | {"epochs": 2}))
-    pixels, several = (CASES[n].train(Path(f)) for n, f in [("pixels", "unet"), ("several outputs", "several")])
+    small(
+        monkeypatch, keras.Model, "fit", lambda fit, *x, **named: fit(*x, **named | {"epochs": 2})
+    )
+    pixels, several = (
+        CASES[n].train(Path(f)) for n, f in [("pixels", "unet"), ("several outputs", "several")]
+    )
     names = {"keras": keras, "keras_pcs": keras_pcs, "unet": pixels.model, "several": several.model}
     for seed, part in enumerate(["", "_val", "_test"], 1):
         x, targets = CASES["several outputs"].samples(100, seed)

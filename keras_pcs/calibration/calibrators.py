@@ -20,7 +20,7 @@ from keras_pcs.models.head import Head
 
 # With this much data, a fit to two thirds is nearly as good as one to four fifths, and far cheaper.
 _MANY_ROWS = 8000
-_MANY_LOGITS = 2_000_000
+_MANY_LOGITS = 100_000
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A classifier's predictions with their labels, in the one form that every score reads."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -11,6 +12,7 @@ from keras_pcs.calibration.origins import Origin
 
 # A 0 whose logarithm is floored above this is ordinary saturation, and weighs like other mistakes.
 _MILD_FLOOR = -30.0
+_CELLS_AT_ONCE = 2**17  # So many logits, with what is made of them, stay in the processor's cache.
 
 
 def class_labels(y_true: Any, num_classes: int) -> np.ndarray:
@@ -203,6 +205,36 @@ class Predictions:
             vars(p)["origin"] = None
         return found
 
+    def pieces(self) -> Iterator[Self]:
+        """Yields consecutive rows, few enough that their probabilities take little memory."""
+        step = max(_CELLS_AT_ONCE // self.logits.shape[1], 1)
+        if len(self) <= step:
+            yield self
+        else:
+            yield from (self.take(np.s_[low : low + step]) for low in range(0, len(self), step))
+
+    @cached_property
+    def by_row(self) -> np.ndarray:
+        """Each row's loss, confidence and Brier score, `(n, 3)`, from one softmax."""
+
+        def measure(p: Predictions) -> np.ndarray:
+            own, residuals = (np.arange(len(p)), p.labels), p.probabilities.copy()
+            residuals[own] -= 1
+            briers = np.einsum("nk,nk->n", residuals, residuals)
+            return np.column_stack([-p.log_probabilities[own], p.probabilities.max(axis=1), briers])
+
+        return np.concatenate(list(map(measure, self.pieces())))
+
+    @property
+    def losses(self) -> np.ndarray:
+        """The negative log-likelihood of each label, `(n,)`."""
+        return self.by_row[:, 0]
+
+    @property
+    def briers(self) -> np.ndarray:
+        """The squared distance of each row's probabilities from its one-hot label, `(n,)`."""
+        return self.by_row[:, 2]
+
     @cached_property
     def log_probabilities(self) -> np.ndarray:
         """The finite logarithm of each class's probability, `(n, k)`."""
@@ -219,10 +251,10 @@ class Predictions:
         """Whether the label was given a probability of exactly 0, `(n,)`. Logits never give one."""
         return np.zeros(len(self), bool)
 
-    @cached_property
+    @property
     def confidences(self) -> np.ndarray:
         """The probability of the predicted class, `(n,)`."""
-        return self.probabilities.max(axis=1)
+        return self.by_row[:, 1]
 
     @cached_property
     def correct(self) -> np.ndarray:

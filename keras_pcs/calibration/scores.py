@@ -33,7 +33,7 @@ def error(p: Predictions) -> float:
 
 def nll(p: Predictions) -> float:
     """Returns the mean of -log(probability of the label), in nats."""
-    return _mean(-p.log_probabilities[np.arange(len(p)), p.labels], p)
+    return _mean(p.losses, p)
 
 
 def brier(p: Predictions) -> float:
@@ -41,9 +41,7 @@ def brier(p: Predictions) -> float:
 
     One sigmoid has two classes, so its score is twice the mean of (label - probability)².
     """
-    residuals = p.probabilities.copy()
-    residuals[np.arange(len(p)), p.labels] -= 1
-    return _mean(np.einsum("nk,nk->n", residuals, residuals), p)
+    return _mean(p.briers, p)
 
 
 def ece(p: Predictions, num_bins: int = 15) -> float:

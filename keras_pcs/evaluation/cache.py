@@ -6,6 +6,20 @@ from typing import Any
 import keras
 
 from keras_pcs.models.copying import as_tensors
+from keras_pcs.models.devices import free_accelerator_bytes
+
+_MOST_ON_A_CPU = 2**30  # There, the system's own cache of files does much the same.
+
+
+def usual_cache_bytes() -> int:
+    """Returns a quarter of the free memory, rounded down so that it is the same on most days."""
+    import psutil
+
+    free = free_accelerator_bytes()
+    room = (
+        min(psutil.virtual_memory().available // 4, _MOST_ON_A_CPU) if free is None else free // 4
+    )
+    return 2 ** max(room, 1).bit_length() // 2
 
 
 class DeviceCache:

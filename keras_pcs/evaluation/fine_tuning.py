@@ -17,7 +17,7 @@ from keras_pcs.data.batches import Batch
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.data.seeding import seeded
 from keras_pcs.evaluation.batch_norm import Reestimator
-from keras_pcs.evaluation.steps import train_on_batches
+from keras_pcs.evaluation.steps import take_steps, train_on_batches
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.copying import compile_like
 
@@ -130,9 +130,8 @@ class FineTuner:
         self._reset()
         # A pass that is left unfinished restores a random state too, so it must end first.
         with seeded(self._seed), contextlib.closing(steps):
-            for rate, batch in steps:
-                self.optimizer.learning_rate = rate
-                self._working.network.train_on_batch(*batch)
+            working = self._working
+            take_steps(working.network, ((rate, working.metered(batch)) for rate, batch in steps))
 
     def rates(self) -> tuple[float, float]:
         """Returns the rate at which training ended, and the highest of its schedule."""
@@ -159,12 +158,17 @@ class FineTuner:
 
     def _reset(self) -> None:
         for variable, value in self._fresh_state:
-            variable.assign(np.full(variable.shape, value, variable.dtype))
+            blank = np.ndim(value) == 0 and value == 0
+            shape, dtype = variable.shape, variable.dtype
+            variable.assign(
+                keras.ops.zeros(shape, dtype) if blank else np.full(shape, value, dtype)
+            )
 
     def _batches(self) -> Iterator[Batch]:
         for epoch in range(self.settings.epochs):
             batches = self._working.replicas.even(self._training.source.epoch(self._seed + epoch))
-            yield from itertools.islice(batches, self.settings.steps_per_epoch)
+            batches = itertools.islice(batches, self.settings.steps_per_epoch)
+            yield from map(self._working.metered, batches)
 
     def _weighted(self, batch: Batch) -> Batch:
         weights = self._class_weights

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import keras
@@ -31,7 +31,7 @@ from keras_pcs.models.masks import mask_of
 from keras_pcs.models.outputs import Output, all_outputs
 from keras_pcs.models.preprocessing import has_preprocessor
 from keras_pcs.models.recognising import Hints, read_heads
-from keras_pcs.models.weights import Weights, all_layers, copy_weights, write_weights
+from keras_pcs.models.weights import Values, Weights, all_layers, copy_weights, write_weights
 from keras_pcs.storage.parking import ParkedWeights
 
 _PROBE_SIZE = 4
@@ -48,6 +48,11 @@ class WorkingModel:
         labels: That batch's labels.
         heads: The scored heads, where they are already known.
         constants: The weights that training never changed. They stay frozen.
+        fixed: Those among them in which no candidate differs from `model`.
+
+    Attributes:
+        loose: The other weights. Only they are ever assigned.
+        meter: Is told of each batch's samples. One that is trained on counts three times.
     """
 
     def __init__(
@@ -59,8 +64,11 @@ class WorkingModel:
         labels: Any = None,
         heads: tuple[Head, ...] | None = None,
         constants: set[int] | None = None,
+        fixed: Collection[int] = (),
     ) -> None:
-        self.original = model
+        self.original, self.fixed = model, fixed
+        self.loose = [index for index in range(len(model.weights)) if index not in fixed]
+        self.meter: Callable[[int], None] = lambda count: None
         sample = map_arrays(lambda array: array[:_PROBE_SIZE], inputs)
         self.replicas = Replicas(model)
         with self.replicas.scope():
@@ -112,7 +120,7 @@ class WorkingModel:
         """The outputs that are not scored."""
         return [] if self.heads[0].output == Output() else self._survey[2]
 
-    def load(self, weights: Mapping[int, Any]) -> None:
+    def load(self, weights: Values) -> None:
         """Assigns some or all of the weights."""
         write_weights(self.network, weights)
 
@@ -138,6 +146,7 @@ class WorkingModel:
             read = functools.partial(table.inputs, filled)
             inputs = cache.get(table.rows[filled].tobytes(), read) if cache else read()
             self.task.write_logits(logits, samples, positions, view.predict_on_batch(inputs))
+            self.meter(len(positions))
         p = samples.predictions(logits)
         own = logits[np.arange(len(p)), p.labels]
         hidden = np.any([head.hides(own) for head in self.heads], axis=0)
@@ -168,6 +177,11 @@ class WorkingModel:
             )
         return predictions
 
+    def metered(self, batch: Batch) -> Batch:
+        """Returns a batch that is about to be trained on, and counts it."""
+        self.meter(3 * len(keras.tree.flatten(batch.x)[0]))
+        return batch
+
     def evened(self, table: Table) -> Table:
         """Returns the table, in batches that the replicas can share."""
         return dataclasses.replace(table, batch_size=self.replicas.batch_size(table.batch_size))
@@ -179,6 +193,7 @@ class WorkingModel:
 
         def step(batch: Batch) -> None:
             self._batchwise.predict_on_batch(batch.x)
+            self.meter(training.batch_size)
 
         if self._refresher is None:
             self._refresher = self.reestimator(step, training.first)
@@ -190,7 +205,7 @@ class WorkingModel:
 
     def reestimator(self, step: Callable[[Batch], object], batch: Batch) -> Reestimator:
         """Measures `step` on the user's weights, which are sound, and keeps what is loaded."""
-        loaded, sound = ParkedWeights.of(self.network), ParkedWeights.of(self.original)
+        loaded, sound = (ParkedWeights.of(m, self.loose) for m in (self.network, self.original))
         (batch,) = self.replicas.even([batch])
         reestimator = Reestimator(self.norms, step, batch, lambda: self.load(sound))
         self.load(loaded)

@@ -1,7 +1,9 @@
 """An uncompiled copy of a model that shares no state with it."""
 
+import contextlib
 import functools
 import inspect
+import math
 import numbers
 import re
 import types
@@ -13,13 +15,20 @@ import keras
 from keras_pcs.models.preprocessing import has_preprocessor, is_preprocessor
 from keras_pcs.models.sharing import from_config_sharing
 from keras_pcs.models.state import copy_state, copy_vocabulary
-from keras_pcs.models.weights import all_layers, copy_weights, is_stock, write_weights
+from keras_pcs.models.weights import (
+    all_layers,
+    is_stock,
+    present_value,
+    shares_memory,
+    transfer_weights,
+)
 
 # The attributes that `compile` and `fit` give a model.
 _TRAINING_STATE = re.compile(
     r"optimizer|history|loss|(train|test|predict)_function|_torch_params"
     r"|_(compile_|jax_|eval_|loss_tracker|initial_|self_|checkpoint).*"
 )
+_MANY_PARAMETERS = 2**24
 
 
 def copy_model(model: keras.Model, sample: Any = None) -> keras.Model:
@@ -32,6 +41,26 @@ def copy_model(model: keras.Model, sample: Any = None) -> keras.Model:
         model: A built model.
         sample: A batch of inputs, with which a subclassed model is built.
     """
+    copy = None
+    if shares_memory() and sum(math.prod(w.shape) for w in model.weights) >= _MANY_PARAMETERS:
+        # Variables that are made in this scope get their values as it ends, so even for a moment
+        # the copy takes no memory of its own. A layer that cannot be built there is built below.
+        with contextlib.suppress(Exception), keras.StatelessScope():
+            copy = _built_like(model, sample)
+            for source, target in zip(model.weights, copy.weights, strict=True):
+                target._initializer = lambda *_, source=source, **__: present_value(source)
+    copy = _built_like(model, sample) if copy is None else copy
+    for source, target in zip(all_layers(model), all_layers(copy), strict=True):
+        if target is not source:
+            target.trainable = source.trainable
+            copy_state(source, target)
+    for source, target in zip(model.weights, copy.weights, strict=True):
+        target.trainable = source.trainable
+    transfer_weights(model, copy, range(len(model.weights)))
+    return copy
+
+
+def _built_like(model: keras.Model, sample: Any) -> keras.Model:
     with keras.saving.custom_object_scope(custom_classes(model)):
         copy = _rebuild(model, {})
     if not copy.built or len(copy.weights) < len(model.weights):
@@ -48,13 +77,6 @@ def copy_model(model: keras.Model, sample: Any = None) -> keras.Model:
             "constructor argument, with layers passed through "
             "`keras.saving.serialize_keras_object`."
         )
-    for source, target in zip(all_layers(model), all_layers(copy), strict=True):
-        if target is not source:
-            target.trainable = source.trainable
-            copy_state(source, target)
-    for source, target in zip(model.weights, copy.weights, strict=True):
-        target.trainable = source.trainable
-    write_weights(copy, copy_weights(model))
     return copy
 
 

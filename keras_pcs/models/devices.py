@@ -1,4 +1,4 @@
-"""Leaving the GPUs to the backend that runs the model."""
+"""Leaving the GPUs to the backend that runs the model, and asking how much room they have."""
 
 import contextlib
 
@@ -15,3 +15,27 @@ def keep_tensorflow_off_gpus() -> None:
 
         with contextlib.suppress(RuntimeError):  # The user's program has already started it.
             tf.config.set_visible_devices([], "GPU")
+
+
+def free_accelerator_bytes() -> int | None:
+    """Returns the unused memory of the backend's first accelerator, or None if it shows none."""
+    if keras.backend.backend() == "torch":
+        import torch
+
+        if not torch.cuda.is_available():
+            return None
+        unused = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+        return torch.cuda.mem_get_info()[0] + unused
+    if keras.backend.backend() == "jax":
+        import jax
+
+        stats = jax.local_devices()[0].memory_stats() or {}
+        return stats["bytes_limit"] - stats["bytes_in_use"] if "bytes_limit" in stats else None
+    import tensorflow as tf
+
+    if not tf.config.list_logical_devices("GPU"):
+        return None
+    from tensorflow.python.client import device_lib  # Only this tells a GPU's limit.
+
+    limit = next(d.memory_limit for d in device_lib.list_local_devices() if d.device_type == "GPU")
+    return limit - tf.config.experimental.get_memory_info("GPU:0")["current"] if limit else None

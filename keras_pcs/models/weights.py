@@ -5,7 +5,7 @@ weight is known everywhere by its index in that list.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import keras
@@ -14,6 +14,7 @@ import numpy as np
 from keras_pcs.models.preprocessing import is_preprocessor
 
 Weights = dict[int, np.ndarray]
+Values = Mapping[int, Any] | Iterable[tuple[int, Any]]  # Pairs may be made one at a time.
 
 
 def all_layers(layer: keras.Layer) -> list[keras.Layer]:
@@ -28,6 +29,17 @@ def all_layers(layer: keras.Layer) -> list[keras.Layer]:
 def is_stock(layer: Any) -> bool:
     """Tells whether a layer's class is one of Keras's own, and no subclass of one."""
     return getattr(keras.layers, type(layer).__name__, None) is type(layer)
+
+
+def is_pretrained(model: keras.Model) -> bool:
+    """Tells whether a model shows that it is being fine-tuned: by LoRA, or a KerasHub backbone."""
+    return any(
+        getattr(layer, "lora_enabled", False)
+        or any(
+            c.__name__ == "Backbone" and "keras_hub" in c.__module__ for c in type(layer).__mro__
+        )
+        for layer in all_layers(model)
+    )
 
 
 def require_built(model: keras.Model) -> None:
@@ -57,13 +69,31 @@ def copy_weights(model: keras.Model) -> Weights:
     return {index: np.array(w.numpy(), order="C") for index, w in enumerate(model.weights)}
 
 
-def write_weights(model: keras.Model, values: Mapping[int, Any]) -> None:
+def shares_memory() -> bool:
+    """TensorFlow's variables that are given the same tensor share it, until one of them changes."""
+    return keras.backend.backend() == "tensorflow"
+
+
+def present_value(weight: keras.Variable) -> Any:
+    """Returns what `write_weights` needs to give another variable this value."""
+    return weight.value.read_value() if shares_memory() else np.asarray(weight.numpy())
+
+
+def transfer_weights(source: keras.Model, target: keras.Model, positions: Iterable[int]) -> None:
+    """Gives `target` some of the weights of `source`. Neither follows the other's later changes."""
+    weights = source.weights
+    write_weights(target, ((index, present_value(weights[index])) for index in positions))
+
+
+def write_weights(model: keras.Model, values: Values) -> None:
     """Assigns the given arrays or tensors, and leaves the other weights."""
     weights = model.weights
-    for index, value in values.items():
-        # PyTorch and JAX may adopt an array's memory, which training would then overwrite.
-        copy = np.array(value) if isinstance(value, np.ndarray) else keras.ops.copy(value)
-        weights[index].assign(copy)
+    for index, value in values.items() if isinstance(values, Mapping) else values:
+        if not shares_memory():
+            # PyTorch and JAX may adopt an array's memory, which training would then overwrite.
+            value = np.array(value) if isinstance(value, np.ndarray) else keras.ops.copy(value)
+        weights[index].assign(value)
+        del value  # Before the next is read.
     for layer in all_layers(model):
         if isinstance(layer, keras.layers.Normalization):
             layer.finalize_state()  # It computes with a cached form of its weights.

@@ -14,7 +14,7 @@ import keras
 
 from keras_pcs.models.blocks import BlockSpec, check_block_spec
 from keras_pcs.models.recognising import warn_if_regression
-from keras_pcs.models.weights import Weights, frozen_weights, require_built
+from keras_pcs.models.weights import Weights, frozen_weights, is_pretrained, require_built
 from keras_pcs.predecessors.cluster import agree, weights_for_chief
 from keras_pcs.predecessors.continuation import continues
 from keras_pcs.predecessors.listing import announce
@@ -34,7 +34,8 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
     """Stores a model's weights at many epochs, for `PredecessorCombinationSearch`.
 
     The last epoch is always kept, and so are the best by validation loss and accuracy where `fit`
-    reports them. A later `fit` continues the store if it starts from weights that the run has
+    reports them. A model with a KerasHub backbone or with LoRA is also stored before its first
+    step, as epoch 0. A later `fit` continues the store if it starts from weights that the run has
     passed through, or from where it was interrupted.
 
     An epoch with validation is stored with the weights that were validated, such as the averages
@@ -121,6 +122,8 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
             self._stops = self._schedule.stops(self._trained)
         elif self.model.built and self.model.weights:
             self._open()
+            if not self._trained and is_pretrained(self.model):
+                self._write_start()
 
     def on_train_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
         self._validated = None  # A loop of the user's own may train on after validating.
@@ -255,6 +258,12 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
             writer.add(weights, frozen, epoch, logs, schedule.keep)
 
         self._hand_over(f"epoch {epoch}", add)
+
+    def _write_start(self) -> None:
+        frozen = self._frozen
+        self._hand_over(
+            "epoch 0", lambda writer, weights: writer.add(weights, frozen, 0, resumable=False)
+        )
 
     def _hand_over(self, what: str, change: Callable[[StoreWriter, Weights], None]) -> None:
         """Copies the weights, unless validation has, and leaves all else to the background."""

@@ -55,6 +55,7 @@ class StoreReader:
         self.folder = folder
         self.manifest = manifest
         self._entries = {entry.epoch: entry for entry in manifest.entries}
+        self._verified: dict[float, set[int]] = {epoch: set() for epoch in self._entries}
         self._sound = [entry for entry in manifest.entries if entry.finite] or manifest.entries
         self.epochs = [entry.epoch for entry in self._sound]
         self.constants = {
@@ -81,11 +82,11 @@ class StoreReader:
 
     def read(self, epoch: float, indices: Collection[int]) -> Weights:
         """Reads some weights of one predecessor."""
-        return read_tensors(self.folder, self.manifest, self.entry(epoch), indices)
-
-    def read_constants(self) -> Weights:
-        """Reads the weights that are the same in every predecessor."""
-        return self.read(self.epochs[-1], self.constants)
+        entry = self.entry(epoch)
+        verified = self._verified[entry.epoch]
+        weights = read_tensors(self.folder, self.manifest, entry, indices, verified)
+        verified.update(weights)
+        return weights
 
     def parts(
         self, model: keras.Model, names: Collection[str], blocks: Blocks | None = None
@@ -130,12 +131,17 @@ class StoreReader:
         weights: Weights = {}
         for epoch in sorted({epoch for mix in shares.values() for epoch in mix}):
             wanted = [index for index, mix in shares.items() if epoch in mix]
-            for index, value in self.read(epoch, wanted).items():
-                share = shares[index][epoch]
+            values = self.read(epoch, wanted)
+            for index in wanted:
+                value, share = values.pop(index), shares[index][epoch]
                 if share == 1 or index in self.constants or "float" not in value.dtype.name:
                     weights[index] = value  # Counters and flags have no mean: the latest stands.
-                else:
-                    weights[index] = weights.get(index, 0) + share * value.astype("float64")
+                else:  # In place, since one weight can be most of the model.
+                    value = np.require(value, "f8" if value.itemsize == 8 else "f4", "W")
+                    value *= share
+                    if weights.setdefault(index, value) is not value:
+                        weights[index] += value
+                del value
         return weights
 
     def _shares(self, name: str, choice: float | Shares) -> Shares:

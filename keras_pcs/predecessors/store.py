@@ -87,7 +87,8 @@ class PredecessorStore:
             )
         reader = StoreReader(self._folder, model)
         parts = reader.parts(model, combination)
-        write_weights(model, reader.read_constants() | reader.assemble(parts, combination))
+        constants = reader.read(reader.epochs[-1], reader.constants)
+        write_weights(model, constants | reader.assemble(parts, combination))
 
     def add(self, model: keras.Model, epoch: float) -> None:
         """Stores the model's present weights, for custom training loops.

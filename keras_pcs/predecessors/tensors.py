@@ -34,9 +34,13 @@ def tensor_names(manifest: Manifest) -> dict[int, str]:
 
 
 def read_tensors(
-    folder: Path, manifest: Manifest, entry: Entry, wanted: Collection[int]
+    folder: Path,
+    manifest: Manifest,
+    entry: Entry,
+    wanted: Collection[int],
+    verified: Collection[int] = (),
 ) -> Weights:
-    """Reads some weights of one predecessor, and no others, and verifies them."""
+    """Reads some weights of one predecessor, and verifies those that are not yet `verified`."""
     names = tensor_names(manifest)
     weights: Weights = {}
     for name in entry.files:
@@ -48,7 +52,8 @@ def read_tensors(
             raise _damaged(folder / name, entry, str(error)) from None
         for index, value in found.items():
             spec = manifest.weights[index]
-            if list(value.shape) != spec.shape or checksum(value) != entry.checksums[index]:
+            sound = index in verified or checksum(value) == entry.checksums[index]
+            if list(value.shape) != spec.shape or not sound:
                 raise _damaged(folder / name, entry, f"{spec.label!r} is not what was written")
         weights |= found
     if len(weights) < len(wanted):

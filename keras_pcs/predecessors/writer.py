@@ -58,12 +58,17 @@ class StoreWriter:
         epoch: float,
         logs: Mapping[str, float] | None = None,
         keep: Callable[[list[Entry]], list[Entry]] = list,
+        *,
+        resumable: bool = True,
     ) -> None:
-        """Stores a model's weights as `epoch`, then drops the entries that `keep` omits."""
+        """Stores a model's weights as `epoch`, then drops the entries that `keep` omits.
+
+        Unless they are `resumable`, a later `fit` that starts from them is another run.
+        """
         checksums = [checksum(value) for value in weights.values()]
         finite = all(np.isfinite(value).all() for value in weights.values())
-        # Even if the write fails, the run has passed through these weights.
-        self.manifest.progress.states.append(fingerprint(checksums))
+        if resumable:  # Even if the write fails, the run has passed through these weights.
+            self.manifest.progress.states.append(fingerprint(checksums))
         names, listed = tensor_names(self.manifest), self.manifest.files
         files = {}
         for stem, indices in [(f"epoch-{epoch}", weights.keys() - frozen), ("frozen", frozen)]:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report import resampling, units
 from keras_pcs.report.rows import Row, RowScore
 
@@ -93,16 +94,15 @@ class Bootstrap:
         """
         a, b = self._rows[index].calibrated, self._rows[reference].calibrated
         if a.origin and any(part.dense for part in a.origin.parts):
-            changes = resampling.losses(a) - resampling.losses(b), a.correct * 1.0 - b.correct
+            changes = a.losses - b.losses, a.correct * 1.0 - b.correct
             sums = [np.bincount(self._units, a.weights * change) for change in changes]
-            ends = {int(end(totals)) for totals in sums for end in (np.argmax, np.argmin)}
-            members = (np.flatnonzero(self._units == unit) for unit in ends)
+            extremes = {int(end(totals)) for totals in sums for end in (np.argmax, np.argmin)}
+            members = (np.flatnonzero(self._units == unit) for unit in extremes)
             return [(samples, a.labels[samples]) for samples in members]
-        gaps = a.probabilities - b.probabilities
         decisions = self._decisions[index], self._decisions[reference]
         choices = [(labels, decisions[0] != decisions[1]) for labels in decisions]
-        for labels in (gaps.argmax(axis=1), gaps.argmin(axis=1)):
-            choices.append((labels, np.abs(gaps[np.arange(len(a)), labels])))
+        ends, gaps = np.concatenate(list(map(_widest_gaps, a.pieces(), b.pieces())), axis=-1)
+        choices += zip(ends.astype(int), gaps, strict=True)
         surprises = []
         for labels, stakes in choices:
             unit = np.bincount(self._units, stakes * a.weights).argmax()
@@ -130,6 +130,13 @@ class Bootstrap:
         return moves
 
 
+def _widest_gaps(a: Predictions, b: Predictions) -> np.ndarray:
+    """Returns each row's classes that `a` most favours and disfavours against `b`, and how far."""
+    gaps = a.probabilities - b.probabilities
+    ends = np.array([gaps.argmax(axis=1), gaps.argmin(axis=1)])
+    return np.array([ends, np.abs(gaps[np.arange(len(a)), ends])])
+
+
 def standard_error(first: Row, second: Row, objective: RowScore | None, seed: int) -> float:
     """Returns the paired standard error, by units, of the difference in two rows' objective.
 
@@ -146,7 +153,7 @@ def standard_error(first: Row, second: Row, objective: RowScore | None, seed: in
     if count < 2:
         return 0.0
     if objective is None:
-        gaps = resampling.losses(second.calibrated) - resampling.losses(first.calibrated)
+        gaps = second.calibrated.losses - first.calibrated.losses
         shares = weights / weights.sum()
         by_unit = np.bincount(units.numbers(first.raw), shares * (gaps - (shares * gaps).sum()))
         variance = (by_unit**2).sum()

@@ -23,13 +23,8 @@ def sums(p: Predictions, blocks: np.ndarray | None = None) -> np.ndarray:
     size = blocks.max() + 1
     cells = blocks * NUM_BINS + scores.bin_indices(p.confidences, NUM_BINS)
     gaps = np.bincount(cells, p.weights * (p.correct - p.confidences), size * NUM_BINS)
-    totals = [np.bincount(blocks, p.weights * x) for x in (1, losses(p), ~p.correct)]
+    totals = [np.bincount(blocks, p.weights * x) for x in (1, p.losses, ~p.correct)]
     return np.column_stack([*totals, gaps.reshape(size, NUM_BINS)])
-
-
-def losses(p: Predictions) -> np.ndarray:
-    """Returns each sample's negative log-likelihood."""
-    return -p.log_probabilities[np.arange(len(p)), p.labels]
 
 
 def figures(totals: np.ndarray) -> dict[str, np.ndarray]:
@@ -121,7 +116,14 @@ def relabel(p: Predictions, samples: np.ndarray | slice, labels: np.ndarray) -> 
     changed, correct = p.labels.copy(), p.correct.copy()
     changed[samples] = labels
     correct[samples] = p.logits[samples].argmax(axis=1) == labels
-    return _with(p, labels=changed, correct=correct)
+    return _with(p, labels=changed, correct=correct, by_row=_relabelled(p, samples, labels))
+
+
+def _relabelled(p: Predictions, samples: np.ndarray | slice, labels: np.ndarray) -> np.ndarray:
+    some, by_row = _with(p.take(samples), labels=labels), p.by_row.copy()
+    vars(some).pop("by_row", None)
+    by_row[samples] = some.by_row
+    return by_row
 
 
 def _with(p: Predictions, **arrays: np.ndarray) -> Predictions:

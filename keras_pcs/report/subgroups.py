@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_pcs.calibration import scores
 from keras_pcs.calibration.predictions import Predictions
-from keras_pcs.report import checking, resampling, units
+from keras_pcs.report import checking, units
 from keras_pcs.report.layout import TextTable
 from keras_pcs.report.names import quoted
 from keras_pcs.report.reliability import NUM_BINS, wilson
@@ -85,7 +85,7 @@ def _resampled(p: Predictions, seed: int) -> tuple[Estimate, Estimate]:
     event, blocks = checking.main_event(p), units.blocks(p, seed)
     count, cells = blocks.max() + 1, blocks * NUM_BINS + scores.bin_indices(event.stated, NUM_BINS)
     gaps = np.bincount(cells, p.weights * (event.happened - event.stated), count * NUM_BINS)
-    totals = [np.bincount(blocks, p.weights * x) for x in (1, resampling.losses(p))]
+    totals = [np.bincount(blocks, p.weights * x) for x in (1, p.losses)]
     sums = np.column_stack([*totals, gaps.reshape(count, NUM_BINS)])
     means = sums.sum(axis=0)[1:] / p.weights.sum()
     nll, error = float(means[0]), float(np.abs(means[1:]).sum())

@@ -14,7 +14,6 @@ from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.head import Head
 from keras_pcs.report.pictures import Picture
-from keras_pcs.report.resampling import losses
 
 
 def take_pictures(
@@ -35,7 +34,7 @@ def take_pictures(
     head, own = task.heads[number], p.by_output()[number]
     assert own.origin
     calibration = calibration.outputs[number] if calibration.outputs else calibration
-    sums, totals = (np.bincount(own.origin.samples, own.weights * x) for x in (losses(own), 1))
+    sums, totals = (np.bincount(own.origin.samples, own.weights * x) for x in (own.losses, 1))
     ranked = sorted(np.flatnonzero(totals), key=lambda sample: sums[sample] / totals[sample])
     for sample in dict.fromkeys([ranked[0], ranked[len(ranked) // 2], ranked[-1]]):
         table = working.evened(samples.table.take(np.array([sample])))

@@ -3,40 +3,49 @@
 import contextlib
 import dataclasses
 import importlib.metadata
+import math
 
 import keras
 
 from keras_pcs.calibration.scaling import warn_if_at_bound
 from keras_pcs.models.copying import copy_model
+from keras_pcs.models.weights import transfer_weights
 from keras_pcs.search.facts import identified
 from keras_pcs.search.outcome import SearchOutcome
+from keras_pcs.search.progress import Progress
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.verdict import decide
 from keras_pcs.stages.trials import Finalist, Trials
 from keras_pcs.study.description import as_json
 from keras_pcs.study.journal import Journal
+from keras_pcs.study.stage import Stage
 from keras_pcs.study.study import Study
+
+_VERDICT = "verdict"
 
 
 def conclude(study: Study, journal: Journal, trials: Trials, verbose: int) -> SearchResult:
     """Runs whatever the open journal lacks, with as many trials as `trials` says."""
-    say = print if verbose else lambda text: None
+    stages = [trials if stage == trials else stage for stage in study.stages]
+    work = {stage.kind: _work(stage, study) for stage in stages} | {_VERDICT: len(study.samples)}
     notes = [study.split.note] if study.split.note else []
+    progress, idle = Progress(work, trials.deadline, verbose), study.working.meter
+    study.working.meter = progress.advance
     try:
-        for stage in study.stages:
-            if obstacle := not study.records(stage.kind) and stage.obstacle(study):
-                notes.append(f"There was no {stage.title}: {obstacle}.")
-                say(notes[-1])
-                continue
-            say(f"Stage: {stage.kind}")
-            (trials if stage == trials else stage).run(study)
-            if (records := study.records(stage.kind)) and all(r.trial.failed for r in records):
-                notes.append(f"There was no {stage.title}: its predictions were not finite.")
-            study.loader.cache.clear()  # The next stage may fill the same room.
+        for stage in stages:
+            with progress.stage(stage.kind) as words:
+                words.append(_run(stage, study, notes))
+        with progress.stage(_VERDICT) as words:
+            verdict = decide(study, notes)
+            words.append(verdict.winner)
     except KeyboardInterrupt:
-        say(f"Interrupted. What was finished is in {journal.folder}; the same call resumes.")
+        progress.say(
+            f"Interrupted. What was finished is in {journal.folder}; the same call resumes."
+        )
         raise
-    verdict = decide(study, notes)
+    finally:
+        study.working.meter = idle
+        progress.close()
     warn_if_at_bound(verdict.contenders[verdict.winner].calibration)
     tried = [record.trial for record in study.records(Trials.kind, Finalist.kind)]
     versions = {"keras": keras.version(), "backend": keras.backend.backend()}
@@ -46,7 +55,33 @@ def conclude(study: Study, journal: Journal, trials: Trials, verbose: int) -> Se
     blueprint, objective = study.working.blueprint, study.objective.spec
     # The user may go on to change their model, and the result must not follow.
     blueprint = dataclasses.replace(blueprint, model=copy_model(blueprint.model, blueprint.sample))
+    transfer_weights(study.working.network, blueprint.model, study.working.fixed)
     seen = study.split.seen
     outcome = SearchOutcome(verdict, blueprint, tried, objective, settings, versions, seen)
     verdict = dataclasses.replace(verdict, comparison=identified(verdict.comparison, outcome))
     return SearchResult(dataclasses.replace(outcome, verdict=verdict))
+
+
+def _work(stage: Stage, study: Study) -> float:
+    finished = not isinstance(stage, Trials) and study.records(stage.kind)
+    return 0 if finished or stage.skip(study) else stage.work(study)
+
+
+def _run(stage: Stage, study: Study, notes: list[str]) -> str:
+    """Runs a stage, and says how it went. What the summary must say too is added to `notes`."""
+    if not study.records(stage.kind):
+        if obstacle := stage.obstacle(study):
+            notes.append(f"There was no {stage.title}: {obstacle}.")
+        if reason := obstacle or stage.skip(study):
+            return f"skipped, because {reason}"
+    stage.run(study)
+    study.loader.cache.clear()  # The next stage may fill the same room.
+    scores = [record.trial.score for record in study.records(stage.kind)]
+    if not scores:
+        return "no candidate"
+    if not math.isfinite(min(scores)):
+        notes.append(f"There was no {stage.title}: its predictions were not finite.")
+        return "its predictions were not finite"
+    return f"{study.objective.name} {min(scores):.4f}" + f", the best of {len(scores)}" * (
+        len(scores) > 1
+    )

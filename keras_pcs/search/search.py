@@ -14,13 +14,14 @@ from keras_pcs.calibration.scaling import check_method
 from keras_pcs.data.groups import find_groups, given_groups
 from keras_pcs.data.reading import open_held_out, open_training
 from keras_pcs.data.wrappers import unwrap
+from keras_pcs.evaluation.cache import usual_cache_bytes
 from keras_pcs.evaluation.fine_tuning import FineTuner, FineTuning
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.blocks import BlockSpec, find_blocks
 from keras_pcs.models.preprocessing import preprocessing_of
 from keras_pcs.models.recognising import Hints, OutputSpec
+from keras_pcs.predecessors.manifest import checksum, fingerprint
 from keras_pcs.predecessors.reader import Combination, StoreReader, require_combination
-from keras_pcs.predecessors.writer import state_of
 from keras_pcs.report.names import read_names_of_outputs
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.running import conclude
@@ -41,8 +42,6 @@ from keras_pcs.study.objectives import ObjectiveSpec, read_objective
 from keras_pcs.study.records import Trial
 from keras_pcs.study.splits import split_validation
 from keras_pcs.study.study import Study
-
-_USUAL_CACHE_BYTES = 2**30
 
 
 class PredecessorCombinationSearch:
@@ -73,6 +72,7 @@ class PredecessorCombinationSearch:
             candidate down: it trains on for up to three epochs, at a falling rate. A `FineTuning`
             fine-tunes every trial instead. None never trains a weight.
         blend: Whether to learn a mean of each weight's predecessors from the validation data.
+            A run with much data that has not overfitted gets only the cool-down.
             With False, no weight is ever fitted to validation labels, in the cool-down either.
         calibration: A `method` of `calibrate`, or None.
         blocks: As for `PredecessorCheckpoint`. By default, the store's.
@@ -93,7 +93,8 @@ class PredecessorCombinationSearch:
         batch_size: For arrays. By default it is inferred from training, or else 32.
         validation_steps: How many batches of `validation_data` to use.
         journal_directory: Where searches are recorded. By default, `searches` in `directory`.
-        cache_bytes: The device memory that predecessors and inputs may fill. By default, 1 GiB.
+        cache_bytes: The device memory that predecessors and inputs may fill. By default, up to a
+            quarter of what is free, and without an accelerator at most 1 GiB.
         seed: Decides the splits, the proposals and the fine-tuning.
     """
 
@@ -149,12 +150,15 @@ class PredecessorCombinationSearch:
         training = open_training(
             train_data, batch_size, steps, reader.manifest.progress.steps, prepare
         )
+        checksums = [checksum(weight.numpy()) for weight in model.weights]
+        stored = reader.entry(reader.epochs[-1]).checksums
         working = WorkingModel(
             model,
             training.first.x,
             hints=hints,
             labels=training.first.y,
             constants=reader.constants,
+            fixed={index for index in reader.constants if checksums[index] == stored[index]},
         )
         class_names = coding.classes if class_names is None else class_names
         widths = {head.output.title: head.width for head in working.heads}
@@ -171,11 +175,12 @@ class PredecessorCombinationSearch:
             units = given_groups(groups, validation, validation_data)
         task = working.task
         split = split_validation(validation, units, holdout, task, trained_on, seed, prepare)
-        working.predict_finite(split.validation, "validation_data")
+        baseline = working.predict_finite(split.validation, "validation_data")
+        split = split.enough(baseline, seed)
         if split.holdout and split.kind == "data":
             working.predict_finite(split.holdout, "holdout")
         share, samples = split.nominal(seed)
-        state = state_of(model)
+        state = fingerprint(checksums)
         if state not in reader.manifest.progress.states:
             warnings.warn(
                 f"The model's weights are none of those stored in {str(folder)!r}: it was trained "
@@ -210,12 +215,14 @@ class PredecessorCombinationSearch:
             else [],
             "split": description.probe_split(split.ranking),
         }
-        cache_bytes = _USUAL_CACHE_BYTES if cache_bytes is None else cache_bytes
+        cache_bytes = usual_cache_bytes() if cache_bytes is None else cache_bytes
         self._trials = Trials(strategy) if screened else Trials(strategy, screening=None, width=0)
         blending = Blend(cache_bytes) if tuning else Blend(cache_bytes, polishing=None)
         cooling = CoolDown() if blend else CoolDown(repeats=0)
         self._study = Study(
-            own=Candidate(OwnModel.kind, None, ParkedWeights.of(model)),
+            own=Candidate(OwnModel.kind, None, ParkedWeights.of(model, working.loose)),
+            baseline=baseline,
+            own_epoch=reader.epochs[-1] if checksums == stored else None,
             stages=plan(self._trials, cooling if screened else None, blending if blend else None),
             working=working,
             reader=reader,
@@ -242,7 +249,8 @@ class PredecessorCombinationSearch:
             num_trials: How many trials in all, counting those of earlier calls. By default 30, or
                 as many as `max_seconds` allows. 0 skips them.
             max_seconds: No trial starts later than this into the call. The other stages still run.
-            verbose: 0 is silent.
+            verbose: 0 is silent. Otherwise each stage prints a line, and a terminal or a notebook
+                also shows a bar with the time left.
         """
         _check_counts(0, num_trials=num_trials)
         if max_seconds is not None and not 0 <= max_seconds < math.inf:
@@ -250,7 +258,7 @@ class PredecessorCombinationSearch:
         deadline = time.monotonic() + (math.inf if max_seconds is None else max_seconds)
         if (count := num_trials) is None:
             count = USUAL_TRIALS if max_seconds is None else sys.maxsize
-        trials = dataclasses.replace(self._trials, count=count, deadline=deadline, verbose=verbose)
+        trials = dataclasses.replace(self._trials, count=count, deadline=deadline)
         with self._study.opened() as journal:
             return conclude(self._study, journal, trials, verbose)
 

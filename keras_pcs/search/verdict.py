@@ -29,7 +29,7 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
     rows, held, contenders, candidates, entries = {}, {}, {}, {}, []
     for record in study.leaders():
         stage, candidate = study.stage(record.kind), study.candidate(record)
-        name, raw = stage.title, study.evidence(candidate)
+        name, raw = stage.title, study.evidence(candidate, record)
         candidates[name], (calibration, calibrated) = candidate, calibrator.cross_fit(raw)
         rows[name] = Row(name, raw, calibrated, max(record.tried, len(study.records(record.kind))))
         entries.append(Entrant(rows[name], candidate.logits is not None, stage.least_lead))
@@ -56,7 +56,7 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
     if split.ranking is not split.validation:
         # Without a search, the user would calibrate on the holdout too. That is what they get if
         # their model wins, and what the result is set against from here on.
-        free = calibrator.fit(study.predict(study.own, split.validation))
+        free = calibrator.fit(study.baseline)
         contenders[own] = dataclasses.replace(contenders[own], calibration=free)
         if describe(free) != baseline:  # One name must hold for both.
             baseline = "your calibrated model"

@@ -18,7 +18,7 @@ class OwnModel(Stage):
     kind = "your model"
 
     def run(self, study: Study) -> None:
-        (record,) = study.records(self.kind) or [study.record(study.own)]
+        (record,) = study.records(self.kind) or [study.record(study.own, study.own_record)]
         if record.trial.failed:
             raise ValueError(
                 "The model as passed in has no finite score on `validation_data`. Check the "
@@ -32,6 +32,11 @@ class EarlyStopping(Stage):
 
     kind = "early stopping"
     most_tried: int = 8
+
+    def work(self, study: Study) -> float:
+        return (len(best_epochs(study.reader.manifest.entries)) or self.most_tried) * len(
+            study.samples
+        )
 
     def run(self, study: Study) -> None:
         logged = sorted(set(best_epochs(study.reader.manifest.entries).values()))

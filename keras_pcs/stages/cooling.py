@@ -51,6 +51,14 @@ class CoolDown(Stage):
     def basis(self, study: Study) -> Any:
         return [record.stamp for record in self._earlier(study)]
 
+    def work(self, study: Study) -> float:
+        training = self._epochs(study) * len(study.split.seen[0])
+        return 3 * (training + min(self.repeats * len(study.samples), training / 2))
+
+    def learns_labels(self, study: Study) -> bool:
+        """Tells whether it trains on the validation data too."""
+        return bool(self.repeats) and not lacks_units(study) and _can_train_on_validation(study)
+
     def run(self, study: Study) -> None:
         if study.records(self.kind):
             return
@@ -60,11 +68,14 @@ class CoolDown(Stage):
         def cool(part: Samples | None = None) -> None:
             self._cool(study, part, next(seeds))
 
-        if not self.repeats or lacks_units(study) or not _can_train_on_validation(study):
+        if not self.learns_labels(study):
             study.record(study.refresh(study.train(start, cool)), tried=tried)
         else:
             crossed = cross_fit(study, [start] * self.copies, cool)
             study.record(crossed.finish(study, mean(study, crossed.copies)), tried=tried)
+
+    def _epochs(self, study: Study) -> float:
+        return min(self.epochs, self.longest * study.reader.epochs[-1])
 
     def _earlier(self, study: Study) -> list[Record]:
         return [r for r in study.leaders(self) if r.kind in (EarlyStopping.kind, Finalist.kind)]
@@ -76,7 +87,7 @@ class CoolDown(Stage):
         a run that merely jitters, and has learned less than that epoch.
         """
         last = Candidate(self.kind, dict.fromkeys(study.choices, study.reader.epochs[-1]))
-        score, earlier = study.score(last, study.predict(last)).standing, self._earlier(study)
+        score, earlier = study.score_epoch(study.reader.epochs[-1]), self._earlier(study)
         stops = (record.standing for record in earlier if record.kind == EarlyStopping.kind)
         if not any(stop + self.overfitted * abs(stop) < score for stop in stops):
             return last, 1
@@ -85,8 +96,7 @@ class CoolDown(Stage):
 
     def _cool(self, study: Study, part: Samples | None, seed: int) -> None:
         assert study.fine_tuner
-        epochs = min(self.epochs, self.longest * study.reader.epochs[-1])
-        steps = epochs * len(study.split.seen[0]) / study.training.batch_size
+        steps = self._epochs(study) * len(study.split.seen[0]) / study.training.batch_size
         count = math.ceil(steps if part is None else steps / self.copies)
         wanted = 0 if part is None else self.repeats * len(part) / part.table.batch_size
         total = count + min(math.ceil(wanted), count // 2)

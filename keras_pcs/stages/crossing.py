@@ -62,8 +62,10 @@ def mean(study: Study, copies: Sequence[Candidate]) -> Candidate:
     def averaged(index: int) -> np.ndarray:
         if not weights[index].trainable:
             return first.weights[index]
-        total = sum(copy.weights[index] / len(copies) for copy in copies)
-        return constrained(weights[index], np.asarray(total, first.weights[index].dtype))
+        total = first.weights[index] / len(copies)
+        for copy in copies[1:]:
+            total += copy.weights[index] / len(copies)
+        return constrained(weights[index], np.asarray(total, weights[index].dtype))
 
     if len(copies) == 1:
         return first

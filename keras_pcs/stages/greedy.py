@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any
 
 from keras_pcs.stages.baselines import EarlyStopping, mean_of, spread
-from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.stage import Stage
 from keras_pcs.study.study import Study
 
@@ -22,12 +21,19 @@ class GreedyAverage(Stage):
     most_tried: int = 8
     patience: int = 2
 
+    def work(self, study: Study) -> float:
+        return self.most_tried * len(study.samples)
+
     def basis(self, study: Study) -> Any:
         return [study.split.kind is None, study.stage(EarlyStopping.kind).stamp(study)]
 
+    def skip(self, study: Study) -> str | None:
+        if study.split.kind is None:
+            return "with `holdout=None`, nothing would allow for its many tries"
+        return None
+
     def run(self, study: Study) -> None:
-        # With `holdout=None`, as published, nothing would allow for its many tries.
-        if study.records(self.kind) or study.split.kind is None:
+        if study.records(self.kind) or self.skip(study):
             return
         stops = (record.trial for record in study.records(EarlyStopping.kind))
         alone: dict[Any, float] = {
@@ -35,8 +41,7 @@ class GreedyAverage(Stage):
         }
         for epoch in [*spread(study.reader.epochs, self.most_tried), study.reader.epochs[-1]]:
             if epoch not in alone:
-                candidate = Candidate(self.kind, dict.fromkeys(study.choices, epoch))
-                alone[epoch] = study.score(candidate, study.predict(candidate)).trial.score
+                alone[epoch] = study.score_epoch(epoch)
 
         def estimate(epochs: list) -> float:
             candidate = mean_of(epochs, self.kind, study)

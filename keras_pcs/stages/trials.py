@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from keras_pcs.predecessors.reader import Combination
 from keras_pcs.predecessors.schedule import best_epochs
@@ -33,7 +32,6 @@ class Trials(Stage):
             epoch. The block is the mean of up to `most_in_window` of the window's predecessors.
         count: How many trials the journal is to have.
         deadline: When, by `time.monotonic`, the last may start.
-        verbose: Whether to show progress.
     """
 
     kind = "trial"
@@ -44,7 +42,6 @@ class Trials(Stage):
     most_in_window: int = 4
     count: int = dataclasses.field(default=0, compare=False)
     deadline: float = dataclasses.field(default=math.inf, compare=False)
-    verbose: int = dataclasses.field(default=0, compare=False)
 
     def proposals(self, study: Study, history: Iterable[int]) -> Proposals:
         """Sets the strategy to work."""
@@ -88,33 +85,28 @@ class Trials(Stage):
         record = study.score(Candidate(kind, picks), study.predict(candidate))
         return candidate, dataclasses.replace(record, mix=candidate.combination)
 
+    def skip(self, study: Study) -> str | None:
+        if self.count and time.monotonic() >= self.deadline:
+            return "`max_seconds` had passed"
+        return None if self.count else "none was asked for"
+
+    def work(self, study: Study) -> float:
+        if self.count == sys.maxsize:
+            return math.inf
+        each = len(study.samples) + 3 * len(study.split.seen[0]) * bool(study.fine_tuner)
+        if self.screening:
+            each = min(study.working.task.fewer(self.screening), len(study.samples))
+        return max(self.count - len(study.records(self.kind)), 0) * each
+
     def run(self, study: Study) -> None:
         done = study.records(self.kind)
         total = min(self.count, math.prod(map(len, study.choices.values())))
-        if len(done) >= total or time.monotonic() >= self.deadline:
-            return
-        began, resumed = time.monotonic(), len(done)
-        proposals = self.proposals(study, range(resumed))
-        with tqdm(
-            desc="Screening" if self.screening else "Trials",
-            initial=resumed,
-            total=total if self.count < sys.maxsize else resumed + 1,
-            bar_format="{l_bar}{bar}| {n}/{total} [{elapsed}{postfix}]",
-            disable=not self.verbose,
-        ) as bar:
-            while len(done) < total and time.monotonic() < self.deadline:
-                picks = proposals.ask([(cast(Picks, r.trial.combination), r.terms) for r in done])
-                if picks is None:
-                    break
-                done.append(study.record(*self.attempt(study, picks, proposals.upcoming)))
-
-                now, best = time.monotonic(), min(record.trial.score for record in done)
-                pace = max(now - began, 1e-3) / (len(done) - resumed)  # Some clocks are coarse.
-                left = max(0, min((total - len(done)) * pace, self.deadline - now))
-                bar.total = min(total, len(done) + math.ceil(left / pace))
-                status = f"{tqdm.format_interval(left)} left, best {study.objective.name}"
-                bar.set_postfix_str(f"{status} {best:.4f}", refresh=False)
-                bar.update()
+        proposals = self.proposals(study, range(len(done)))
+        while len(done) < total and time.monotonic() < self.deadline:
+            picks = proposals.ask([(cast(Picks, r.trial.combination), r.terms) for r in done])
+            if picks is None:
+                break
+            done.append(study.record(*self.attempt(study, picks, proposals.upcoming)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,6 +118,10 @@ class Finalist(Stage):
 
     def basis(self, study: Study) -> Any:
         return trials_so_far(study)
+
+    def skip(self, study: Study) -> str | None:
+        screened = any(record.trial.screened for record in study.records(Trials.kind))
+        return None if screened else "no trial was screened"
 
     def run(self, study: Study) -> None:
         trials = [r.trial for r in study.records(Trials.kind) if r.trial.screened]

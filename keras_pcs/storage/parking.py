@@ -27,6 +27,7 @@ class ParkedWeights(Mapping[int, np.ndarray]):
             for index, value in weights:
                 self._places[index] = self._file.tell(), value.dtype  # The format lacks bfloat16.
                 np.save(self._file, value)
+                del value  # Before the next is made.
             self._file.flush()
 
     @classmethod

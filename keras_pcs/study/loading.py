@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import math
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -35,11 +36,12 @@ class Loader:
         moved = {name: [i for i in blocks[name] if i not in reader.constants] for name in blocks}
         self.changing = {name: indices for name, indices in moved.items() if indices}
         self._positions = [index for indices in self.changing.values() for index in indices]
-        self.cache = DeviceCache(cache_bytes)
+        self.cache, self._room = DeviceCache(cache_bytes), cache_bytes
         self._thread = ThreadPoolExecutor(1, "keras-pcs-reader")
         self._ahead: dict[_Part, Future[Weights]] = {}
         self._loaded: Candidate | None = None
         self._holds_constants = False
+        self._held: set[_Part] = set()  # What trials have loaded, and since then only screened.
 
     def load(self, candidate: Candidate, *, cached: bool = False, spoil: bool = False) -> None:
         """Gives the working model a candidate's weights.
@@ -47,9 +49,12 @@ class Loader:
         Args:
             candidate: What to load.
             cached: Whether its blocks may come again. Its combination must name each block.
-            spoil: Whether the caller will change the weights.
+            spoil: Whether the caller will change the weights. With `cached`, it may change only
+                batch norm's statistics, which the next screening does not read.
         """
         loaded, self._loaded = self._loaded, None
+        if not cached:
+            self._held = set()
         if candidate is not loaded:
             if candidate.combination is None:
                 self._holds_constants = False
@@ -60,13 +65,13 @@ class Loader:
 
     def keep(self, start: Candidate) -> Candidate:
         """Returns the candidate that `start` has become in the working model."""
-        positions = None if start.combination is None else self._positions
+        positions = self._working.loose if start.combination is None else self._positions
         weights = ParkedWeights.of(self._working.network, positions)
         self._loaded = dataclasses.replace(start, weights=weights)
         return self._loaded
 
     def weights(self, candidate: Candidate) -> Mapping[int, np.ndarray]:
-        """Returns all of a candidate's weights, in files that outlast the store."""
+        """Returns a candidate's `loose` weights, in files that outlast the store."""
         if candidate.combination is None:
             return candidate.weights
         if any(index not in candidate.weights for index in self._positions):
@@ -76,7 +81,8 @@ class Loader:
 
     def expect(self, combination: Combination) -> None:
         """Starts reading what the next cached `load` will lack."""
-        lacking = (part for part in self._parts(combination) if part not in self.cache)
+        wanted = (part for part in self._parts(combination) if part not in self._held)
+        lacking = (part for part in wanted if part not in self.cache and self._fits(part))
         self._ahead = {part: self._thread.submit(self._read, part) for part in lacking}
 
     def in_store_terms(self, combination: Combination) -> Combination:
@@ -94,7 +100,8 @@ class Loader:
 
     @functools.cached_property
     def _constants(self) -> ParkedWeights:
-        return ParkedWeights(self._reader.read_constants().items())
+        differing = (index for index in self._working.loose if index in self._reader.constants)
+        return ParkedWeights(self._reader.mix({i: {self._reader.epochs[-1]: 1} for i in differing}))
 
     def _load_stored(self, combination: Combination, others: Mapping, cached: bool) -> None:
         reader, working = self._reader, self._working
@@ -102,22 +109,34 @@ class Loader:
             working.load(self._constants)
             self._holds_constants = True
         if cached and not others:
-            weights: Weights = {}
-            for part in self._parts(combination):
-                weights |= self.cache.get(part, functools.partial(self._take, part))
-            working.load(weights)
+            held, self._held, parts = self._held, set(), self._parts(combination)
+            working.load(
+                item
+                for part in parts
+                if part not in held
+                for item in self.cache.get(part, functools.partial(self._take, part)).items()
+            )
+            self._held = set(parts)
         elif wanted := [index for index in self._positions if index not in others]:
             parts = reader.parts(working.original, combination, self.blocks)
             shares, last = reader.shares(parts, combination), {reader.epochs[-1]: 1.0}
             shares = {index: shares.get(index, last) for index in wanted}
-            means = {index for index in wanted if len(shares[index]) > 1}
-            working.load(self._constrained(dict(reader.mix(shares)), means))
+            variables = working.network.weights
+            working.load(
+                (index, constrained(variables[index], value) if len(shares[index]) > 1 else value)
+                for index, value in reader.mix(shares)
+            )
 
     def _parts(self, combination: Combination) -> list[_Part]:
         return [
             (block, tuple(choice.items()) if isinstance(choice, Mapping) else ((choice, 1.0),))
             for block, choice in combination.items()
         ]
+
+    def _fits(self, part: _Part) -> bool:
+        """Tells whether a block is small enough to be read while another is in use."""
+        specs = self._reader.manifest.weights
+        return 8 * sum(math.prod(specs[i].shape) for i in self.changing[part[0]]) <= self._room
 
     def _take(self, part: _Part) -> Weights:
         weights = self._ahead.pop(part).result() if part in self._ahead else self._read(part)

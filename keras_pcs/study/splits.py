@@ -3,13 +3,15 @@
 import dataclasses
 import numbers
 import warnings
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.data.groups import Grouping, find_groups
 from keras_pcs.data.identity import check_overlap
 from keras_pcs.data.reading import HeldOutData, Prepare, open_held_out
+from keras_pcs.data.splitting import number_units
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.task import Task
 
@@ -17,6 +19,9 @@ _FEWEST_SAMPLES = 100
 _FEWEST_LARGE_SAMPLES = 20
 # With fewer, a class's share is known no better than to a third of itself.
 _FEWEST_IN_A_CLASS = 10
+# Ranking takes at least so many samples, and so many for each class, and as many as it needs for
+# the standard error of the user's NLL to be this share of it. That of a difference is far less.
+_ENOUGH_SAMPLES, _ENOUGH_IN_A_CLASS, _PRECISION = 50_000, 500, 0.005
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +34,7 @@ class Split:
         holdout: Those that only judge the winner, if any.
         kind: The user's `holdout`: "auto", None or a fraction. For data of its own it is "data".
         seen: The hashes of the training inputs, and of the validation inputs.
-        note: What was noticed about samples that belong together.
+        note: What the user should know about how the samples were used.
     """
 
     validation: Samples
@@ -38,6 +43,35 @@ class Split:
     kind: str | float | None
     seen: tuple[np.ndarray, np.ndarray]
     note: str | None
+
+    def enough(self, own: Predictions, seed: int) -> Self:
+        """Leaves out of the ranking the samples that could no longer change it.
+
+        Args:
+            own: The predictions of all the validation samples, by the user's model.
+            seed: Decides which are kept.
+        """
+        samples, size = self.validation, _ENOUGH_SAMPLES
+        if self.kind != "auto" or samples.rows or len(samples) < 2 * size:
+            return self
+        shares = own.weights / own.weights.sum()
+        nll = shares @ own.losses
+        by_unit = np.bincount(number_units(own.units, len(own)), shares * (own.losses - nll))
+        needed = len(own) * (by_unit @ by_unit) / max(_PRECISION * nll, 1e-12) ** 2
+        counts = np.bincount(own.labels)
+        needed = max(needed, _ENOUGH_IN_A_CLASS * len(own) / counts[counts > 0].min())
+        while size < needed:  # In steps, so that another device comes to the same size.
+            size *= 2
+        if len(samples) < 2 * size:
+            return self
+        ranking = samples.take(samples.stratified(size / len(samples), seed))
+        note = (
+            f"A random {len(ranking):,} of the {len(samples):,} validation samples were enough to "
+            "rank the candidates."
+        )
+        return dataclasses.replace(
+            self, ranking=ranking, note=" ".join(filter(None, [self.note, note]))
+        )
 
     def nominal(self, seed: int) -> tuple[float | None, Samples]:
         """Returns the holdout's share and the other samples, as a journal is named and probed.

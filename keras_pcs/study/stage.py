@@ -41,6 +41,14 @@ class Stage(abc.ABC):
         """Says why the stage cannot run, if the user should know."""
         return None
 
+    def skip(self, study: "Study") -> str | None:
+        """Says why the user's own settings leave it nothing to do. Only the progress shows it."""
+        return None
+
+    def work(self, study: "Study") -> float:
+        """Guesses how many samples it has yet to predict. One that it trains on counts as three."""
+        return len(study.samples)
+
     def basis(self, study: "Study") -> Any:
         """Describes what it takes from earlier stages, so that it is redone when that changes."""
         return None

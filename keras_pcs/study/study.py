@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_pcs.calibration.likelihood import MANY_LOGITS
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.evaluation.fine_tuning import FineTuner
@@ -33,6 +35,8 @@ class Study:
 
     Attributes:
         own: The user's model.
+        baseline: Its predictions of all the validation samples.
+        own_epoch: The last predecessor, if that has its weights.
         stages: In the order in which they run.
         method: How each candidate is calibrated.
         identity: What the journal is known by.
@@ -42,6 +46,8 @@ class Study:
     """
 
     own: Candidate
+    baseline: Predictions
+    own_epoch: float | None
     stages: tuple[Stage, ...]
     working: WorkingModel
     reader: StoreReader
@@ -60,6 +66,29 @@ class Study:
         changing = self.loader.changing
         self.choices = {block: self.reader.distinct_epochs(changing[block]) for block in changing}
         self.samples = self.split.ranking
+        self._epoch_scores: dict[float, float] = {}
+        # The latest record, and the best of each kind, with their predictions.
+        self._latest: tuple[Record, Predictions] | None = None
+        self._kept: dict[str, tuple[Record, Predictions]] = {}
+
+    @functools.cached_property
+    def own_record(self) -> Record:
+        """The figures of the user's model."""
+        return assess(self.own, self._own_predictions, self.objective, self.method, False)
+
+    @functools.cached_property
+    def scaling(self) -> str | None:
+        """How candidates are calibrated to be ranked.
+
+        Among many logits a bias takes long to fit, so the user's model decides whether to try one.
+        """
+        many = self._own_predictions.logits.size >= MANY_LOGITS and not self.samples.rows
+        plain = many and self.method in ("auto", "matrix")
+        return "temperature" if plain and self.own_record.calibration.bias is None else self.method
+
+    @functools.cached_property
+    def _own_predictions(self) -> Predictions:
+        return self.baseline if self.samples is self.split.validation else self.predict(self.own)
 
     @contextlib.contextmanager
     def opened(self, journal: AbstractContextManager[Journal] | None = None) -> Iterator[Journal]:
@@ -92,15 +121,28 @@ class Study:
 
     def score(self, candidate: Candidate, raw: Predictions, *, screened: bool = False) -> Record:
         """Calibrates and scores a candidate's predictions."""
-        return assess(candidate, raw, self.objective, self.method, screened)
+        self._latest = assess(candidate, raw, self.objective, self.scaling, screened), raw
+        return self._latest[0]
+
+    def score_epoch(self, epoch: float) -> float:
+        """Returns the score of one whole predecessor."""
+        if epoch == self.own_epoch:
+            return self.own_record.standing
+        if epoch not in self._epoch_scores:
+            candidate = Candidate("", dict.fromkeys(self.choices, epoch))
+            self._epoch_scores[epoch] = self.score(candidate, self.predict(candidate)).standing
+        return self._epoch_scores[epoch]
 
     def record(self, candidate: Candidate, record: Record | None = None, **changes: Any) -> Record:
         """Journals a candidate. Without a `record`, it is first predicted and scored."""
         record = record or self.score(candidate, self.evidence(candidate))
+        raw = self._latest[1] if self._latest and self._latest[0] is record else None
         record = dataclasses.replace(record, stamp=self._stamp(candidate.kind), **changes)
         weights: Any = {} if candidate is self.own else candidate.weights
         logits = {} if candidate.logits is None else {_LOGITS: candidate.logits.astype("float32")}
         self._journal.append(record, collections.ChainMap(logits, weights))
+        if raw and not logits and self._journal.leader(self.records(record.kind)) is record:
+            self._kept[record.kind] = record, raw
         return record
 
     def records(self, *kinds: str) -> list[Record]:
@@ -122,8 +164,15 @@ class Study:
         logits = weights.pop(_LOGITS).astype(float) if _LOGITS in weights else None
         return Candidate(leader.kind, leader.mix or leader.trial.combination, weights, logits)
 
-    def evidence(self, candidate: Candidate) -> Predictions:
-        """Returns predictions of the ranking samples, none by weights that were fitted to it."""
+    def evidence(self, candidate: Candidate, record: Record | None = None) -> Predictions:
+        """Returns predictions of the ranking samples, none by weights that were fitted to it.
+
+        Those that made its `record` are used again, if this process made them.
+        """
+        if candidate is self.own:
+            return self._own_predictions
+        if (kept := self._kept.get(candidate.kind)) and kept[0] is record:
+            return kept[1]
         logits = candidate.logits
         return self.predict(candidate) if logits is None else self.samples.predictions(logits)
 

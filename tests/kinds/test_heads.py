@@ -34,22 +34,72 @@ def to_first():
 HEADS = {
     "sigmoids": (TABLE, lambda: [dense(3, "sigmoid")], LABELS, True),
     "without a bias": (TABLE, lambda: [dense(3, "sigmoid", use_bias=False)], LABELS, False),
-    "pooled sigmoids": (IMAGE, lambda: [dense(), layers.GlobalMaxPooling2D(), layers.Activation("sigmoid")], LABELS, True),
-    "pooled after the sigmoids": (IMAGE, lambda: [dense(3, "sigmoid"), layers.GlobalAveragePooling2D()], LABELS, False),
+    "pooled sigmoids": (
+        IMAGE,
+        lambda: [dense(), layers.GlobalMaxPooling2D(), layers.Activation("sigmoid")],
+        LABELS,
+        True,
+    ),
+    "pooled after the sigmoids": (
+        IMAGE,
+        lambda: [dense(3, "sigmoid"), layers.GlobalAveragePooling2D()],
+        LABELS,
+        False,
+    ),
     "tokens": (TOKENS, lambda: [layers.TimeDistributed(dense(3, "softmax"))], Kind(rank=1), True),
-    "a sigmoid for each token": (TOKENS, lambda: [dense(1, "sigmoid"), layers.Flatten()], Kind(rank=1, axis=None), True),
+    "a sigmoid for each token": (
+        TOKENS,
+        lambda: [dense(1, "sigmoid"), layers.Flatten()],
+        Kind(rank=1, axis=None),
+        True,
+    ),
     "upsampled logits": (IMAGE, lambda: [layers.Conv2D(3, 1), up()], PIXELS, True),
-    "upsampled probabilities": (IMAGE, lambda: [layers.Conv2D(3, 1, activation="softmax"), up()], PIXELS, False),
-    "transposed": (IMAGE, lambda: [layers.Conv2DTranspose(3, 2, 2, activation="softmax")], PIXELS, False),
-    "flattened": (IMAGE, lambda: [dense(), layers.Reshape((20, 3)), layers.Softmax()], Kind(rank=1), True),
-    "one sigmoid": (IMAGE, lambda: [layers.Conv2DTranspose(1, 2, 2, activation="sigmoid")], PIXELS, False),
-    "overlapping masks": (IMAGE, lambda: [layers.Conv2D(3, 1, activation="sigmoid")], Kind(True, 2), True),
+    "upsampled probabilities": (
+        IMAGE,
+        lambda: [layers.Conv2D(3, 1, activation="softmax"), up()],
+        PIXELS,
+        False,
+    ),
+    "transposed": (
+        IMAGE,
+        lambda: [layers.Conv2DTranspose(3, 2, 2, activation="softmax")],
+        PIXELS,
+        False,
+    ),
+    "flattened": (
+        IMAGE,
+        lambda: [dense(), layers.Reshape((20, 3)), layers.Softmax()],
+        Kind(rank=1),
+        True,
+    ),
+    "one sigmoid": (
+        IMAGE,
+        lambda: [layers.Conv2DTranspose(1, 2, 2, activation="sigmoid")],
+        PIXELS,
+        False,
+    ),
+    "overlapping masks": (
+        IMAGE,
+        lambda: [layers.Conv2D(3, 1, activation="sigmoid")],
+        Kind(True, 2),
+        True,
+    ),
     "voxels": (VOLUME, lambda: [layers.Conv3D(3, 1, activation="softmax")], Kind(rank=3), True),
     "first": (IMAGE, lambda: [layers.Conv2D(3, 1, data_format="channels_first")], FIRST, True),
-    "first, normalised": (IMAGE, lambda: [dense(), layers.LayerNormalization(), to_first(), layers.Softmax(1)], FIRST, False),
+    "first, normalised": (
+        IMAGE,
+        lambda: [dense(), layers.LayerNormalization(), to_first(), layers.Softmax(1)],
+        FIRST,
+        False,
+    ),
     "first, one sigmoid": (IMAGE, lambda: [dense(1, "sigmoid"), to_first()], FIRST, True),
-    "first, overlapping": (IMAGE, lambda: [dense(3, "sigmoid", use_bias=False), to_first()], Kind(True, 2, 1), False),
-}  # fmt: skip
+    "first, overlapping": (
+        IMAGE,
+        lambda: [dense(3, "sigmoid", use_bias=False), to_first()],
+        Kind(True, 2, 1),
+        False,
+    ),
+}
 
 
 def calibrations(head):

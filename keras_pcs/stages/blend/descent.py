@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import keras
@@ -11,8 +11,10 @@ import numpy as np
 from keras import ops
 
 from keras_pcs.calibration.scaling import fit_scaling
+from keras_pcs.data.batches import Batch
 from keras_pcs.evaluation.one_label import OneLabel
 from keras_pcs.evaluation.samples import Samples
+from keras_pcs.evaluation.steps import take_steps
 from keras_pcs.evaluation.working import WorkingModel, run_bypassed
 
 _CALIBRATION_SAMPLES = 512
@@ -87,10 +89,8 @@ class Descent(keras.Model):
         # Without the network's own penalties.
         return _LOSS_SCALE * sum(map(self.loss, y, y_pred, sample_weight))
 
-    def _descend(
-        self, samples: Samples, rates: Iterable[float], method: str | None, seed: int
-    ) -> None:
-        """Takes a step at each rate, from the calibration that suits the loaded weights."""
+    def _calibrate(self, samples: Samples, method: str | None) -> None:
+        """Starts from the calibration that suits the loaded weights."""
         start, pace = np.zeros((2, *self._start.shape))
         task = self._working().task
         some = samples.take(np.s_[: task.fewer(_CALIBRATION_SAMPLES)])
@@ -104,17 +104,22 @@ class Descent(keras.Model):
                     start[low + 1 : high], pace[low + 1 : high] = bias, _CALIBRATION_PACE
         self._start.assign(start)
         self._pace.assign(pace)
-        for variable in [self._change, *self.optimizer.variables]:
-            variable.assign(np.zeros(variable.shape, variable.dtype))
+        self._change.assign(np.zeros_like(start))
 
-        rng, table = np.random.default_rng(seed), self._working().evened(samples.table)
-        passes = (table.full_batches(rng.permutation(len(table))) for _ in itertools.count())
-        for rate, (positions, filled) in zip(
-            rates, itertools.chain.from_iterable(passes), strict=False
-        ):
-            self.optimizer.learning_rate = rate
-            labels, counted = task.descent_targets(samples, positions, table.batch_size)
-            with warnings.catch_warnings():
-                # Weights that serve only another output have no gradient, and rightly stay.
-                warnings.filterwarnings("ignore", "Gradients do not exist")
-                self.train_on_batch(table.inputs(filled), labels, counted)
+    def _descend(self, samples: Samples, rates: Iterable[float], seed: int) -> None:
+        """Takes a step at each rate, with a fresh optimizer."""
+        for variable in self.optimizer.variables:
+            variable.assign(ops.zeros(variable.shape, variable.dtype))
+        working, rng = self._working(), np.random.default_rng(seed)
+        table = working.evened(samples.table)
+
+        def batches() -> Iterator[Batch]:
+            while True:
+                for positions, filled in table.full_batches(rng.permutation(len(table))):
+                    targets = working.task.descent_targets(samples, positions, table.batch_size)
+                    yield working.metered(Batch(table.inputs(filled), *targets))
+
+        with warnings.catch_warnings():
+            # Weights that serve only another output have no gradient, and rightly stay.
+            warnings.filterwarnings("ignore", "Gradients do not exist")
+            take_steps(self, zip(rates, batches(), strict=False))

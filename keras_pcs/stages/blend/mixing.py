@@ -29,6 +29,15 @@ class Mixing:
     passes: int = 4
     steps: tuple[int, int] = (25, 50)
 
+    def count_steps(self, samples: Samples, working: WorkingModel) -> int:
+        """Returns how many steps fit the shares to some samples."""
+        usual = np.clip(self.passes * len(samples) / 128, *self.steps)
+        return round(usual * np.clip(working.task.fewer(128) / samples.table.batch_size, 1, 4))
+
+    def rates(self, steps: int) -> np.ndarray:
+        """Returns the rate of each step."""
+        return self.rate * (1 + np.cos(np.linspace(0, np.pi, steps, endpoint=False))) / 2
+
 
 class Mixer(Descent):
     """Makes each weight a weighted mean of some versions of it.
@@ -41,6 +50,9 @@ class Mixer(Descent):
         settings: How to fit.
         stacks: Each weight's position, with a row for each of its versions.
         blocks: For each of those positions, the number of its block.
+
+    Attributes:
+        variance: The squared distance of the versions from their mean, on average.
     """
 
     def __init__(
@@ -52,9 +64,11 @@ class Mixer(Descent):
     ) -> None:
         super().__init__(working, "mixer")
         self._settings = settings
-        positions, self._stacks = [], []
+        positions, self._stacks, self.variance = [], [], 0.0
         for position, stack in stacks:
             positions.append(position)
+            centre = stack.mean(axis=0)
+            self.variance += float(np.mean([np.square(row - centre).sum() for row in stack]))
             self._stacks.append(
                 self.add_weight(shape=stack.shape, initializer=_given(stack), trainable=False)
             )
@@ -80,11 +94,9 @@ class Mixer(Descent):
         for row, value in zip(self._rows, (0, np.log(start), 0), strict=True):
             row.assign(np.full(row.shape, value, "float32"))
         self._load()
-        usual = np.clip(self._settings.passes * len(samples) / 128, *self._settings.steps)
-        full = self._working().task.fewer(128)
-        steps = round(usual * np.clip(full / samples.table.batch_size, 1, 4))
-        rates = (1 + np.cos(np.linspace(0, np.pi, steps, endpoint=False))) / 2
-        self._descend(samples, self._settings.rate * rates, method, seed)
+        self._calibrate(samples, method)
+        steps = self._settings.count_steps(samples, self._working())
+        self._descend(samples, self._settings.rates(steps), seed)
         self._load()
         return ops.convert_to_numpy(self._shares())
 

@@ -42,4 +42,5 @@ class Polisher(Descent):
         rate *= math.sqrt(samples.table.batch_size / 128)  # Smaller batches are noisier.
         warmup = np.minimum((steps + 1) / settings.warmup_steps, 1)
         rates = rate * warmup * (1 - steps / len(steps))
-        self._descend(samples, rates, method, seed)
+        self._calibrate(samples, method)
+        self._descend(samples, rates, seed)

@@ -15,8 +15,11 @@ from keras_pcs.predecessors.reader import Combination
 from keras_pcs.report.rows import Row
 from keras_pcs.stages.blend.mixing import Mixer, Mixing
 from keras_pcs.stages.blend.polishing import Polisher, Polishing
+from keras_pcs.stages.blend.sweeping import Sweeper
+from keras_pcs.stages.cooling import CoolDown
 from keras_pcs.stages.crossing import Crossed, cross_fit, lacks_units, mean
 from keras_pcs.stages.trials import Trials, trials_so_far
+from keras_pcs.storage.parking import ParkedWeights
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.stage import Stage
 from keras_pcs.study.study import Study
@@ -29,11 +32,14 @@ class Blend(Stage):
     """Fits each weight's shares of the epochs to the validation data, by cross-fitting.
 
     Attributes:
-        cache_bytes: The room for the predecessors. Only the groups that fit it shape the blend.
+        cache_bytes: The room for the predecessors, or for the state of polishing's optimizer.
         polishing: None trains no weight.
         copies: Into how many parts the samples are divided for cross-fitting.
         most_groups: Into how many groups neighbouring epochs are averaged.
+        fewest_groups: If not even so many fit, they wait on disk and are visited in turn.
         elite: The share of the trials that decide where the blend starts.
+        plenty: With so many training samples, and `ratio` times as many as validate, there is no
+            blend after a cool-down, unless the user's model needs a temperature above `overfitted`.
     """
 
     kind = "blend"
@@ -43,18 +49,31 @@ class Blend(Stage):
     mixing: Mixing = dataclasses.field(default_factory=Mixing)
     copies: int = 3
     most_groups: int = 12
+    fewest_groups: int = 6
     elite: float = 0.2
+    plenty: int = 20_000
+    ratio: float = 5
+    overfitted: float = 1.5
 
     def obstacle(self, study: Study) -> str | None:
-        needed = 2 * sum(_sizes(study).values())
-        if not needed:
+        if not _sizes(study):
             return "every weight that changed in training is now frozen"
-        if self.cache_bytes < needed:
-            return f"it needs `cache_bytes` of at least {needed:,}"
+        if self._is_needless(study):
+            return (
+                "on a run with this much training data that has not overfitted, it would add time "
+                "and nothing to the cool-down"
+            )
         return lacks_units(study)
 
+    def work(self, study: Study) -> float:
+        if self._is_needless(study):
+            return 0
+        samples, steps = study.samples, self.mixing.count_steps(study.samples, study.working)
+        return 3 * self.copies * steps * samples.table.batch_size + 17 * len(samples)
+
     def basis(self, study: Study) -> Any:
-        return {"trials": trials_so_far(study), "groups": self._num_groups(study)}
+        plan = self._resident_groups(study), bool(self._polishing(study))
+        return {"trials": trials_so_far(study), "plan": plan}
 
     def run(self, study: Study) -> None:
         if study.records(self.kind):
@@ -63,42 +82,57 @@ class Blend(Stage):
         best, combination, spread = self._mixed(study)
         _release(self.most_groups * size)  # The mixer's stacks.
         final = mean(study, best.copies)
-        if self.polishing:
-            best, final = polished(study, best, spread, self.polishing)
+        if polishing := self._polishing(study):
+            best, final = polished(study, best, spread, polishing)
             _release(2 * size)  # Adam's moments.
         study.record(best.finish(study, dataclasses.replace(final, combination=combination)))
 
-    def _num_groups(self, study: Study) -> int:
-        sizes = _sizes(study).values()
+    def _is_needless(self, study: Study) -> bool:
+        # A sample with many labels teaches more than its count says.
+        if study.samples.rows or study.method is None:
+            return False
+        cooled = any(isinstance(s, CoolDown) and s.learns_labels(study) for s in study.stages)
+        enough = len(study.split.seen[0]) >= max(self.plenty, self.ratio * len(study.samples))
+        return cooled and enough and study.own_record.calibration.temperature <= self.overfitted
+
+    def _polishing(self, study: Study) -> Polishing | None:
+        return self.polishing if 2 * sum(_sizes(study).values()) <= self.cache_bytes else None
+
+    def _resident_groups(self, study: Study) -> int:
+        """Returns how many groups stay on the device, or 0 if too few would."""
+        sizes, wanted = _sizes(study).values(), min(self.most_groups, len(study.reader.epochs))
         # A stack is copied on its way to the device.
         room = self.cache_bytes // max(1, sum(sizes), 2 * max(sizes, default=0))
-        return int(min(self.most_groups, len(study.reader.epochs), max(2, room)))
+        return int(min(wanted, room)) if room >= min(wanted, self.fewest_groups) else 0
 
     def _mixed(self, study: Study) -> tuple[Crossed, Combination, float]:
         """Returns the copies' blends, their mean shares, and how far the weights spread."""
-        reader, sizes = study.reader, _sizes(study)
-        members = np.array_split(np.arange(len(reader.epochs)), self._num_groups(study))
+        reader, sizes, resident = study.reader, _sizes(study), self._resident_groups(study)
+        count = resident or min(self.fewest_groups, self.most_groups, len(reader.epochs))
+        members = np.array_split(np.arange(len(reader.epochs)), count)
         groups = [[reader.epochs[member] for member in group] for group in members]
         numbers = {i: n for n, part in enumerate(study.loader.changing.values()) for i in part}
-        start = self._start(study, groups)[: max(numbers[index] for index in sizes) + 1]
-        shares, variances = [], []
+        blocks = {index: numbers[index] for index in sizes}
+        start = self._start(study, groups)[: max(blocks.values()) + 1]
+        means = [reader.mix(dict.fromkeys(sizes, dict.fromkeys(g, 1 / len(g)))) for g in groups]
+        shares = []
 
         def stacks() -> Iterator[tuple[int, np.ndarray]]:
-            means = [reader.mix(dict.fromkeys(sizes, dict.fromkeys(g, 1 / len(g)))) for g in groups]
             for index, size in sizes.items():
                 stack = np.empty((len(groups), size // 4), "float32")
                 for row, group_mean in zip(stack, means, strict=True):
                     row[:] = next(group_mean)[1].reshape(-1)
-                centre = stack.mean(axis=0)
-                variances.append(np.mean([np.square(row - centre).sum() for row in stack]))
                 yield index, stack
 
         def mix(samples: Samples) -> None:
             shares.append(mixer.learn(samples, start, _method(study), study.seed))
 
         with study.working.replicas.scope():
-            blocks = {index: numbers[index] for index in sizes}
-            mixer = Mixer(study.working, self.mixing, stacks(), blocks)
+            mixer = (
+                Mixer(study.working, self.mixing, stacks(), blocks)
+                if resident
+                else Sweeper(study.working, self.mixing, list(map(ParkedWeights, means)), blocks)
+            )
         crossed = cross_fit(study, [Candidate(self.kind, {})] * self.copies, mix)
         combination: Combination = {
             reader.manifest.weights[index].label: {
@@ -108,7 +142,7 @@ class Blend(Stage):
             }
             for index, row in sorted(zip(sizes, np.mean(shares, axis=0).tolist(), strict=True))
         }
-        return crossed, combination, math.sqrt(sum(variances) / (sum(sizes.values()) / 4))
+        return crossed, combination, math.sqrt(mixer.variance / (sum(sizes.values()) / 4))
 
     def _start(self, study: Study, groups: list[list[float]]) -> np.ndarray:
         """Returns each block's first shares: half even, half near where the best trials were."""
@@ -168,7 +202,7 @@ def _sizes(study: Study) -> dict[int, int]:
 
 
 def _method(study: Study) -> str | None:
-    return study.method if study.objective.calibrated else None
+    return study.scaling if study.objective.calibrated else None
 
 
 def _release(size: int) -> None:
