@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Sequence
 
+import numpy as np
+
 from keras_pcs.calibration.calibrators import calibrator_for_model
 from keras_pcs.calibration.maps import describe
 from keras_pcs.report.rows import Row
@@ -26,11 +28,20 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
     calibrator = calibrator_for_model(
         study.method, working.network, working.heads, working.blueprint.sample
     )
-    rows, held, contenders, candidates, entries = {}, {}, {}, {}, []
+    rows: dict[str, Row] = {}
+    contenders: dict[str, Contender] = {}
+    held, candidates, entries = {}, {}, []
     for record in study.leaders():
         stage, candidate = study.stage(record.kind), study.candidate(record)
         name, raw = stage.title, study.evidence(candidate, record)
-        candidates[name], (calibration, calibrated) = candidate, calibrator.cross_fit(raw)
+        # Several stages often end at the last epoch, and with many classes a fit takes seconds.
+        twin = next((n for n in rows if np.array_equal(rows[n].raw.logits, raw.logits)), None)
+        if twin is None:
+            calibration, calibrated = calibrator.cross_fit(raw)
+        else:
+            raw, calibrated = rows[twin].raw, rows[twin].calibrated
+            calibration = contenders[twin].calibration
+        candidates[name] = candidate
         rows[name] = Row(name, raw, calibrated, max(record.tried, len(study.records(record.kind))))
         entries.append(Entrant(rows[name], candidate.logits is not None, stage.least_lead))
         if split.holdout:

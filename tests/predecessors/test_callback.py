@@ -1,4 +1,5 @@
 import sys
+import warnings
 
 import keras
 import numpy as np
@@ -217,3 +218,13 @@ def test_several_steps_for_each_call(tmp_path):
     if keras.backend.backend() == "torch":
         pytest.skip("PyTorch runs one step for each call")
     assert fit(compiled(steps_per_execution=3), tmp_path, 2, store={}).epochs == [0.75, 1, 1.75, 2]
+
+
+def test_a_regression_is_warned_of_before_its_first_step(tmp_path):
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        with pytest.raises(UserWarning, match="looks like a regression model"):
+            model.fit(np.eye(2), np.ones(2), callbacks=[PredecessorCheckpoint(tmp_path)])
+    assert int(model.optimizer.iterations) == 0

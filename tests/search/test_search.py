@@ -148,7 +148,7 @@ def test_a_model_that_differs_only_in_code_gets_its_own_journal(tmp_path):
 
 
 def test_another_cache_size_repeats_only_the_blend(run, tmp_path):
-    for copies in (0, 3, 3, 5):
+    for copies in (0, 1, 20, 30):
         options = {"fine_tune": None, "cache_bytes": copies * 8 * run.model.count_params()}
         run.search(tmp_path, strategy=keras_pcs.strategies.RandomSearch(), **options).search(2)
     (lines,) = tmp_path.glob("*/records.jsonl")
@@ -207,7 +207,7 @@ def test_a_small_space_ends_early_without_repeats(tmp_path):
     assert all("first" not in trial.combination for trial in trials)
 
 
-def test_a_budget_of_seconds_and_the_progress_bar(run, tmp_path, capsys, monkeypatch):
+def test_a_budget_of_seconds(run, tmp_path, capsys, monkeypatch):
     search = run.search(tmp_path, fine_tune=None, **PLAIN)
     assert search.search(max_seconds=0).trials == []
 
@@ -218,7 +218,7 @@ def test_a_budget_of_seconds_and_the_progress_bar(run, tmp_path, capsys, monkeyp
     monkeypatch.setattr("keras_pcs.stages.trials.time", Clock)
     trials = search.search(max_seconds=70).trials
     assert len(trials) == 70
-    assert f"00:00 left, best NLL {min(t.score for t in trials):.4f}" in capsys.readouterr().err
+    assert f"NLL {min(t.score for t in trials):.4f}, the best of 70" in capsys.readouterr().out
 
 
 def test_diverged_predecessors_are_left_out_and_spoil_nothing(tmp_path):

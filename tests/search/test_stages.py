@@ -74,11 +74,6 @@ def test_logged_scores_name_the_early_stopped_epoch(tmp_path):
     assert set(record["trial"]["combination"].values()) == {best}
 
 
-def test_a_cache_too_small_for_the_blend_is_reported(run, tmp_path):
-    result = run.search(tmp_path, cache_bytes=100).search(0, verbose=0)
-    assert "no blend: it needs `cache_bytes`" in result.summary()
-
-
 def test_the_best_screened_trial_is_completed_with_its_windows(run, default):
     *screened, last = default[0].trials
     assert last.combination == min(screened, key=lambda trial: trial.score).combination

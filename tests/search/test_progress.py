@@ -1,0 +1,65 @@
+import io
+import math
+import re
+import types
+
+import pytest
+
+from keras_pcs.search import progress
+from keras_pcs.search.progress import Progress
+from tests import toys
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = types.SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(progress, "time", clock)
+    return clock
+
+
+def test_a_log_gets_one_line_for_each_stage_and_says_why_one_is_skipped(tmp_path, capsys):
+    run = toys.train(toys.network(), tmp_path, toys.problem(60, 1), toys.problem(50, 2), epochs=3)
+    search = run.search(None, fine_tune=None, holdout=None)
+    capsys.readouterr()
+    result = search.search(0)
+    printed = capsys.readouterr()
+    lines = printed.out.splitlines()
+    assert not printed.err
+    assert [line[:5] for line in lines] == [f"[{number}/8]" for number in range(1, 9)]
+    assert re.search(r"plain average: NLL \d\.\d{4} \(00:\d\d, about \d\d:\d\d left\)", lines[2])
+    assert "greedy average: skipped, because with `holdout=None`" in lines[3]
+    assert "trial: skipped, because none was asked for" in lines[4]
+    assert "blend: skipped, because it needs 64 validation samples" in lines[6]
+    assert f"verdict: {result.to_dict()['result']}" in lines[7]
+    search.search(0, verbose=0)
+    assert capsys.readouterr() == ("", "")
+
+
+def test_the_time_left_covers_the_later_stages(clock):
+    shown = Progress({"first": 100, "second": 300}, math.inf, 0)
+    with shown.stage("first"):
+        clock.now = 5
+        shown.advance(50)
+        assert shown.left == 35
+        clock.now = 20
+        shown.advance(150)  # More than was expected.
+        assert shown.left == 30
+
+
+def test_trials_without_a_count_last_until_the_deadline(clock):
+    shown = Progress({"trial": math.inf, "blend": 100}, 60, 0)
+    with shown.stage("trial"):
+        clock.now = 10
+        shown.advance(100)
+        assert shown.left == 50 + 10
+
+
+def test_a_terminal_also_gets_a_bar(clock, monkeypatch):
+    terminal = type("Terminal", (io.StringIO,), {"isatty": lambda self: True})()
+    monkeypatch.setattr("sys.stderr", terminal)
+    shown = Progress({"first": 100, "second": 300}, math.inf, 1)
+    with shown.stage("first"):
+        clock.now = 30
+        shown.advance(100)
+    shown.close()
+    assert re.search(r"first:  25%.*about 01:30 left", terminal.getvalue())

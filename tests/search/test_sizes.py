@@ -1,0 +1,150 @@
+"""What a search leaves out, or shares, when the data or the model are large."""
+
+import dataclasses
+import types
+
+import keras
+import numpy as np
+import pytest
+from scipy import special
+
+import keras_pcs
+from keras_pcs.calibration import likelihood
+from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.calibration.scaling import fit_scaling
+from keras_pcs.data.batches import Batch
+from keras_pcs.data.tables import Table
+from keras_pcs.evaluation import cache
+from keras_pcs.evaluation.samples import Samples
+from keras_pcs.models import copying
+from keras_pcs.search.search import study_of
+from keras_pcs.study.candidate import Candidate
+from keras_pcs.study.splits import Split
+from tests import toys
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    data = toys.problem(600, 1), toys.problem(100, 2)
+    return toys.train(toys.network(), tmp_path_factory.mktemp("store"), *data, epochs=3)
+
+
+def predictions(count, shifts, seed=0):
+    rng = np.random.default_rng(seed)
+    logits = rng.normal(size=(count, len(shifts))) + shifts
+    labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    return Predictions(logits, labels, np.ones(count))
+
+
+@pytest.mark.parametrize(
+    ("shift", "kind", "size"), [(0, "auto", 50_000), (-7, "auto", 200_000), (0, None, 200_000)]
+)
+def test_ranking_takes_a_sample_unless_a_class_is_rare(shift, kind, size):
+    p = predictions(200_000, [0, shift])
+    samples = Samples(Table.from_arrays(Batch(p.logits, p.labels, None), 32), p.labels, p.weights)
+    split = Split(samples, samples, None, kind, (), None).enough(p, 0)
+    assert len(split.ranking) == size
+    assert split.ranking.labels.mean() == pytest.approx(p.labels.mean(), abs=1e-4)
+    assert ("50,000 of the 200,000" in (split.note or "")) == (size == 50_000)
+
+
+@pytest.mark.parametrize("method", ["temperature", "temperature_and_bias"])
+def test_a_fit_to_many_logits_is_as_likely_as_the_exact_one(method, monkeypatch):
+    p = predictions(4000, np.zeros(50))
+    logits = 2 * p.logits + np.linspace(-2, 2, 50)
+    logits[p.labels != 7, 7] = -1e9  # A mask.
+    p = p.with_logits(logits)
+    quick = fit_scaling(p, method)
+    monkeypatch.setattr(likelihood, "MANY_LOGITS", 10**9)
+    exact, nll = fit_scaling(p, method), likelihood.Likelihood(p).nll
+    assert nll(quick.temperature, quick.bias) == pytest.approx(
+        nll(exact.temperature, exact.bias), abs=0.1
+    )
+
+
+def test_many_logits_are_scored_without_keeping_their_probabilities():
+    p = predictions(3000, np.zeros(100))
+    logs = special.log_softmax(p.logits, axis=1)
+    np.testing.assert_allclose(p.losses, -logs[np.arange(len(p)), p.labels])
+    np.testing.assert_allclose(p.confidences, np.exp(logs.max(axis=1)))
+    assert "probabilities" not in vars(p)
+
+
+@pytest.mark.parametrize(
+    ("settings", "change", "skipped"),
+    [
+        ({}, {}, True),
+        ({}, {"plenty": 601}, False),
+        ({}, {"ratio": 7}, False),
+        ({}, {"overfitted": 0.1}, False),
+        ({"fine_tune": None}, {}, False),
+    ],
+)
+def test_only_a_large_run_that_is_cooled_down_goes_without_a_blend(run, settings, change, skipped):
+    study = study_of(run.search(None, **settings))[0]
+    blend = dataclasses.replace(study.stages[-1], **{"plenty": 600, "overfitted": 9} | change)
+    assert ("has not overfitted" in (blend.obstacle(study) or "")) == skipped
+
+
+def test_a_trial_assigns_only_the_blocks_that_differ(run, monkeypatch):
+    study, trials = study_of(run.search(None))
+    first = dict.fromkeys(study.choices, 3)
+    block = next(iter(first))
+    trials.attempt(study, first)
+    assigned, load = [], study.working.load
+    monkeypatch.setattr(
+        study.working, "load", lambda given: load(w := dict(given)) or assigned.extend(w)
+    )
+    record = trials.attempt(study, first | {block: 1})[1]
+    assert assigned == study.loader.changing[block]
+    study.predict(Candidate("", dict.fromkeys(first, 2)))
+    assert trials.attempt(study, first | {block: 1})[1] == record
+
+
+def address(weight):
+    return np.asarray(memoryview(weight.value.read_value())).ctypes.data
+
+
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="the others copy")
+def test_frozen_weights_are_shared_and_yet_do_not_follow_the_users_model(tmp_path, monkeypatch):
+    monkeypatch.setattr(copying, "_MANY_PARAMETERS", 0)
+    model = toys.network()
+    model.get_layer("first").enable_lora(2)
+    run = toys.train(model, tmp_path, toys.problem(100, 1), toys.problem(200, 2), epochs=3)
+    search = run.search(None, blend=False)
+    result = search.search(0, verbose=0)
+    frozen = next(index for index, weight in enumerate(model.weights) if not weight.trainable)
+    others = study_of(search)[0].working.network, result.model
+    assert {address(other.weights[frozen]) for other in others} == {address(model.weights[frozen])}
+
+    before = result.model.predict_on_batch(run.train[0])
+    model.weights[frozen].assign_add(np.ones(model.weights[frozen].shape))
+    for later in (result.model, search.search(0, verbose=0).model):
+        np.testing.assert_array_equal(later.predict_on_batch(run.train[0]), before)
+
+
+def test_a_fine_tuned_model_is_stored_before_its_first_step(tmp_path):
+    def adapted():
+        keras.utils.set_random_seed(0)
+        model = toys.network()
+        model.get_layer("first").enable_lora(2)
+        model.compile("adam", toys.LOSS)
+        return model
+
+    for _ in range(2):  # The second run starts from the same weights, and is no continuation.
+        callback = keras_pcs.PredecessorCheckpoint(tmp_path, save_freq="epoch", overwrite=True)
+        (model := adapted()).fit(*toys.problem(64, 1), epochs=2, callbacks=[callback], verbose=0)
+    store = keras_pcs.PredecessorStore(tmp_path)
+    assert store.epochs == [0, 1, 2]
+    store.load_into(model, dict.fromkeys(store.blocks, 0))
+    assert toys.same_weights(model.get_weights(), adapted().get_weights())
+
+
+@pytest.mark.parametrize(
+    ("device", "host", "expected"), [(70, 8, 16), (None, 64, 1), (None, 3, 0.5), (0, 8, 2**-30)]
+)
+def test_the_cache_is_a_share_of_the_free_memory(monkeypatch, device, host, expected):
+    monkeypatch.setattr(cache, "free_accelerator_bytes", lambda: device and device * 2**30)
+    memory = types.SimpleNamespace(available=host * 2**30)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: memory)
+    assert cache.usual_cache_bytes() == expected * 2**30
