@@ -26,9 +26,9 @@ def _fit(model: keras.Model, data: Pair, case: Case, epochs: int, *callbacks: An
     """Returns the CPU seconds of each epoch's steps."""
     spans: list[list[float]] = []
     timer = keras.callbacks.LambdaCallback(
-        on_epoch_begin=lambda *_: spans.append([]),
-        on_train_batch_begin=lambda *_: spans[-1].append(time.process_time()),
-        on_train_batch_end=lambda *_: spans[-1].append(time.process_time()),
+        on_epoch_begin=lambda *_, **__: spans.append([]),
+        on_train_batch_begin=lambda *_, **__: spans[-1].append(time.process_time()),
+        on_train_batch_end=lambda *_, **__: spans[-1].append(time.process_time()),
     )
     model.fit(*data, case.batch_size, epochs, verbose=0, callbacks=[timer, *callbacks])
     return [span[-1] - span[0] for span in spans]

@@ -36,7 +36,6 @@ ENSEMBLE = (3, 4, 5, 100)
 ABLATIONS = {
     "greedy average": ["greedy average"],
     "cool-down": ["cool-down"],
-    "blend": ["blend"],
     "trials": ["trial", "finalist"],
 }
 

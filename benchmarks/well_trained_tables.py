@@ -15,7 +15,6 @@ _STAGES = {
     "greedy average": ["greedy average"],
     "trials": ["trial", "finalist"],
     "cool-down": ["cool-down"],
-    "blend": ["blend"],
 }
 
 
