@@ -13,7 +13,7 @@ from keras_pcs.calibration.arrays import read_predictions
 from keras_pcs.calibration.gaps import warn_if_absent
 from keras_pcs.calibration.maps import Calibration, rescale, rescaled_logits
 from keras_pcs.calibration.predictions import Predictions
-from keras_pcs.calibration.regularised import fit_regularised
+from keras_pcs.calibration.regularised import fit_regularised, unless_separated
 from keras_pcs.calibration.scaling import check_method, each_output, fit_scaling, warn_if_at_bound
 from keras_pcs.data.splitting import folds
 from keras_pcs.models.head import Head
@@ -108,7 +108,7 @@ def calibrator_for_model(
         return calibrator_for(method)
     if folding.holds_matrix(model, head, sample):
         return calibrator_for(method, in_head=True)
-    return Calibrator(functools.partial(fit_scaling, method=method))
+    return Calibrator(lambda p: unless_separated(p, fit_scaling(p, method)))
 
 
 def fit_calibration(

@@ -7,18 +7,22 @@ import dataclasses
 import functools
 
 import numpy as np
+from scipy import optimize
 
 from keras_pcs.calibration import classwise, confidence, labelwise
 from keras_pcs.calibration.evidence import effective_weights
 from keras_pcs.calibration.gaps import absent_classes, fit_without, without_ruled_out
-from keras_pcs.calibration.likelihood import BOUNDS, rough_temperature
-from keras_pcs.calibration.maps import Calibration
+from keras_pcs.calibration.likelihood import BOUNDS, Likelihood, rough_temperature
+from keras_pcs.calibration.maps import Calibration, rescale
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import fit_scaling
 from keras_pcs.calibration.surface import Surface
 
 # A logit this far below the largest, after the temperature, is a mask and no prediction.
 _MASKED = -1e4
+# In nats of summed NLL, of which a calibrated model has about four for each mistake.
+_LEAST_EVIDENCE, _MANY_MISTAKES = 8.0, 30
+_SHARPENING = 0.4  # The deviation of a prior on the logarithm of the temperature.
 
 
 def fit_regularised(p: Predictions, *, linear: bool = False) -> Calibration:
@@ -30,7 +34,28 @@ def fit_regularised(p: Predictions, *, linear: bool = False) -> Calibration:
     # A matrix would have to guess what to do with the samples of an absent class.
     matrix = not absent.any() and 2 < len(absent) <= classwise.MAX_MATRIX_CLASSES
     fit = functools.partial(_fit, linear=linear, with_matrix=matrix)
-    return fit_without(absent, without_ruled_out(p) if linear else p, fit)
+    return unless_separated(p, fit_without(absent, without_ruled_out(p) if linear else p, fit))
+
+
+def unless_separated(p: Predictions, fitted: Calibration) -> Calibration:
+    """Returns `fitted`, or a cautious temperature if it leaves next to no mistakes in `p`.
+
+    Without mistakes, ever sharper predictions fit ever better, and the next mistake is ruinous.
+    """
+    if p.is_multi_label or np.count_nonzero(p.weights[~p.correct]) >= _MANY_MISTAKES:
+        return fitted
+    if effective_weights(p) @ rescale(p, fitted).losses >= _LEAST_EVIDENCE:
+        return fitted
+    likelihood = Likelihood(p)
+
+    def posterior(log: float) -> float:
+        # Only sharpening is doubted. A mistake that calls for softening is real.
+        return likelihood.nll(np.exp(log)) + (min(log, 0) / _SHARPENING) ** 2 / 2
+
+    if (plain := likelihood.best_temperature()) >= 1:
+        return Calibration(plain)
+    found = optimize.minimize_scalar(posterior, bounds=(np.log(plain), 0), method="bounded")
+    return Calibration(float(np.exp(found.x)))
 
 
 def _fit(p: Predictions, *, linear: bool, with_matrix: bool) -> Calibration:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import gc
 import itertools
 import math
 import numbers
@@ -23,6 +24,7 @@ from keras_pcs.models.copying import compile_like
 
 _RATE_SHARE = 0.1  # Of the rate at which training ended.
 _RATE_FLOOR = 0.01  # Of a schedule's peak, for schedules that end at zero.
+_MUCH_STATE = 2**25  # Numbers.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -104,6 +106,20 @@ class FineTuner:
                 return type(network).train_step(network, *state, replicas.own_part(batch[:parts]))
 
         network.train_step = train_step
+        self._own_weights = own_weights
+        self._compile()
+
+    def release(self) -> None:
+        """Frees the optimizer's state, if it is large. The next step is then traced anew."""
+        if sum(math.prod(variable.shape) for variable in self.optimizer.variables) > _MUCH_STATE:
+            self._compile()
+            for name in ("_fresh_state", "_reestimator"):
+                vars(self).pop(name, None)
+            gc.collect()
+
+    def _compile(self) -> None:
+        working, settings, own_weights = self._working, self.settings, self._own_weights
+        original, network, replicas = working.original, working.network, working.replicas
         # Under a `MirroredStrategy`, `fit` would divide each batch a second time.
         grouped = original.compiled and not replicas.mirrored
         with replicas.scope():

@@ -31,7 +31,14 @@ from keras_pcs.models.masks import mask_of
 from keras_pcs.models.outputs import Output, all_outputs
 from keras_pcs.models.preprocessing import has_preprocessor
 from keras_pcs.models.recognising import Hints, read_heads
-from keras_pcs.models.weights import Values, Weights, all_layers, copy_weights, write_weights
+from keras_pcs.models.weights import (
+    Values,
+    Weights,
+    all_layers,
+    copy_weights,
+    transfer_weights,
+    write_weights,
+)
 from keras_pcs.storage.parking import ParkedWeights
 
 _PROBE_SIZE = 4
@@ -114,6 +121,12 @@ class WorkingModel:
         """What results are built from. It may take another copy, so it is made only when needed."""
         model, heads = without_augmentation(self.original, self.heads, self._sample)
         return Blueprint(model, heads, self._sample)
+
+    def detached_blueprint(self) -> Blueprint:
+        """Returns one that has the `fixed` weights, whatever becomes of the user's model."""
+        model = copy_model(self.blueprint.model, self._sample)
+        transfer_weights(self.network, model, self.fixed)
+        return dataclasses.replace(self.blueprint, model=model)
 
     @property
     def other_outputs(self) -> list[Output]:

@@ -49,6 +49,7 @@ def copy_model(model: keras.Model, sample: Any = None) -> keras.Model:
             copy = _built_like(model, sample)
             for source, target in zip(model.weights, copy.weights, strict=True):
                 target._initializer = lambda *_, source=source, **__: present_value(source)
+                target.trainable = source.value.trainable  # Or TensorFlow would never train it.
     copy = _built_like(model, sample) if copy is None else copy
     for source, target in zip(all_layers(model), all_layers(copy), strict=True):
         if target is not source:

@@ -11,12 +11,13 @@ import numpy as np
 from keras_pcs.models.blocks import Blocks
 from keras_pcs.models.weights import Weights, all_layers, require_built, weight_positions
 from keras_pcs.predecessors.manifest import Entry, read_manifest, tidy_epoch
-from keras_pcs.predecessors.tensors import read_tensors
+from keras_pcs.predecessors.tensors import read_in_slices, read_tensors
 
 Shares = Mapping[float, float]
 Combination = Mapping[str, float | Shares]
 
 _NUMBERS_AT_ONCE = 2**20
+_HUGE = 2**24  # A weight with more numbers is read in slices.
 
 
 def require_combination(combination: object) -> None:
@@ -128,7 +129,12 @@ class StoreReader:
             yield from ((index, means.pop(index)) for index in shares if index in means)
 
     def _sum(self, shares: Mapping[int, Shares]) -> Weights:
-        weights: Weights = {}
+        specs = self.manifest.weights
+        huge = [
+            i for i in shares if math.prod(specs[i].shape) > _HUGE and specs[i].dtype == "float32"
+        ]
+        weights: Weights = {index: self._sum_in_slices(index, shares[index]) for index in huge}
+        shares = {index: mix for index, mix in shares.items() if index not in huge}
         for epoch in sorted({epoch for mix in shares.values() for epoch in mix}):
             wanted = [index for index, mix in shares.items() if epoch in mix]
             values = self.read(epoch, wanted)
@@ -143,6 +149,16 @@ class StoreReader:
                         weights[index] += value
                 del value
         return weights
+
+    def _sum_in_slices(self, index: int, shares: Shares) -> np.ndarray:
+        total = np.zeros(self.manifest.weights[index].shape, "float32")
+        for epoch, share in sorted(
+            ({max(shares): 1} if index in self.constants else shares).items()
+        ):
+            where = self.folder, self.manifest, self.entry(epoch)
+            for rows, part in read_in_slices(*where, index, 4 * _NUMBERS_AT_ONCE):
+                total[rows] += share * part
+        return total
 
     def _shares(self, name: str, choice: float | Shares) -> Shares:
         mix = choice if isinstance(choice, Mapping) else {choice: 1.0}

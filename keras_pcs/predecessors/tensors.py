@@ -1,6 +1,8 @@
 """The safetensors files in which weights are kept."""
 
-from collections.abc import Collection, Mapping
+import math
+import zlib
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +61,30 @@ def read_tensors(
     if len(weights) < len(wanted):
         raise _damaged(folder / entry.files[0], entry, "some weights are missing")
     return weights
+
+
+def read_in_slices(
+    folder: Path, manifest: Manifest, entry: Entry, index: int, numbers: int
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yields one weight's rows, about so many numbers at a time, and verifies it at the end."""
+    name, spec, crc = tensor_names(manifest)[index], manifest.weights[index], 0
+    step = max(numbers // math.prod(spec.shape[1:]), 1)
+    for low in range(0, spec.shape[0], step):
+        rows, part = slice(low, min(low + step, spec.shape[0])), None
+        for path in (folder / file_name for file_name in entry.files):
+            try:
+                # Opened anew, since what has been read of a mapped file counts as memory in use.
+                with safetensors.safe_open(path, framework="numpy") as file:
+                    if name in file.keys() and file.get_slice(name).get_shape() == spec.shape:  # noqa: SIM118
+                        part = file.get_slice(name)[rows]
+            except (OSError, safetensors.SafetensorError) as error:
+                raise _damaged(path, entry, str(error)) from None
+        if part is None:
+            raise _damaged(folder / entry.files[0], entry, "some weights are missing")
+        crc = zlib.crc32(part.reshape(-1).view("uint8").data, crc)
+        yield rows, part
+    if crc != entry.checksums[index]:
+        raise _damaged(folder / entry.files[0], entry, f"{spec.label!r} is not what was written")
 
 
 def _damaged(path: Path, entry: Entry, cause: str) -> ValueError:

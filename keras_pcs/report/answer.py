@@ -7,6 +7,7 @@ from keras_pcs.report.judging import Outcome, in_percent
 from keras_pcs.report.names import quoted
 from keras_pcs.report.subgroups import Subgroup
 
+_HARM = 1.25  # A calibration seldom costs more than a few percent by chance.
 _OUTCOMES = {
     "better": "better than the baseline",
     "worse": "worse than the baseline",
@@ -53,8 +54,12 @@ def advise(
     faults: Sequence[str],
     subgroups: Sequence[Subgroup],
     final: bool,
+    nlls: tuple[float, float],
 ) -> list[str]:
-    """Says whether the result is calibrated, and what to do. `final` is true of a test set."""
+    """Says whether the result is calibrated, and what to do.
+
+    `final` is true of a test set. `nlls` are those of the user's bare model and of the result.
+    """
     flagged = sum(bool(subgroup.faults) for subgroup in subgroups)
     where = ["overall"] * bool(faults)
     where += [f"in {flagged} of {len(subgroups)} subgroups"] * bool(flagged)
@@ -62,6 +67,10 @@ def advise(
     if outcome == "worse" or better_rows:
         name = own if outcome == "worse" else better_rows[0]
         step = f'take `result.candidate("{name}")`, which did better here'
+    elif nlls[1] > _HARM * nlls[0]:
+        step = f"keep your model as it was: its NLL here is {nlls[0]:.3g}, against {nlls[1]:.3g}"
+    elif faults and not flagged and final and outcome == "better":
+        step = "ship `result.model`. If that fault matters, search again with more validation data"
     elif flagged:
         step = "if that fault matters to you, `calibrate` each such subgroup on samples of its own"
     elif faults:

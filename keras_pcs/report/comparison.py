@@ -233,7 +233,14 @@ def compare_rows(
                 outcome, from_own.get(chosen.name), baseline, heading or "NLL", independent, better
             ),
             *answer.advise(
-                outcome, chosen.name, own.name, better, faults, groups, final and independent
+                outcome,
+                chosen.name,
+                own.name,
+                better,
+                faults,
+                groups,
+                final and independent,
+                (figures[own.name]["nll"], figures[chosen.name]["calibrated_nll"]),
             ),
         ],
         verdict,

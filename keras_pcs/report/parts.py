@@ -58,7 +58,8 @@ def sections(
         ]
         opening = f"Output {quoted(part.name)}. " * several
         caption = opening + (
-            "After calibration. F1 is at a threshold of 0.5. All but micro F1 average the labels."
+            "After calibration. F1 is at a threshold of 0.5. "
+            "Every column but micro F1 is a mean over the labels."
             if part.multi_label
             else "After calibration. All but accuracy are means over classes, so that a common "
             "one cannot hide the others."

@@ -22,7 +22,7 @@ def describe_moves(
     """Returns a sentence for each such output. It runs the models that the user would get."""
     if not (others := working.other_outputs):
         return []
-    build = working.blueprint.build
+    build = working.detached_blueprint().build
     models = build(own.weights, Calibration()), build(winner.weights, winner.calibration)
     table = working.evened(samples.table.take(slice(working.task.fewer(_SAMPLES))))
     moves, losses = np.zeros((len(others), 4)), np.zeros((len(others), 2))

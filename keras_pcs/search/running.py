@@ -8,8 +8,6 @@ import math
 import keras
 
 from keras_pcs.calibration.scaling import warn_if_at_bound
-from keras_pcs.models.copying import copy_model
-from keras_pcs.models.weights import transfer_weights
 from keras_pcs.search.facts import identified
 from keras_pcs.search.outcome import SearchOutcome
 from keras_pcs.search.progress import Progress
@@ -21,7 +19,7 @@ from keras_pcs.study.journal import Journal
 from keras_pcs.study.stage import Stage
 from keras_pcs.study.study import Study
 
-_VERDICT = "verdict"
+_VERDICT = "result"
 
 
 def conclude(study: Study, journal: Journal, trials: Trials, verbose: int) -> SearchResult:
@@ -52,10 +50,7 @@ def conclude(study: Study, journal: Journal, trials: Trials, verbose: int) -> Se
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # Run from a checkout.
         versions["keras_pcs"] = importlib.metadata.version("keras-pcs")
     settings = as_json(study.identity.settings | {"holdout": study.split.kind})
-    blueprint, objective = study.working.blueprint, study.objective.spec
-    # The user may go on to change their model, and the result must not follow.
-    blueprint = dataclasses.replace(blueprint, model=copy_model(blueprint.model, blueprint.sample))
-    transfer_weights(study.working.network, blueprint.model, study.working.fixed)
+    blueprint, objective = study.working.detached_blueprint(), study.objective.spec
     seen = study.split.seen
     outcome = SearchOutcome(verdict, blueprint, tried, objective, settings, versions, seen)
     verdict = dataclasses.replace(verdict, comparison=identified(verdict.comparison, outcome))
@@ -64,7 +59,7 @@ def conclude(study: Study, journal: Journal, trials: Trials, verbose: int) -> Se
 
 def _work(stage: Stage, study: Study) -> float:
     finished = not isinstance(stage, Trials) and study.records(stage.kind)
-    return 0 if finished or stage.skip(study) else stage.work(study)
+    return 0 if finished or stage.skip(study) or stage.obstacle(study) else stage.work(study)
 
 
 def _run(stage: Stage, study: Study, notes: list[str]) -> str:

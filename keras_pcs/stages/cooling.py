@@ -73,6 +73,8 @@ class CoolDown(Stage):
         else:
             crossed = cross_fit(study, [start] * self.copies, cool)
             study.record(crossed.finish(study, mean(study, crossed.copies)), tried=tried)
+        if study.fine_tuner:
+            study.fine_tuner.release()
 
     def _epochs(self, study: Study) -> float:
         return min(self.epochs, self.longest * study.reader.epochs[-1])

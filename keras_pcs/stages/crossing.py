@@ -14,7 +14,7 @@ import numpy as np
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.evaluation.constraints import constrained
 from keras_pcs.evaluation.samples import Samples
-from keras_pcs.storage.parking import ParkedWeights
+from keras_pcs.storage.parking import ParkedWeights, weighted_sum
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.records import Record
 from keras_pcs.study.study import Study
@@ -62,10 +62,8 @@ def mean(study: Study, copies: Sequence[Candidate]) -> Candidate:
     def averaged(index: int) -> np.ndarray:
         if not weights[index].trainable:
             return first.weights[index]
-        total = first.weights[index] / len(copies)
-        for copy in copies[1:]:
-            total += copy.weights[index] / len(copies)
-        return constrained(weights[index], np.asarray(total, weights[index].dtype))
+        parts, shares = [copy.weights for copy in copies], [1 / len(copies)] * len(copies)
+        return constrained(weights[index], weighted_sum(parts, index, shares, weights[index]))
 
     if len(copies) == 1:
         return first

@@ -91,17 +91,19 @@ class Trials(Stage):
         return None if self.count else "none was asked for"
 
     def work(self, study: Study) -> float:
-        if self.count == sys.maxsize:
+        if self.count == sys.maxsize and self.deadline < math.inf:
             return math.inf
         each = len(study.samples) + 3 * len(study.split.seen[0]) * bool(study.fine_tuner)
         if self.screening:
             each = min(study.working.task.fewer(self.screening), len(study.samples))
-        return max(self.count - len(study.records(self.kind)), 0) * each
+        return max(self._total(study) - len(study.records(self.kind)), 0) * each
+
+    def _total(self, study: Study) -> int:
+        return min(self.count, math.prod(map(len, study.choices.values())))
 
     def run(self, study: Study) -> None:
         done = study.records(self.kind)
-        total = min(self.count, math.prod(map(len, study.choices.values())))
-        proposals = self.proposals(study, range(len(done)))
+        total, proposals = self._total(study), self.proposals(study, range(len(done)))
         while len(done) < total and time.monotonic() < self.deadline:
             picks = proposals.ask([(cast(Picks, r.trial.combination), r.terms) for r in done])
             if picks is None:

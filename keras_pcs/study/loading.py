@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 
+import keras
 import numpy as np
 
 from keras_pcs.evaluation.cache import DeviceCache
@@ -62,6 +63,13 @@ class Loader:
                 self._load_stored(candidate.combination, candidate.weights, cached)
             self._working.load(candidate.weights)
         self._loaded = None if spoil else candidate
+
+    def mend(self) -> None:
+        """Restores what no `load` assigns. On JAX, an interrupted step has deleted every weight."""
+        self._holds_constants = False
+        if keras.backend.backend() == "jax":
+            last = {self._reader.epochs[-1]: 1.0}
+            self._working.load(self._reader.mix(dict.fromkeys(self._working.fixed, last)))
 
     def keep(self, start: Candidate) -> Candidate:
         """Returns the candidate that `start` has become in the working model."""

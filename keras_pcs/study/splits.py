@@ -22,6 +22,7 @@ _FEWEST_IN_A_CLASS = 10
 # Ranking takes at least so many samples, and so many for each class, and as many as it needs for
 # the standard error of the user's NLL to be this share of it. That of a difference is far less.
 _ENOUGH_SAMPLES, _ENOUGH_IN_A_CLASS, _PRECISION = 50_000, 500, 0.005
+_ENOUGH_UNITS = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Split:
         needed = len(own) * (by_unit @ by_unit) / max(_PRECISION * nll, 1e-12) ** 2
         counts = np.bincount(own.labels)
         needed = max(needed, _ENOUGH_IN_A_CLASS * len(own) / counts[counts > 0].min())
+        needed = max(needed, _ENOUGH_UNITS * len(own) / samples.num_units)
         while size < needed:  # In steps, so that another device comes to the same size.
             size *= 2
         if len(samples) < 2 * size:

@@ -110,7 +110,11 @@ class Study:
     def train(self, start: Candidate, steps: Callable[[], object]) -> Candidate:
         """Returns what `steps`, which act on the working model, make of a candidate."""
         self.loader.load(start, spoil=True)
-        steps()
+        try:
+            steps()
+        except BaseException:
+            self.loader.mend()
+            raise
         return self.loader.keep(start)
 
     def refresh(self, start: Candidate, size: int = REFRESH_SAMPLES) -> Candidate:

@@ -166,7 +166,8 @@ class PredecessorTuner(keras_tuner.Tuner):
         candidate, record = kept or self._trials.complete(study, picks, Trials.kind)
         if record.trial.failed:
             raise ValueError(f"Trial {trial.trial_id} diverges when run in full: {picks}.")
-        return study.working.blueprint.build(study.loader.weights(candidate), record.calibration)
+        blueprint = study.working.detached_blueprint()
+        return blueprint.build(study.loader.weights(candidate), record.calibration)
 
     def get_best_models(self, num_models: int = 1) -> list[keras.Model]:
         """Returns the best trials' networks, calibrated. `result.model` weighs every stage."""

@@ -30,7 +30,7 @@ def test_a_log_gets_one_line_for_each_stage_and_says_why_one_is_skipped(tmp_path
     assert "greedy average: skipped, because with `holdout=None`" in lines[3]
     assert "trial: skipped, because none was asked for" in lines[4]
     assert "blend: skipped, because it needs 64 validation samples" in lines[6]
-    assert f"verdict: {result.to_dict()['result']}" in lines[7]
+    assert f"result: {result.to_dict()['result']}" in lines[7]
     search.search(0, verbose=0)
     assert capsys.readouterr() == ("", "")
 

@@ -17,6 +17,7 @@ from keras_pcs.data.tables import Table
 from keras_pcs.evaluation import cache
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.models import copying
+from keras_pcs.predecessors import reader
 from keras_pcs.search.search import study_of
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.splits import Split
@@ -46,6 +47,14 @@ def test_ranking_takes_a_sample_unless_a_class_is_rare(shift, kind, size):
     assert len(split.ranking) == size
     assert split.ranking.labels.mean() == pytest.approx(p.labels.mean(), abs=1e-4)
     assert ("50,000 of the 200,000" in (split.note or "")) == (size == 50_000)
+
+
+def test_ranking_keeps_every_one_of_a_few_groups():
+    p = predictions(200_000, [0, 0])
+    table, units = Table.from_arrays(Batch(p.logits, p.labels, None), 32), np.arange(len(p)) % 400
+    samples = Samples(table, p.labels, p.weights, units)
+    split = Split(samples, samples, None, "auto", (), None)
+    assert split.enough(samples.predictions(p.logits), 0) is split
 
 
 @pytest.mark.parametrize("method", ["temperature", "temperature_and_bias"])
@@ -101,6 +110,20 @@ def test_a_trial_assigns_only_the_blocks_that_differ(run, monkeypatch):
     assert trials.attempt(study, first | {block: 1})[1] == record
 
 
+def test_a_huge_weight_is_mixed_in_slices_and_still_verified(tmp_path, monkeypatch):
+    model, shares = toys.network(), {1: 0.25, 2: 0.75}
+    toys.train(model, tmp_path, toys.problem(64, 1), None, epochs=2)
+    whole = dict(reader.StoreReader(tmp_path).mix({0: shares}))[0]
+    monkeypatch.setattr(reader, "_HUGE", 0)
+    monkeypatch.setattr(reader, "_NUMBERS_AT_ONCE", 2)
+    opened = reader.StoreReader(tmp_path)
+    np.testing.assert_allclose(dict(opened.mix({0: shares}))[0], whole, atol=1e-7)
+    path = tmp_path / opened.entry(2).files[0]
+    path.write_bytes(path.read_bytes().replace(opened.read(2, [0])[0].tobytes(), whole.tobytes()))
+    with pytest.raises(ValueError, match="not what was written"):
+        dict(reader.StoreReader(tmp_path).mix({0: shares}))
+
+
 def address(weight):
     return np.asarray(memoryview(weight.value.read_value())).ctypes.data
 
@@ -121,6 +144,26 @@ def test_frozen_weights_are_shared_and_yet_do_not_follow_the_users_model(tmp_pat
     model.weights[frozen].assign_add(np.ones(model.weights[frozen].shape))
     for later in (result.model, search.search(0, verbose=0).model):
         np.testing.assert_array_equal(later.predict_on_batch(run.train[0]), before)
+
+
+def test_a_large_copys_frozen_layers_can_be_trained_again(monkeypatch):
+    monkeypatch.setattr(copying, "_MANY_PARAMETERS", 0)
+    model = toys.network()
+    model.get_layer("first").trainable = False
+    copy = copying.copy_model(model)
+    copy.trainable = True
+    copy.compile("adam", toys.LOSS)
+    copy.train_on_batch(*toys.problem(32, 1))
+    assert not np.array_equal(copy.get_weights()[0], model.get_weights()[0])
+
+
+def test_a_large_optimizer_is_freed_and_fine_tunes_as_before(run, monkeypatch):
+    monkeypatch.setattr("keras_pcs.evaluation.fine_tuning._MUCH_STATE", 0)
+    search = run.search(None)
+    fine_tuner, before = study_of(search)[0].fine_tuner, search.evaluate({})
+    fine_tuner.release()
+    assert not fine_tuner.optimizer.built
+    assert search.evaluate({}) == before
 
 
 def test_a_fine_tuned_model_is_stored_before_its_first_step(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 import keras_pcs
 from keras_pcs import metrics
+from keras_pcs.evaluation import steps
 from keras_pcs.search.search import study_of
 from keras_pcs.study.records import combination_from_json
 from tests import toys
@@ -121,3 +122,26 @@ def test_a_search_that_goes_on_ends_as_an_unbroken_one(run, tmp_path):
     for count in (3, 11, 12):
         continued = search.search(count, verbose=0)
     assert continued.to_dict() == whole.to_dict()
+
+
+def test_a_search_resumes_after_an_interrupt_within_a_step(tmp_path, monkeypatch):
+    model = toys.network()
+    model.get_layer("first").trainable = False
+    run = toys.train(model, tmp_path, toys.problem(200, 1), toys.problem(100, 2), epochs=4)
+    search = run.search(None, blend=False)
+
+    def interrupted(model, rest):
+        step = model.train_function
+
+        def step_and_stop(*arguments):
+            step(*arguments)
+            raise KeyboardInterrupt
+
+        patch.setattr(model, "train_function", step_and_stop)
+        go_on(model, rest)
+
+    go_on = steps._go_on
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(steps, "_go_on", interrupted)
+        search.search(0, verbose=0)
+    assert "cool-down" in search.search(0, verbose=0).to_dict()["rows"]

@@ -66,8 +66,6 @@ class Blend(Stage):
         return lacks_units(study)
 
     def work(self, study: Study) -> float:
-        if self._is_needless(study):
-            return 0
         samples, steps = study.samples, self.mixing.count_steps(study.samples, study.working)
         return 3 * self.copies * steps * samples.table.batch_size + 17 * len(samples)
 

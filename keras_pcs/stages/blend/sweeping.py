@@ -13,6 +13,7 @@ from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.stages.blend.descent import Descent
 from keras_pcs.stages.blend.mixing import Mixing
+from keras_pcs.storage.parking import weighted_sum
 
 _PACE = 2  # Each share gets only a few of the steps.
 
@@ -64,11 +65,7 @@ class Sweeper(Descent):
         """As for `Mixer.learn`. The latest version comes first."""
         versions, shares, distances = self._versions(), start[self._blocks], []
         for weight, position, row in zip(self._own(), self._positions, shares, strict=True):
-            mix = np.zeros(weight.shape, "float32")
-            for version, share in zip(versions, row, strict=True):
-                mix += np.multiply(version[position], share, dtype="float32")
-            weight.assign(mix)
-            del mix
+            weight.assign(weighted_sum(versions, position, row, weight))
         self._calibrate(samples, method)
         steps = math.ceil(self._settings.count_steps(samples, self._working()) / len(versions))
         for number in reversed(range(len(versions))):

@@ -1,0 +1,38 @@
+"""Few and easy samples must not make a calibration sure of everything."""
+
+import numpy as np
+import pytest
+from scipy import special
+
+import keras_pcs
+from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.report.comparison import compare_rows
+from keras_pcs.report.rows import Row
+from keras_pcs.study.objectives import read_objective
+
+
+def easy(count, rng):
+    logits = 5 * np.eye(3)[rng.integers(3, size=count)] + rng.normal(size=(count, 3))
+    return (logits + rng.gumbel(size=logits.shape)).argmax(axis=1), special.softmax(logits, axis=1)
+
+
+@pytest.mark.filterwarnings("ignore:The data have no sample")
+def test_a_calibrated_model_stays_nearly_so():
+    rng, nll = np.random.default_rng(0), keras_pcs.metrics.negative_log_likelihood
+    y, given = easy(20_000, rng)
+    fits = [keras_pcs.fit_calibration(*easy(36, rng), method="matrix") for _ in range(40)]
+    assert max(nll(y, fit.apply(given)) for fit in fits) < 2 * nll(y, given)
+
+
+def test_the_summary_says_when_calibration_did_harm():
+    raw = Predictions.read(*easy(500, np.random.default_rng(0)), from_logits=False)
+    comparison = compare_rows(
+        [Row("your model", raw, raw.with_logits(20 * raw.logits))],
+        result=0,
+        objective_name="NLL",
+        objective=read_objective(None),
+        data_name="these data",
+        independent=True,
+        calibration_name="temperature scaling",
+    )
+    assert "Next: keep your model as it was" in str(comparison)
