@@ -68,12 +68,15 @@ def _embedding() -> keras.Model:
 
 
 def _adapted() -> keras.Model:
-    model = _mlp(64, [4096] * 61, 4)
-    model.layers[0].trainable = False
-    for layer in model.layers[1:-1]:
-        layer.kernel.assign(np.eye(4096, dtype="float32"))  # So deep a stack needs a tame start.
+    """Nearly all its weights are in tables, so that a step takes little time and little memory."""
+    inputs = keras.Input((8,), dtype="int32")
+    tables = [layers.Embedding(500_000, 128, trainable=False) for _ in range(16)]
+    x = layers.Concatenate()([layers.GlobalAveragePooling1D()(table(inputs)) for table in tables])
+    hidden = [layers.Dense(512, "relu") for _ in range(2)]
+    for layer in hidden:
+        x = layer(x)
         layer.enable_lora(4)
-    return model
+    return keras.Model(inputs, layers.Dense(4, "softmax")(x))
 
 
 _THOUSAND = Case(lambda: _mlp(128, [256], 1000), _clusters(1000, (128,), 0.4), 30_000, 10_000)
@@ -95,13 +98,5 @@ CASES = {
         optimizer=lambda: keras.optimizers.SGD(1e-3, 0.9),
     ),
     "150 million trainable": Case(_embedding, _words, 512, 384, epochs=4),
-    "a billion frozen, with LoRA": Case(
-        _adapted,
-        _clusters(4, (64,), 0.3),
-        32,
-        66,
-        epochs=3,
-        batch_size=22,
-        optimizer=lambda: keras.optimizers.Adam(1e-4),
-    ),
+    "a billion frozen, with LoRA": Case(_adapted, _words, 512, 384, epochs=4),
 }

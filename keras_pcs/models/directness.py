@@ -25,7 +25,7 @@ def is_direct(model: keras.Model, head: Head) -> bool:
     output = head.output.pick(model.output) if isinstance(model, keras.Function) else None
     for layer in _backwards(model, output):
         inner = layer.layer if type(layer) is keras.layers.TimeDistributed else layer
-        if not is_stock(inner):
+        if inner is None or not is_stock(inner):
             return False
         if inner is linear:
             return True

@@ -126,8 +126,8 @@ class Loader:
             )
             self._held = set(parts)
         elif wanted := [index for index in self._positions if index not in others]:
-            parts = reader.parts(working.original, combination, self.blocks)
-            shares, last = reader.shares(parts, combination), {reader.epochs[-1]: 1.0}
+            named = reader.parts(working.original, combination, self.blocks)
+            shares, last = reader.shares(named, combination), {reader.epochs[-1]: 1.0}
             shares = {index: shares.get(index, last) for index in wanted}
             variables = working.network.weights
             working.load(

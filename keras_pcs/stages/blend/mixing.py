@@ -32,7 +32,8 @@ class Mixing:
     def count_steps(self, samples: Samples, working: WorkingModel) -> int:
         """Returns how many steps fit the shares to some samples."""
         usual = np.clip(self.passes * len(samples) / 128, *self.steps)
-        return round(usual * np.clip(working.task.fewer(128) / samples.table.batch_size, 1, 4))
+        full = min(working.task.fewer(128), len(samples))
+        return round(usual * np.clip(full / samples.table.batch_size, 1, 4))
 
     def rates(self, steps: int) -> np.ndarray:
         """Returns the rate of each step."""
