@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from tqdm.auto import tqdm
 
 
-class Progress:
+class Reporter:
     """Estimates the time left from the samples that have gone through the network.
 
     Args:

@@ -10,7 +10,7 @@ import keras
 from keras_pcs.calibration.scaling import warn_if_at_bound
 from keras_pcs.search.facts import identified
 from keras_pcs.search.outcome import SearchOutcome
-from keras_pcs.search.progress import Progress
+from keras_pcs.search.progress import Reporter
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.verdict import decide
 from keras_pcs.stages.trials import Finalist, Trials
@@ -27,7 +27,7 @@ def conclude(study: Study, journal: Journal, trials: Trials, verbose: int) -> Se
     stages = [trials if stage == trials else stage for stage in study.stages]
     work = {stage.kind: _work(stage, study) for stage in stages} | {_VERDICT: len(study.samples)}
     notes = [study.split.note] if study.split.note else []
-    progress, idle = Progress(work, trials.deadline, verbose), study.working.meter
+    progress, idle = Reporter(work, trials.deadline, verbose), study.working.meter
     study.working.meter = progress.advance
     try:
         for stage in stages:

@@ -20,6 +20,7 @@ from keras_pcs.storage.parking import ParkedWeights
 from keras_pcs.study.candidate import Candidate
 
 _Part = tuple[str, tuple[tuple[float, float], ...]]  # A block, and its shares of the epochs.
+_SMALL_BYTES = 2**24
 
 
 class Loader:
@@ -144,7 +145,8 @@ class Loader:
     def _fits(self, part: _Part) -> bool:
         """Tells whether a block is small enough to be read while another is in use."""
         specs = self._reader.manifest.weights
-        return 8 * sum(math.prod(specs[i].shape) for i in self.changing[part[0]]) <= self._room
+        size = 4 * sum(math.prod(specs[index].shape) for index in self.changing[part[0]])
+        return size <= max(self._room // 2, _SMALL_BYTES)
 
     def _take(self, part: _Part) -> Weights:
         weights = self._ahead.pop(part).result() if part in self._ahead else self._read(part)

@@ -146,7 +146,7 @@ class Study:
         logits = {} if candidate.logits is None else {_LOGITS: candidate.logits.astype("float32")}
         self._journal.append(record, collections.ChainMap(logits, weights))
         if raw and not logits and self._journal.leader(self.records(record.kind)) is record:
-            self._kept[record.kind] = record, raw
+            self._kept[record.kind] = record, raw.with_logits(raw.logits)  # Without its softmax.
         return record
 
     def records(self, *kinds: str) -> list[Record]:

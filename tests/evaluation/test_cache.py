@@ -37,7 +37,7 @@ def test_the_cache_spares_reading_and_changes_no_trial(run, tmp_path, monkeypatc
         trials.append(search.search(40, verbose=0).trials)
         counts.append(len(reads))
         if size == 0 and fine_tune:
-            assert reads.count(False) >= 40 * 3  # A trial's three blocks are read ahead of it.
+            assert reads.count(False) >= 40 * 2  # A trial's new blocks are read ahead of it.
     assert trials[0] == trials[1] == trials[2]
     assert counts[0] >= counts[1] > counts[2]
 

@@ -8,6 +8,7 @@ from keras import layers
 import keras_pcs
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.copying import copy_model
+from keras_pcs.models.recognising import Hints
 from tests import toys
 
 IMAGES = np.random.default_rng(0).integers(256, size=(16, 6, 6, 3)).astype("float32")
@@ -29,7 +30,7 @@ def classifier(*front, dtype="float32"):
 def result_of(model, images=IMAGES):
     """The calibration folds, so it shows that the head is still found."""
     calibration = keras_pcs.Calibration(2)
-    working = WorkingModel(model, images, from_logits=False)
+    working = WorkingModel(model, images, hints=Hints(from_logits=False))
     result = working.blueprint.build(working.weights(), calibration)
     return result, calibration.apply(called(model, images, training=False))
 

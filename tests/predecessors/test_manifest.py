@@ -52,7 +52,7 @@ def test_a_version_1_store_opens(folder):
 def test_a_version_1_store_can_be_continued_and_pruned(folder):
     store, model = PredecessorStore(folder), network()
     store.load_into(model, dict.fromkeys(store.blocks, 2))
-    model.compile("sgd", "mse")
+    model.compile("sgd", "hinge")
     checkpoint = PredecessorCheckpoint(folder)
     model.fit(np.ones((1, 1)), np.ones((1, 2)), callbacks=[checkpoint], verbose=0)
     assert store.epochs == [0.5, 1, 2, 3]

@@ -14,6 +14,7 @@ import tracemalloc
 import types
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 
@@ -215,7 +216,11 @@ def test_the_constructor_warns_of_a_journal_that_it_could_not_write(
         run.search(tmp_path / "not" / "made" if given else None, **QUICK)
 
 
-def test_a_sample_without_a_finite_prediction_is_named_before_any_work(run, tmp_path):
+def test_a_sample_without_a_finite_prediction_is_named_before_any_work(tmp_path):
+    # On some processors a ReLU turns NaN into 0.
+    hidden, head = keras.layers.Dense(8, "tanh"), keras.layers.Dense(3, "softmax")
+    model = keras.Sequential([keras.Input((toys.FEATURES,)), hidden, head])
+    run = toys.train(model, tmp_path / "store", toys.problem(64, 0), toys.problem(200, 1), epochs=2)
     x, y = toys.problem(200, 7)
     x[137, 2] = np.nan
     message = r"1 of the 200 samples in `{}`, first in row 137\b".format

@@ -6,7 +6,7 @@ import types
 import pytest
 
 from keras_pcs.search import progress
-from keras_pcs.search.progress import Progress
+from keras_pcs.search.progress import Reporter
 from tests import toys
 
 
@@ -36,7 +36,7 @@ def test_a_log_gets_one_line_for_each_stage_and_says_why_one_is_skipped(tmp_path
 
 
 def test_the_time_left_covers_the_later_stages(clock):
-    shown = Progress({"first": 100, "second": 300}, math.inf, 0)
+    shown = Reporter({"first": 100, "second": 300}, math.inf, 0)
     with shown.stage("first"):
         clock.now = 5
         shown.advance(50)
@@ -47,7 +47,7 @@ def test_the_time_left_covers_the_later_stages(clock):
 
 
 def test_trials_without_a_count_last_until_the_deadline(clock):
-    shown = Progress({"trial": math.inf, "blend": 100}, 60, 0)
+    shown = Reporter({"trial": math.inf, "blend": 100}, 60, 0)
     with shown.stage("trial"):
         clock.now = 10
         shown.advance(100)
@@ -57,7 +57,7 @@ def test_trials_without_a_count_last_until_the_deadline(clock):
 def test_a_terminal_also_gets_a_bar(clock, monkeypatch):
     terminal = type("Terminal", (io.StringIO,), {"isatty": lambda self: True})()
     monkeypatch.setattr("sys.stderr", terminal)
-    shown = Progress({"first": 100, "second": 300}, math.inf, 1)
+    shown = Reporter({"first": 100, "second": 300}, math.inf, 1)
     with shown.stage("first"):
         clock.now = 30
         shown.advance(100)

@@ -151,7 +151,7 @@ def test_a_large_copys_frozen_layers_can_be_trained_again(monkeypatch):
     model = toys.network()
     model.get_layer("first").trainable = False
     copy = copying.copy_model(model)
-    copy.trainable = True
+    copy.get_layer("first").trainable = True
     copy.compile("adam", toys.LOSS)
     copy.train_on_batch(*toys.problem(32, 1))
     assert not np.array_equal(copy.get_weights()[0], model.get_weights()[0])
