@@ -29,7 +29,7 @@ def is_direct(model: keras.Model, head: Head) -> bool:
             return False
         if inner is linear:
             return True
-        plain_squash = inner is squash and not inner.weights
+        plain_squash = not inner.weights and inner is squash
         if not (plain_squash or type(inner).__name__.startswith(_UNIFORM)):
             return False
     return False

@@ -10,6 +10,7 @@ import pytest
 import keras_pcs
 from keras_pcs.search.search import study_of
 from keras_pcs.stages.blend import stage
+from keras_pcs.stages.blend.mixing import Mixing
 from keras_pcs.stages.blend.polishing import Polisher, Polishing
 from keras_pcs.stages.crossing import Crossed, cross_fit
 from keras_pcs.study.candidate import Candidate
@@ -105,3 +106,13 @@ def test_a_changed_blend_is_redone_and_the_other_stages_are_kept(run, tmp_path, 
         kinds = [json.loads(line)["kind"] for line in lines]
         counts.append((kinds.count("blend"), len(kinds) - kinds.count("blend")))
     assert counts == [(blends, counts[0][1]) for blends in (1, 1, 2, 2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("count", "batch_size", "steps"), [(100, 128, 10), (100, 50, 20), (129, 128, 25)]
+)
+def test_few_samples_take_few_steps(study, count, batch_size, steps):
+    samples = study.samples.take(np.arange(count) % len(study.samples))
+    table = dataclasses.replace(samples.table, batch_size=batch_size)
+    samples = dataclasses.replace(samples, table=table)
+    assert Mixing().count_steps(samples, study.working) == steps

@@ -22,17 +22,20 @@ class Mixing:
         momentum: At the usual 0.9, the shares still overshoot when the steps end.
         steps: The fewest and the most, at batches of 128 or more. Smaller batches get up to four
             times as many.
+        exact_steps: In their place, for up to 128 samples, whose gradient has little or no noise.
     """
 
     rate: float = 0.15
     momentum: float = 0.6
     passes: int = 4
     steps: tuple[int, int] = (25, 50)
+    exact_steps: int = 10
 
     def count_steps(self, samples: Samples, working: WorkingModel) -> int:
         """Returns how many steps fit the shares to some samples."""
         usual = np.clip(self.passes * len(samples) / 128, *self.steps)
         full = min(working.task.fewer(128), len(samples))
+        usual = self.exact_steps if full == len(samples) else usual
         return round(usual * np.clip(full / samples.table.batch_size, 1, 4))
 
     def rates(self, steps: int) -> np.ndarray:

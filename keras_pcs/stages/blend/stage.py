@@ -66,7 +66,8 @@ class Blend(Stage):
         return lacks_units(study)
 
     def work(self, study: Study) -> float:
-        samples, steps = study.samples, self.mixing.count_steps(study.samples, study.working)
+        samples = study.samples
+        steps = self.mixing.count_steps(samples.take(np.s_[:: self.copies]), study.working)
         return 3 * self.copies * steps * samples.table.batch_size + 17 * len(samples)
 
     def basis(self, study: Study) -> Any:

@@ -67,7 +67,8 @@ class Sweeper(Descent):
         for weight, position, row in zip(self._own(), self._positions, shares, strict=True):
             weight.assign(weighted_sum(versions, position, row, weight))
         self._calibrate(samples, method)
-        steps = math.ceil(self._settings.count_steps(samples, self._working()) / len(versions))
+        total = max(self._settings.count_steps(samples, self._working()), self._settings.steps[0])
+        steps = math.ceil(total / len(versions))
         for number in reversed(range(len(versions))):
             distances.append(self._aim(versions[number], shares[:, number]))
             self._descend(samples, _PACE * self._settings.rates(steps), seed + number)
