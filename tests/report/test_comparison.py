@@ -72,7 +72,7 @@ def test_verdict(make_rows, compare, noises, result, expected):
         ),
         ((0, 2), {"result": 0}, "no row gains over 1%", "score it"),
         ((0.3, 0), {"final": True}, "too few samples to tell. NLL", "compare on more samples"),
-        ((4, 2), {"final": True}, "better than", "if that fault matters"),
+        ((4, 2), {"final": True}, "better than", "ship `result.model`. If that fault matters"),
     ],
 )
 def test_the_summary_opens_with_five_lines(make_rows, compare, noises, settings, outcome, step):

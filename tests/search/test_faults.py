@@ -217,10 +217,13 @@ def test_the_constructor_warns_of_a_journal_that_it_could_not_write(
 
 
 def test_a_sample_without_a_finite_prediction_is_named_before_any_work(tmp_path):
+    keras.utils.set_random_seed(0)
     # On some processors a ReLU turns NaN into 0.
     hidden, head = keras.layers.Dense(8, "tanh"), keras.layers.Dense(3, "softmax")
     model = keras.Sequential([keras.Input((toys.FEATURES,)), hidden, head])
-    run = toys.train(model, tmp_path / "store", toys.problem(64, 0), toys.problem(200, 1), epochs=2)
+    run = toys.train(
+        model, tmp_path / "store", toys.problem(512, 0), toys.problem(200, 1), epochs=4
+    )
     x, y = toys.problem(200, 7)
     x[137, 2] = np.nan
     message = r"1 of the 200 samples in `{}`, first in row 137\b".format
