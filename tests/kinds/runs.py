@@ -123,6 +123,8 @@ class Case:
         return toys.Run(model, folder, *map(self.batched, data))
 
 
+# On PyTorch, Keras 3.16 cannot train on the sparse cross-entropy of pixels' probabilities.
+PIXEL_LOGITS = keras.backend.backend() == "torch"
 CASES = {
     "one label": Case(
         lambda size, rng: toys.problem(size, rng),
@@ -156,11 +158,11 @@ CASES = {
             layers.ReLU(),
             layers.Conv2D(3, 1),
             layers.UpSampling2D(interpolation="bilinear"),
-            layers.Softmax(),
+            *([] if PIXEL_LOGITS else [layers.Softmax()]),
         ),
-        lambda: losses.SparseCategoricalCrossentropy(ignore_class=VOID),
+        lambda: losses.SparseCategoricalCrossentropy(PIXEL_LOGITS, ignore_class=VOID),
         (8, 48),
-        scoring=lambda x: {None: {"ignore_label": VOID}},
+        scoring=lambda x: {None: {"ignore_label": VOID, "from_logits": PIXEL_LOGITS}},
     ),
     "voxels": Case(
         voxel_data,
