@@ -102,6 +102,8 @@ CASES = {
 }
 
 
+# Keras 3.13 warns on every call of a model whose inputs are a `FeatureSpace`'s own dict.
+@pytest.mark.filterwarnings("ignore:The structure of `inputs`")
 @pytest.mark.parametrize("case", CASES)
 def test_a_copy_has_what_was_adapted(case):
     model, x = CASES[case]()
