@@ -88,7 +88,6 @@ CASES = {
     "500,000 validation rows": dataclasses.replace(_TWO, validation=500_000),
     "30 tensors": Case(lambda: _deep(30), _clusters(10, (32,), 0.4), 40_000, 4000),
     "300 tensors": Case(lambda: _deep(300), _clusters(10, (32,), 0.4), 40_000, 4000),
-    # The sizes of `growth.py`, whose figures at 0391e89 the aim was set by.
     "ResNet-50": Case(
         lambda: keras.applications.ResNet50(weights=None, input_shape=(32, 32, 3), classes=10),
         _clusters(10, (32, 32, 3), 0.2),

@@ -11,11 +11,7 @@ Result = dict[str, Any]
 
 _OURS, _LAST, _ENSEMBLE = "our default", "last epoch, temperature", "ensemble of four"
 _NOT_FREE = "training on for as long"
-_STAGES = {
-    "greedy average": ["greedy average"],
-    "trials": ["trial", "finalist"],
-    "cool-down": ["cool-down"],
-}
+_STAGES = ("greedy average", "trials", "cool-down")
 
 
 def best_free(result: Result) -> str:
@@ -30,7 +26,7 @@ def change(result: Result, row: str, reference: str) -> float:
 
 
 def render(results: list[Result]) -> str:
-    """Returns our figures, every row's NLL, and what each stage gains and costs."""
+    """Returns our figures, every row's NLL, and what each stage gains."""
     tasks = {t: runs for t in WELL_TRAINED if (runs := [r for r in results if r["task"] == t])}
 
     def table(corner: str, rows: dict[str, Callable[[list[Result]], str]]) -> str:
@@ -62,22 +58,18 @@ def render(results: list[Result]) -> str:
         "ECE %, ours": percent(_OURS, "ece"),
         "ECE %, top of the noise floor": percent(_OURS, "ece_floor"),
         'runs that said "better"': over(lambda run: run["outcome"] == "better", "d", sum),
-        "cost in epochs": over(lambda run: run["seconds"]["all"] / run["seconds"]["epoch"], ".1f"),
     }
     rows = {
         row: over(lambda run, row=row: change(run, row, _LAST), "+.2f")
         for row in (results[0]["rows"] if results else [])
         if row != _LAST and not row.startswith("without")
     }
-    stages = {}
-    for stage, kinds in _STAGES.items():
-        stages[f"without the {stage}: NLL, %"] = over(
+    stages = {
+        f"without the {stage}: NLL, %": over(
             lambda run, stage=stage: change(run, f"without the {stage}", _OURS), "+.2f"
         )
-        stages[f"{stage}: share of the time"] = over(
-            lambda run, kinds=kinds: sum(map(run["seconds"].get, kinds)) / run["seconds"]["all"],
-            ".0%",
-        )
+        for stage in _STAGES
+    }
     return "\n\n".join(
         [
             table("our default", overview),

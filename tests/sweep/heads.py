@@ -110,6 +110,14 @@ class Ending:
     tolerance: float = 2e-3
 
 
+@keras.saving.register_keras_serializable("tests")
+class Unmasked(keras.losses.SparseCategoricalCrossentropy):
+    """A `Softmax` hands its mask of classes on to the loss, and Keras's own then cannot train."""
+
+    def __call__(self, y_true, y_pred, sample_weight=None):
+        return super().__call__(y_true, y_pred * 1.0, sample_weight)
+
+
 def sparse_logits():
     return keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 
@@ -221,6 +229,9 @@ HEADS = {
         lambda h, x: softmax()(dense()(h) / (0.5 + layers.Dense(1, "sigmoid")(x)))
     ),
     "rare mask": Ending(lambda h, x: softmax()(dense()(h), mask=allowed(x))),
+    "rare mask, with a loss": Ending(
+        lambda h, x: softmax()(dense()(h), mask=allowed(x)), loss=Unmasked
+    ),
     "rare mask by where": Ending(lambda h, x: softmax()(ops.where(allowed(x), dense()(h), -1e9))),
     "rare mask after the softmax": stated(rarely_renormalised),
     "rare offset": Ending(

@@ -18,7 +18,8 @@ SEARCHED_BODIES = [
 ]
 SEARCHED_HEADS = [
     *("LoRA", "Softmax as the activation", "batch norm last", "ensemble", "log_softmax"),
-    *("ops.softmax", "rare mask", "rare offset", "rare second head", "squeezed sigmoid"),
+    *("ops.softmax", "rare mask, with a loss", "rare offset", "rare second head"),
+    "squeezed sigmoid",
 ]
 # The smallest member of each family, and the smallest side that it takes.
 APPLICATIONS = {
