@@ -4,11 +4,14 @@ python -m benchmarks.cost   # A timing. It resumes.
 """
 
 import argparse
+import contextlib
 import json
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import keras
 import numpy as np
@@ -18,10 +21,30 @@ from benchmarks.methods import predictions_of
 from benchmarks.tasks import TASKS, WELL_TRAINED, Run, trained
 from keras_pcs.calibration import scores
 from keras_pcs.search.search import study_of
+from keras_pcs.study.stage import Stage
 
 RESULTS = Path(__file__).parent / "results" / "cost.jsonl"
 _SEEDS = {task: seeds[0] for task, seeds in well_trained.SEEDS.items()} | dict.fromkeys(TASKS, 3)
 _STAGES = {"cool-down": ["cool-down"], "blend": ["blend"], "trials": ["trial", "finalist"]}
+
+
+@contextlib.contextmanager
+def _timing(stages: tuple[Stage, ...]) -> Iterator[dict[str, float]]:
+    """Yields the CPU seconds that each stage has run for."""
+    seconds = {}
+
+    def timed(kind: type[Stage]) -> Any:
+        def wrapper(stage: Stage, study: Any, run: Any = kind.run) -> None:
+            start = time.process_time()
+            run(stage, study)
+            seconds[stage.kind] = time.process_time() - start
+
+        return mock.patch.object(kind, "run", wrapper)
+
+    with contextlib.ExitStack() as stack:
+        for stage in stages:
+            stack.enter_context(timed(type(stage)))
+        yield seconds
 
 
 def _epoch(run: Run, model: keras.Model) -> float:
@@ -41,7 +64,7 @@ def measure(run: Run) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as journal:
         start = time.process_time()
         search = run.search(journal_directory=journal)
-        with well_trained.timing(study_of(search)[0].stages) as seconds:
+        with _timing(study_of(search)[0].stages) as seconds:
             result = search.search(verbose=0)
         print(result.summary(), flush=True)
         seconds["all"] = time.process_time() - start

@@ -5,14 +5,11 @@ python -m benchmarks.well_trained --tables   # Prints them only.
 """
 
 import argparse
-import contextlib
 import json
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import keras
 import numpy as np
@@ -26,7 +23,6 @@ from keras_pcs.calibration.calibrators import calibrator_for
 from keras_pcs.calibration.maps import rescale
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.search.search import study_of
-from keras_pcs.study.stage import Stage
 
 RESULTS = Path(__file__).parent / "results" / "well_trained.jsonl"
 # Test figures of seeds 3 and 4 of this task showed a fault in the method, so it has others.
@@ -40,35 +36,16 @@ ABLATIONS = {
 }
 
 
-@contextlib.contextmanager
-def timing(stages: tuple[Stage, ...]) -> Iterator[dict[str, float]]:
-    """Yields the CPU seconds that each stage has run for."""
-    seconds = {}
-
-    def timed(kind: type[Stage]) -> Any:
-        def wrapper(stage: Stage, study: Any, run: Any = kind.run) -> None:
-            start = time.process_time()
-            run(stage, study)
-            seconds[stage.kind] = time.process_time() - start
-
-        return mock.patch.object(kind, "run", wrapper)
-
-    with contextlib.ExitStack() as stack:
-        for stage in stages:
-            stack.enter_context(timed(type(stage)))
-        yield seconds
-
-
 def ours(run: Run) -> dict[str, Any]:
     """Runs the default search, and then again without each of its stages."""
     with tempfile.TemporaryDirectory() as journal:
         start = time.process_time()
         search = run.search(journal_directory=journal)
-        study, _ = study_of(search)
-        with timing(stages := study.stages) as seconds:
-            result = search.search(verbose=0)
+        result = search.search(verbose=0)
         print(result.summary(), flush=True)
-        seconds["all"] = time.process_time() - start
+        seconds = {"all": time.process_time() - start}
+        study, _ = study_of(search)
+        stages = study.stages
         told = result.to_dict()
         models = {"our default": result.model, "`calibrate`": result.candidate("your model")}
         for name, kinds in ABLATIONS.items():
