@@ -103,8 +103,10 @@ CASES = {
 
 
 # Keras 3.13 warns on every call of a model whose inputs are a `FeatureSpace`'s own dict.
-@pytest.mark.filterwarnings("ignore:The structure of `inputs`")
-@pytest.mark.parametrize("case", CASES)
+MARKS = {"feature space": pytest.mark.filterwarnings("ignore:The structure of `inputs`")}
+
+
+@pytest.mark.parametrize("case", [pytest.param(name, marks=MARKS.get(name, ())) for name in CASES])
 def test_a_copy_has_what_was_adapted(case):
     model, x = CASES[case]()
     expected = run_eagerly(model, x)
