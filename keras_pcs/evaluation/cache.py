@@ -7,6 +7,7 @@ import keras
 
 from keras_pcs.models.copying import as_tensors
 from keras_pcs.models.devices import free_accelerator_bytes
+from keras_pcs.storage.aligned import lent
 
 _MOST_ON_A_CPU = 2**30  # There, the system's own cache of files does much the same.
 
@@ -43,7 +44,7 @@ class DeviceCache:
             # Text has no size that NumPy knows, and no place on a device.
             if size > self._entries.maxsize or any(array.dtype == object for array in arrays):
                 return value
-            self._entries[key] = as_tensors(value), size
+            self._entries[key] = as_tensors(keras.tree.map_structure(lent, value)), size
         return self._entries[key][0]
 
     def clear(self) -> None:

@@ -12,6 +12,7 @@ import keras
 import numpy as np
 
 from keras_pcs.models.preprocessing import is_preprocessor
+from keras_pcs.storage.aligned import lent
 
 Weights = dict[int, np.ndarray]
 Values = Mapping[int, Any] | Iterable[tuple[int, Any]]  # Pairs may be made one at a time.
@@ -92,7 +93,7 @@ def write_weights(model: keras.Model, values: Values) -> None:
         if not shares_memory():
             # PyTorch and JAX may adopt an array's memory, which training would then overwrite.
             value = np.array(value) if isinstance(value, np.ndarray) else keras.ops.copy(value)
-        weights[index].assign(value)
+        weights[index].assign(lent(value))
         del value  # Before the next is read.
     for layer in all_layers(model):
         if isinstance(layer, keras.layers.Normalization):

@@ -12,6 +12,7 @@ from keras_pcs.models.blocks import Blocks
 from keras_pcs.models.weights import Weights, all_layers, require_built, weight_positions
 from keras_pcs.predecessors.manifest import Entry, read_manifest, tidy_epoch
 from keras_pcs.predecessors.tensors import read_in_slices, read_tensors
+from keras_pcs.storage.aligned import aligned_zeros
 
 Shares = Mapping[float, float]
 Combination = Mapping[str, float | Shares]
@@ -151,7 +152,7 @@ class StoreReader:
         return weights
 
     def _sum_in_slices(self, index: int, shares: Shares) -> np.ndarray:
-        total = np.zeros(self.manifest.weights[index].shape, "float32")
+        total = aligned_zeros(self.manifest.weights[index].shape, "float32")
         for epoch, share in sorted(
             ({max(shares): 1} if index in self.constants else shares).items()
         ):

@@ -9,6 +9,7 @@ from typing import IO, Any, Self
 import keras
 import numpy as np
 
+from keras_pcs.storage.aligned import aligned_zeros
 from keras_pcs.storage.scratch import temporary_room
 
 _NUMBERS_AT_ONCE = 2**20
@@ -58,7 +59,7 @@ class ParkedWeights(Mapping[int, np.ndarray]):
         return self._read(*self._places[index])
 
     def _read(self, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
-        value = np.empty(shape, dtype)
+        value = aligned_zeros(shape, dtype)
         self._file.seek(offset)
         self._file.readinto(value.reshape(-1).view("uint8").data)
         return value
@@ -77,7 +78,7 @@ def weighted_sum(
     parts: Sequence[Mapping[int, np.ndarray]], index: int, shares: Iterable[float], like: Any
 ) -> np.ndarray:
     """Returns a mix of one weight's parked values, in the shape and type of `like`."""
-    total = np.zeros(like.shape, "float64" if like.dtype == "float64" else "float32")
+    total = aligned_zeros(like.shape, "float64" if like.dtype == "float64" else "float32")
     for part, share in zip(parts, shares, strict=True):
         assert isinstance(part, ParkedWeights)
         part.add_to(total, index, float(share))

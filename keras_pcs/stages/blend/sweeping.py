@@ -13,6 +13,7 @@ from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.stages.blend.descent import Descent
 from keras_pcs.stages.blend.mixing import Mixing
+from keras_pcs.storage.aligned import lent
 from keras_pcs.storage.parking import weighted_sum
 
 _PACE = 2  # Each share gets only a few of the steps.
@@ -65,16 +66,17 @@ class Sweeper(Descent):
         """As for `Mixer.learn`. The latest version comes first."""
         versions, shares, distances = self._versions(), start[self._blocks], []
         for weight, position, row in zip(self._own(), self._positions, shares, strict=True):
-            weight.assign(weighted_sum(versions, position, row, weight))
+            weight.assign(lent(weighted_sum(versions, position, row, weight)))
         self._calibrate(samples, method)
         total = max(self._settings.count_steps(samples, self._working()), self._settings.steps[0])
         steps = math.ceil(total / len(versions))
         for number in reversed(range(len(versions))):
             distances.append(self._aim(versions[number], shares[:, number]))
             self._descend(samples, _PACE * self._settings.rates(steps), seed + number)
-            for weight, value in self._mixed():
-                weight.assign(value)
             moves = ops.convert_to_numpy(self._moves())
+            for weight, move, direction in zip(self._own(), moves, self._directions, strict=True):
+                direction.assign(direction * move)  # In two steps, each with one temporary.
+                weight.assign(ops.cast(ops.cast(weight, "float32") + direction, weight.dtype))
             shares *= 1 - moves[:, None]
             shares[:, number] += moves
         self.variance = float(np.mean(distances))
@@ -90,7 +92,7 @@ class Sweeper(Descent):
         for weight, at, direction in zip(
             self._own(), self._positions, self._directions, strict=True
         ):
-            direction.assign(version[at])
+            direction.assign(lent(version[at]))
             direction.assign_sub(ops.cast(weight, "float32"))
             flat = ops.reshape(direction, (-1,))
             length += float(ops.dot(flat, flat))
