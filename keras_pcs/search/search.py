@@ -25,11 +25,11 @@ from keras_pcs.predecessors.reader import Combination, StoreReader, require_comb
 from keras_pcs.report.names import read_names_of_outputs
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.running import conclude
-from keras_pcs.stages import plan
+from keras_pcs.stages import plan, usual_trials
 from keras_pcs.stages.baselines import OwnModel
 from keras_pcs.stages.blend.stage import Blend
 from keras_pcs.stages.cooling import CoolDown
-from keras_pcs.stages.trials import USUAL_TRIALS, Trials, in_full
+from keras_pcs.stages.trials import Trials, in_full
 from keras_pcs.storage.files import PathLike, local_folder
 from keras_pcs.storage.parking import ParkedWeights
 from keras_pcs.strategies import GumbelSearch
@@ -247,7 +247,8 @@ class PredecessorCombinationSearch:
 
         Args:
             num_trials: How many trials in all, counting those of earlier calls. By default 30, or
-                as many as `max_seconds` allows. 0 skips them.
+                10 on a run with much data that has not overfitted, or as many as `max_seconds`
+                allows. 0 skips them.
             max_seconds: No trial starts later than this into the call. The other stages still run.
             verbose: 0 is silent. Otherwise each stage prints a line, and a terminal or a notebook
                 also shows a bar with the time left.
@@ -257,7 +258,7 @@ class PredecessorCombinationSearch:
             raise ValueError(f"`max_seconds` must be zero or more. Received: {max_seconds!r}.")
         deadline = time.monotonic() + (math.inf if max_seconds is None else max_seconds)
         if (count := num_trials) is None:
-            count = USUAL_TRIALS if max_seconds is None else sys.maxsize
+            count = usual_trials(self._study) if max_seconds is None else sys.maxsize
         trials = dataclasses.replace(self._trials, count=count, deadline=deadline)
         with self._study.opened() as journal:
             return conclude(self._study, journal, trials, verbose)

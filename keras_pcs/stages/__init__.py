@@ -4,8 +4,11 @@ from keras_pcs.stages.baselines import EarlyStopping, OwnModel, PlainAverage
 from keras_pcs.stages.blend.stage import Blend
 from keras_pcs.stages.cooling import CoolDown
 from keras_pcs.stages.greedy import GreedyAverage
-from keras_pcs.stages.trials import Finalist, Trials
+from keras_pcs.stages.trials import USUAL_TRIALS, Finalist, Trials
 from keras_pcs.study.stage import Stage
+from keras_pcs.study.study import Study
+
+_FEW_TRIALS = 10
 
 
 def plan(trials: Trials, cooling: CoolDown | None, blend: Blend | None) -> tuple[Stage, ...]:
@@ -21,3 +24,9 @@ def plan(trials: Trials, cooling: CoolDown | None, blend: Blend | None) -> tuple
         blend,
     ]
     return tuple(filter(None, stages))
+
+
+def usual_trials(study: Study) -> int:
+    """Returns how many trials run by default. Where a blend cannot gain, they cannot either."""
+    well_trained = any(isinstance(s, Blend) and s.is_needless(study) for s in study.stages)
+    return _FEW_TRIALS if well_trained else USUAL_TRIALS

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_pcs.predecessors.schedule import best_epochs
+from keras_pcs.stages.racing import heat, race
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.stage import Stage
 from keras_pcs.study.study import Study
@@ -34,16 +35,23 @@ class EarlyStopping(Stage):
     most_tried: int = 8
 
     def work(self, study: Study) -> float:
-        return (len(best_epochs(study.reader.manifest.entries)) or self.most_tried) * len(
-            study.samples
-        )
+        if logged := set(best_epochs(study.reader.manifest.entries).values()):
+            return len(logged) * len(study.samples)
+        some = heat(study)
+        return self.most_tried * len(some or study.samples) + len(study.samples) * bool(some)
 
     def run(self, study: Study) -> None:
         logged = sorted(set(best_epochs(study.reader.manifest.entries).values()))
         stops = logged or spread(study.reader.epochs, self.most_tried)
         # `fit` may have validated on these very samples.
         tried = sum(bool(e.logs) for e in study.reader.manifest.entries) if logged else len(stops)
-        for epoch in stops[len(study.records(self.kind)) :]:
+        done, some = len(study.records(self.kind)), None if logged else heat(study)
+        if some and not done:
+            left = (epoch for epoch, close in race(study, stops, some).items() if close)
+            candidates = (Candidate(self.kind, dict.fromkeys(study.choices, e)) for e in left)
+            scored = ((c, study.score(c, study.predict(c))) for c in candidates)
+            study.record(*min(scored, key=lambda pair: pair[1].standing), tried=tried)
+        for epoch in () if some else stops[done:]:
             study.record(Candidate(self.kind, dict.fromkeys(study.choices, epoch)), tried=tried)
 
 

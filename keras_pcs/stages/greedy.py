@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from keras_pcs.stages.baselines import EarlyStopping, mean_of, spread
+from keras_pcs.stages.racing import heat, race
 from keras_pcs.study.stage import Stage
 from keras_pcs.study.study import Study
 
@@ -39,17 +40,20 @@ class GreedyAverage(Stage):
         alone: dict[Any, float] = {
             epoch: trial.score for trial in stops for epoch in trial.combination.values()
         }
-        for epoch in [*spread(study.reader.epochs, self.most_tried), study.reader.epochs[-1]]:
-            if epoch not in alone:
-                alone[epoch] = study.score_epoch(epoch)
+        usual = [*spread(study.reader.epochs, self.most_tried), study.reader.epochs[-1]]
+        epochs = list(dict.fromkeys([*alone, *usual]))
+        if some := heat(study):
+            first, *others = race(study, epochs, some)
+        else:
+            alone |= {epoch: study.score_epoch(epoch) for epoch in epochs if epoch not in alone}
+            first, *others = sorted(alone, key=alone.__getitem__)
 
         def estimate(epochs: list) -> float:
             candidate = mean_of(epochs, self.kind, study)
             return study.score(candidate, study.screen(candidate, len(study.samples))).trial.score
 
-        first, *others = sorted(alone, key=alone.__getitem__)
-        kept, rejected, tried = [first], 0, len(alone)
-        best = estimate(kept) if study.working.norms else alone[first]
+        kept, rejected, tried = [first], 0, len(epochs)
+        best = estimate(kept) if study.working.norms or first not in alone else alone[first]
         for epoch in others:
             score, tried = estimate([*kept, epoch]), tried + 1
             if score < best:

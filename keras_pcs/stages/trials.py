@@ -51,7 +51,10 @@ class Trials(Stage):
         last, logged = study.reader.epochs[-1], best_epochs(study.reader.manifest.entries)
         centres = [last, last / (1 + self.width), *logged.values()] if self.width else []
         first = [{b: _nearest(e, centre) for b, e in study.choices.items()} for centre in centres]
-        return Proposals(self.strategy, study.choices, weights, study.seed, ahead, history, first)
+        budget = self.count or math.inf  # A tuner keeps the count itself.
+        return Proposals(
+            self.strategy, study.choices, weights, study.seed, ahead, history, first, budget
+        )
 
     def windows(self, study: Study, picks: Picks, most: int | None = None) -> Combination:
         """Returns the mix that some picks stand for. A window narrows towards the last epoch."""

@@ -20,10 +20,12 @@ class Space:
         sizes: For each block, from input to output, how many predecessors it can take. A block's
             predecessors are ordered by epoch.
         term_weights: A trial's score is the dot product of these with its terms. Lower is better.
+        budget: How many trials are planned. It spares preparations, and changes no proposal.
     """
 
     sizes: tuple[int, ...]
     term_weights: tuple[float, ...]
+    budget: float = math.inf
 
     def __post_init__(self) -> None:
         if not self.sizes or min(self.sizes) < 1:

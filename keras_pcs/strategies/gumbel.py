@@ -80,7 +80,7 @@ class _GumbelProposer(Proposer):
         self._memory = Memory(space, settings)
         self._models: tuple[Estimator, Selection] | None = None
         self._num_told = 0
-        self._warmed_up = False
+        self._traced = self._warmed_up = False
         self._surrogate = Surrogate(space)
         # Each proposal that awaits its result. With it are its noise and its ρ, if it is one draw.
         self._pending: dict[Indices, tuple[np.ndarray, np.ndarray] | None] = {}
@@ -95,7 +95,7 @@ class _GumbelProposer(Proposer):
             indices = self._surrogate.choose(candidates, list(self._pending))
         elif first := next(self._unseen_draws(_DRAWS_PER_WIDENING), None):
             indices, noise = first
-            draw = noise, self._prepared_models()[1].relax(noise)
+            draw = noise, self._built_models()[1].relax(noise)
         else:
             indices = self._draw_unseen()
         self._pending[indices] = draw
@@ -103,7 +103,7 @@ class _GumbelProposer(Proposer):
 
     def _unseen_draws(self, batch_size: int) -> Iterator[tuple[Indices, np.ndarray]]:
         """Yields new combinations from α, each with the noise that selected it."""
-        _, selection = self._prepared_models()
+        _, selection = self._built_models()
         for widening in _NOISE_WIDENINGS:
             draws = widening * selection.draw_noise(batch_size)
             for noise, indices in zip(draws, selection.pick(draws), strict=True):
@@ -122,15 +122,21 @@ class _GumbelProposer(Proposer):
         if self._space.num_combinations <= settings.warmup_trials:
             # The warm-up alone uses this space up, so the models would be built for nothing.
             return
-        # Built at the first result, so that all tracing is over when the first trial is.
-        estimator, selection = self._prepared_models()
+        estimator, selection = self._built_models()
+        self._num_told += 1
+        # Traced at the first result, so that all tracing is over when the first trial is. The last
+        # planned result comes too late to teach anything.
+        needed = max(self._space.budget - 1, self._num_told) >= settings.warmup_trials
+        if needed and not self._traced:
+            estimator.prepare()
+            selection.prepare()
+            self._traced = True
 
         noise, choice = self._pending.pop(indices, None) or (None, None)
         if choice is None or not settings.remember_relaxed:
             choice = np.arange(max(self._space.sizes)) == np.array(indices)[:, None]
         self._memory.add(choice, terms)
         self._surrogate.add(indices, terms)
-        self._num_told += 1
         if self._num_told < settings.warmup_trials or not self._memory.has_success:
             return
 
@@ -138,11 +144,9 @@ class _GumbelProposer(Proposer):
         selection.descend(estimator, noise)
         self._warmed_up = True
 
-    def _prepared_models(self) -> tuple[Estimator, Selection]:
+    def _built_models(self) -> tuple[Estimator, Selection]:
         if self._models is None:
             estimator = Estimator(self._space, self._settings, self._rng)
             selection = Selection(self._space, self._settings, self._rng)
-            estimator.prepare()
-            selection.prepare()
             self._models = estimator, selection
         return self._models

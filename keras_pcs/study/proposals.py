@@ -1,6 +1,7 @@
 """Asking a strategy for trials, telling it how they ended, and replaying both after a restart."""
 
 import collections
+import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from keras_pcs.evaluation.replicas import one_device
@@ -22,6 +23,7 @@ class Proposals:
         ahead: How many proposals are made before they are needed.
         history: For each proposal of an earlier process, how many trials had ended before it.
         first: What is proposed before the strategy has its say.
+        budget: How many trials are planned.
 
     Attributes:
         history: The same, up to date.
@@ -36,9 +38,10 @@ class Proposals:
         ahead: int,
         history: Iterable[int],
         first: Iterable[Picks] = (),
+        budget: float = math.inf,
     ) -> None:
         self._strategy, self._choices, self._seed, self._ahead = strategy, choices, seed, ahead
-        self._space = Space(tuple(map(len, choices.values())), term_weights)
+        self._space = Space(tuple(map(len, choices.values())), term_weights, budget)
         self._proposer: Proposer | None = None
         self._waiting: collections.deque[Indices | None] = collections.deque()
         self._num_told, self._first = 0, list(map(self._indices, first))

@@ -95,6 +95,19 @@ def test_only_a_large_run_that_is_cooled_down_goes_without_a_blend(run, settings
     assert ("has not overfitted" in (blend.obstacle(study) or "")) == skipped
 
 
+@pytest.mark.parametrize(
+    ("plenty", "asked", "count"), [(600, None, 10), (600, 12, 12), (601, None, 27)]
+)
+def test_a_run_that_gets_no_blend_gets_few_trials(run, tmp_path, plenty, asked, count):
+    search = run.search(tmp_path, strategy=keras_pcs.strategies.RandomSearch())
+    study = study_of(search)[0]
+    cooling, blend = study.stages[-2:]
+    blend = dataclasses.replace(blend, plenty=plenty, overfitted=9)
+    study.stages = (*study.stages[:-2], dataclasses.replace(cooling, epochs=0.1), blend)
+    trials = search.search(asked, verbose=0).trials
+    assert sum(trial.screened for trial in trials) == count  # There are 27 combinations.
+
+
 def test_a_trial_assigns_only_the_blocks_that_differ(run, monkeypatch):
     study, trials = study_of(run.search(None))
     first = dict.fromkeys(study.choices, 3)

@@ -75,6 +75,22 @@ def test_nothing_is_traced_after_the_first_trial(preset, monkeypatch):
     assert traces == []
 
 
+def test_a_budget_within_the_warm_up_spares_the_tracing_and_changes_no_proposal(monkeypatch):
+    prepared, prepare = [], Estimator.prepare
+    monkeypatch.setattr(Estimator, "prepare", lambda self: prepared.append(1) or prepare(self))
+
+    def proposals(budget):
+        prepared.clear()
+        proposer = GumbelSearch(warmup_trials=4).start(Space((30, 9), (1.0,), budget), seed=0)
+        for _ in range(6):
+            proposer.tell(indices := proposer.ask(), [sum(indices)])
+            yield indices, len(prepared)
+
+    (short, late), (long, early) = (zip(*proposals(budget), strict=True) for budget in (4, 5))
+    assert short == long
+    assert (late, early) == ((0, 0, 0, 1, 1, 1), (1,) * 6)
+
+
 def test_published_settings_learn_from_each_trials_own_noise(monkeypatch):
     steps, memories = [], []
     monkeypatch.setattr(Estimator, "prepare", lambda self: None)

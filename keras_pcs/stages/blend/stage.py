@@ -58,7 +58,7 @@ class Blend(Stage):
     def obstacle(self, study: Study) -> str | None:
         if not _sizes(study):
             return "every weight that changed in training is now frozen"
-        if self._is_needless(study):
+        if self.is_needless(study):
             return (
                 "on a run with this much training data that has not overfitted, it would add time "
                 "and nothing to the cool-down"
@@ -86,7 +86,8 @@ class Blend(Stage):
             _release(2 * size)  # Adam's moments.
         study.record(best.finish(study, dataclasses.replace(final, combination=combination)))
 
-    def _is_needless(self, study: Study) -> bool:
+    def is_needless(self, study: Study) -> bool:
+        """Tells whether the run was trained so well that only the cool-down can improve it."""
         # A sample with many labels teaches more than its count says.
         if study.samples.rows or study.method is None:
             return False

@@ -1,0 +1,62 @@
+"""Comparing epochs on a part of a large validation set."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import keras_pcs
+from keras_pcs.search.search import study_of
+from keras_pcs.stages import racing
+from tests import toys
+
+PLAIN = {"fine_tune": None, "blend": False}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Epoch 3 is the truth, epoch 2 is nearly that, and the others are far from it."""
+    model, folder = toys.oracle(), tmp_path_factory.mktemp("store")
+    truth, rng = model.get_weights(), np.random.default_rng(0)
+    for epoch, noise in enumerate([0.3, 0.002, 0, 0.25, 0.2], 1):
+        model.set_weights([w + rng.normal(0, noise, w.shape) for w in truth])
+        keras_pcs.PredecessorStore(folder).add(model, epoch)
+    return toys.Run(model, folder, toys.problem(100, 1), toys.problem(4200, 2))
+
+
+def test_only_epochs_that_are_clearly_behind_drop_out(run):
+    study = study_of(run.search(None, batch_size=1024, **PLAIN))[0]
+    some = racing.heat(study)
+    order = racing.race(study, study.reader.epochs, some)
+    assert len(some) == 2048
+    assert set(list(order)[:2]) == {epoch for epoch, close in order.items() if close} == {2, 3}
+
+
+def test_the_free_alternatives_are_as_good_as_on_all_samples(run, tmp_path, monkeypatch):
+    def search(name):
+        search = run.search(tmp_path / name, batch_size=1024, **PLAIN)
+        study, counts = study_of(search)[0], []
+        predict = study.working.predict
+        study.working.predict = lambda s, **k: counts.append(len(s)) or predict(s, **k)
+        result = search.search(0, verbose=0)
+        models = [result.candidate(row) for row in ("early stopping", "greedy average")]
+        return list(map(toys.true_nll, models)), counts.count(4200)
+
+    raced, passes = search("raced")
+    resumed, later_passes = search("raced")
+    monkeypatch.setattr(racing, "_FEWEST_SAMPLES", 4200)
+    whole, all_passes = search("whole")
+    assert raced == resumed == pytest.approx(whole, abs=1e-4)
+    assert later_passes < passes < all_passes
+
+
+@pytest.mark.parametrize(("error", "size"), [(0.3, 2048), (0.096, 2084), (0.05, None), (0, None)])
+def test_few_mistakes_call_for_more_samples(run, error, size):
+    study = study_of(run.search(None, batch_size=1024, **PLAIN))[0]
+    record = study.own_record
+    trial = dataclasses.replace(
+        record.trial, calibrated=record.trial.calibrated._replace(error=error)
+    )
+    study.own_record = dataclasses.replace(record, trial=trial)
+    some = racing.heat(study)
+    assert (some and len(some)) == size
