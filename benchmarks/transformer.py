@@ -18,25 +18,30 @@ import keras_hub
 import numpy as np
 
 import keras_pcs
-from benchmarks.datasets import Splits
+from benchmarks.datasets import Pair, Splits
 
 RESULTS = Path(__file__).parent / "results" / "transformer.json"
 _TRAIN, _VALIDATION, _INTENTS, _TOKENS, _BATCH, _EPOCHS = 2048, 768, 77, 24, 32, 4
 _RATES = {"full": 2e-4, "LoRA": 5e-3}
 
 
-def _banking77(seed: int) -> Splits:
-    """Some of PolyAI's training requests, as text, and all the test requests."""
+def _banking77(seed: int) -> tuple[Splits, Pair]:
+    """Some of PolyAI's training requests, as text, and all the test requests.
+
+    The test file has the intents in equal shares, and the training file does not. So as many spare
+    training requests come second. They are like the validation data, and nothing else sees them.
+    """
 
     def requests(name: str) -> tuple[np.ndarray, np.ndarray]:
         with Path(os.environ["BANKING77_DIR"], name).open(encoding="utf-8", newline="") as file:
             rows = dict(list(csv.reader(file))[1:])
         return np.array(list(rows), object), np.unique(list(rows.values()), return_inverse=True)[1]
 
-    x, y = requests("train.csv")
+    (x, y), test = requests("train.csv"), requests("test.csv")
     order = np.random.default_rng(seed).permutation(len(y))
     train, validation = order[:_TRAIN], order[-_VALIDATION:]
-    return Splits((x[train], y[train]), (x[validation], y[validation]), requests("test.csv"))
+    spare = order[_TRAIN : _TRAIN + len(test[1])]
+    return Splits((x[train], y[train]), (x[validation], y[validation]), test), (x[spare], y[spare])
 
 
 def _trained(kind: str, data: Splits, store: Path) -> tuple[keras.Model, float]:
@@ -73,10 +78,19 @@ def _trained(kind: str, data: Splits, store: Path) -> tuple[keras.Model, float]:
     return model, json.loads(timed.read_text())
 
 
+def _figures(y: np.ndarray, logits: np.ndarray, weights: Any = None) -> dict[str, float]:
+    options = {"from_logits": True, "sample_weight": weights}
+    return {
+        "nll": keras_pcs.metrics.negative_log_likelihood(y, logits, **options),
+        "ece": keras_pcs.metrics.expected_calibration_error(y, logits, **options),
+        "error": float(np.average(logits.argmax(axis=1) != y, weights=weights)),
+    }
+
+
 def measure(kind: str, seed: int, runs: Path) -> dict[str, Any]:
     """Searches one run, and scores the result and the calibrated last epoch on the test data."""
     keras.utils.set_random_seed(seed)
-    data, store = _banking77(seed), runs / f"minilm-{kind}-{seed}"
+    (data, spare), store = _banking77(seed), runs / f"minilm-{kind}-{seed}"
     model, epoch = _trained(kind, data, store)
     with tempfile.TemporaryDirectory() as journal:
         start = time.process_time()
@@ -92,13 +106,19 @@ def measure(kind: str, seed: int, runs: Path) -> dict[str, Any]:
         seconds = time.process_time() - start
     print(result.summary(), flush=True)
 
-    def scored(scoring: keras.Model) -> dict[str, float]:
-        (x, y), metrics = data.test, keras_pcs.metrics
-        logits = scoring.predict(list(x), batch_size=4 * _BATCH, verbose=0)
+    shares = np.bincount(np.concatenate([data.train[1], spare[1]])) / np.bincount(data.test[1])
+
+    def scored(scoring: keras.Model) -> dict[str, Any]:
+        test, like = (
+            scoring.predict(list(x), batch_size=4 * _BATCH, verbose=0)
+            for x, _ in (data.test, spare)
+        )
         return {
-            "nll": metrics.negative_log_likelihood(y, logits, from_logits=True),
-            "ece": metrics.expected_calibration_error(y, logits, from_logits=True),
-            "error": float(np.mean(logits.argmax(axis=1) != y)),
+            "spare": _figures(spare[1], like),
+            "test": _figures(data.test[1], test),
+            "test, in the training file's shares": _figures(
+                data.test[1], test, shares[data.test[1]]
+            ),
         }
 
     told = result.to_dict()

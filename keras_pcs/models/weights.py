@@ -66,8 +66,13 @@ def weight_positions(model: keras.Model) -> dict[int, int]:
 
 
 def copy_weights(model: keras.Model) -> Weights:
-    """Returns a copy of the weights that later training cannot change."""
-    return {index: np.array(w.numpy(), order="C") for index, w in enumerate(model.weights)}
+    """Returns the weights as later training cannot change them. The arrays may be read-only."""
+
+    def kept(weight: keras.Variable) -> np.ndarray:
+        value = np.asarray(present_value(weight))
+        return value if shares_memory() and not weight.trainable else np.array(value, order="C")
+
+    return {index: kept(weight) for index, weight in enumerate(model.weights)}
 
 
 def shares_memory() -> bool:

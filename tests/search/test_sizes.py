@@ -16,7 +16,7 @@ from keras_pcs.data.batches import Batch
 from keras_pcs.data.tables import Table
 from keras_pcs.evaluation import cache
 from keras_pcs.evaluation.samples import Samples
-from keras_pcs.models import copying
+from keras_pcs.models import copying, weights
 from keras_pcs.predecessors import reader
 from keras_pcs.search.search import study_of
 from keras_pcs.study.candidate import Candidate
@@ -157,6 +157,16 @@ def test_frozen_weights_are_shared_and_yet_do_not_follow_the_users_model(tmp_pat
     model.weights[frozen].assign_add(np.ones(model.weights[frozen].shape))
     for later in (result.model, search.search(0, verbose=0).model):
         np.testing.assert_array_equal(later.predict_on_batch(run.train[0]), before)
+
+
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="the others copy")
+def test_the_callback_takes_no_copy_of_frozen_weights_until_they_change():
+    model = toys.network()
+    model.get_layer("first").trainable = False
+    before, kept = model.get_weights(), weights.copy_weights(model)
+    assert kept[0].ctypes.data == address(model.weights[0])
+    model.weights[0].value.assign_add(np.ones_like(before[0]))  # In place, as an optimizer does.
+    assert toys.same_weights(kept.values(), before)
 
 
 def test_a_large_copys_frozen_layers_can_be_trained_again(monkeypatch):
