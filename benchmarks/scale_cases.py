@@ -81,13 +81,18 @@ def _adapted() -> keras.Model:
 
 _THOUSAND = Case(lambda: _mlp(128, [256], 1000), _clusters(1000, (128,), 0.4), 30_000, 10_000)
 _TWO = Case(lambda: _mlp(20, [64, 64], 2), _clusters(2, (20,), 0.25), 50_000, 50_000)
+_SHALLOW = Case(lambda: _deep(30), _clusters(10, (32,), 0.4), 40_000, 4000)
+_DEEP = dataclasses.replace(_SHALLOW, network=lambda: _deep(300))
 CASES = {
     "1,000 classes": _THOUSAND,
     "1,000 classes, 50,000 validation samples": dataclasses.replace(_THOUSAND, validation=50_000),
     "50,000 validation rows": _TWO,
     "500,000 validation rows": dataclasses.replace(_TWO, validation=500_000),
-    "30 tensors": Case(lambda: _deep(30), _clusters(10, (32,), 0.4), 40_000, 4000),
-    "300 tensors": Case(lambda: _deep(300), _clusters(10, (32,), 0.4), 40_000, 4000),
+    "30 tensors": _SHALLOW,
+    "300 tensors": _DEEP,
+    # With less training data both get every stage, whether they overfit or not.
+    "30 tensors, every stage": dataclasses.replace(_SHALLOW, train=19_000),
+    "300 tensors, every stage": dataclasses.replace(_DEEP, train=19_000),
     "ResNet-50": Case(
         lambda: keras.applications.ResNet50(weights=None, input_shape=(32, 32, 3), classes=10),
         _clusters(10, (32, 32, 3), 0.2),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_pcs.predecessors.schedule import best_epochs
-from keras_pcs.stages.racing import heat, race
+from keras_pcs.stages.racing import contenders, heat
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.stage import Stage
 from keras_pcs.study.study import Study
@@ -47,7 +47,7 @@ class EarlyStopping(Stage):
         tried = sum(bool(e.logs) for e in study.reader.manifest.entries) if logged else len(stops)
         done, some = len(study.records(self.kind)), None if logged else heat(study)
         if some and not done:
-            left = (epoch for epoch, close in race(study, stops, some).items() if close)
+            left = contenders(study, stops, some)
             candidates = (Candidate(self.kind, dict.fromkeys(study.choices, e)) for e in left)
             scored = ((c, study.score(c, study.predict(c))) for c in candidates)
             study.record(*min(scored, key=lambda pair: pair[1].standing), tried=tried)

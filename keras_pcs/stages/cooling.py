@@ -72,7 +72,7 @@ class CoolDown(Stage):
             study.record(study.refresh(study.train(start, cool)), tried=tried)
         else:
             crossed = cross_fit(study, [start] * self.copies, cool)
-            study.record(crossed.finish(study, mean(study, crossed.copies)), tried=tried)
+            study.record(*crossed.finish(study, mean(study, crossed.copies)), tried=tried)
         if study.fine_tuner:
             study.fine_tuner.release()
 

@@ -32,9 +32,11 @@ class Crossed:
     raw: Predictions
     record: Record
 
-    def finish(self, study: Study, final: Candidate) -> Candidate:
-        """Returns the candidate that the copies stand for, with their predictions as its own."""
-        return dataclasses.replace(study.refresh(final), logits=self.raw.logits)
+    def finish(self, study: Study, final: Candidate) -> tuple[Candidate, Record]:
+        """Returns the candidate that the copies stand for, with their predictions and figures."""
+        trial = dataclasses.replace(self.record.trial, combination=final.combination or {})
+        candidate = dataclasses.replace(study.refresh(final), logits=self.raw.logits)
+        return candidate, dataclasses.replace(self.record, trial=trial)
 
 
 def cross_fit(

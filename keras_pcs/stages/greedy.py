@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from keras_pcs.stages.baselines import EarlyStopping, mean_of, spread
-from keras_pcs.stages.racing import heat, race
+from keras_pcs.stages.racing import heat, ranked
 from keras_pcs.study.stage import Stage
 from keras_pcs.study.study import Study
 
@@ -43,7 +43,7 @@ class GreedyAverage(Stage):
         usual = [*spread(study.reader.epochs, self.most_tried), study.reader.epochs[-1]]
         epochs = list(dict.fromkeys([*alone, *usual]))
         if some := heat(study):
-            first, *others = race(study, epochs, some)
+            first, *others = ranked(study, epochs, some)
         else:
             alone |= {epoch: study.score_epoch(epoch) for epoch in epochs if epoch not in alone}
             first, *others = sorted(alone, key=alone.__getitem__)

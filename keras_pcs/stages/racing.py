@@ -24,19 +24,29 @@ def heat(study: Study) -> Samples | None:
     return some if some.weights.any() else None
 
 
-def race(study: Study, epochs: Sequence[float], some: Samples) -> dict[float, bool]:
-    """Returns the epochs from the best down, and for each whether it may yet be the best."""
-    scores, rows = {}, {}
+def contenders(study: Study, epochs: Sequence[float], some: Samples) -> list[float]:
+    """Returns the epochs that may yet be the best."""
+    rows = {epoch: _run(study, epoch, some) for epoch in epochs}
+    best, *others = ranked(study, epochs, some)
+
+    def is_close(row: Row | None, leader: Row | None) -> bool:
+        return bool(row and leader and study.objective.lead(leader, row, study.seed) < _SETTLED)
+
+    return [best, *(epoch for epoch in others if is_close(rows[epoch], rows[best]))]
+
+
+def ranked(study: Study, epochs: Sequence[float], some: Samples) -> list[float]:
+    """Returns the epochs from the best down."""
     for epoch in epochs:
-        candidate = Candidate("", dict.fromkeys(study.choices, epoch))
-        raw = study.predict(candidate, some)
-        record = study.score(candidate, raw)
-        scores[epoch] = record.standing
-        if not record.trial.failed:
-            rows[epoch] = Row("", raw, rescale(raw, record.calibration))
-    best, *others = sorted(scores, key=scores.__getitem__)
-    return {best: True} | {
-        epoch: epoch in rows
-        and study.objective.lead(rows[best], rows[epoch], study.seed) < _SETTLED
-        for epoch in others
-    }
+        if epoch not in study.heat_scores:
+            _run(study, epoch, some)
+    return sorted(epochs, key=study.heat_scores.__getitem__)
+
+
+def _run(study: Study, epoch: float, some: Samples) -> Row | None:
+    """Notes an epoch's score, and returns its predictions unless it failed."""
+    candidate = Candidate("", dict.fromkeys(study.choices, epoch))
+    raw = study.predict(candidate, some)
+    record = study.score(candidate, raw)
+    study.heat_scores[epoch] = record.standing
+    return None if record.trial.failed else Row("", raw, rescale(raw, record.calibration))

@@ -43,6 +43,7 @@ class Study:
         journals: The folder that holds it.
         class_names: For the summary. They change no figure, so they are no part of `identity`.
         choices: For each block that changed in training, the epochs at which it differs.
+        heat_scores: Whole epochs' scores on a first part of the samples.
     """
 
     own: Candidate
@@ -67,6 +68,7 @@ class Study:
         self.choices = {block: self.reader.distinct_epochs(changing[block]) for block in changing}
         self.samples = self.split.ranking
         self._epoch_scores: dict[float, float] = {}
+        self.heat_scores: dict[float, float] = {}
         # The latest record, and the best of each kind, with their predictions.
         self._latest: tuple[Record, Predictions] | None = None
         self._kept: dict[str, tuple[Record, Predictions]] = {}

@@ -27,9 +27,9 @@ def run(tmp_path_factory):
 def test_only_epochs_that_are_clearly_behind_drop_out(run):
     study = study_of(run.search(None, batch_size=1024, **PLAIN))[0]
     some = racing.heat(study)
-    order = racing.race(study, study.reader.epochs, some)
+    order = racing.ranked(study, study.reader.epochs, some)
     assert len(some) == 2048
-    assert set(list(order)[:2]) == {epoch for epoch, close in order.items() if close} == {2, 3}
+    assert set(order[:2]) == set(racing.contenders(study, order[::-1], some)) == {2, 3}
 
 
 def test_the_free_alternatives_are_as_good_as_on_all_samples(run, tmp_path, monkeypatch):

@@ -31,12 +31,13 @@ class Mixing:
     steps: tuple[int, int] = (25, 50)
     exact_steps: int = 10
 
-    def count_steps(self, samples: Samples, working: WorkingModel) -> int:
-        """Returns how many steps fit the shares to some samples."""
+    def count_steps(self, samples: Samples, working: WorkingModel, in_turn: bool = False) -> int:
+        """Returns how many steps fit the shares. Shares that are fitted `in_turn` divide them."""
         usual = np.clip(self.passes * len(samples) / 128, *self.steps)
         full = min(working.task.fewer(128), len(samples))
         usual = self.exact_steps if full == len(samples) else usual
-        return round(usual * np.clip(full / samples.table.batch_size, 1, 4))
+        count = round(usual * np.clip(full / samples.table.batch_size, 1, 4))
+        return max(count, self.steps[0]) if in_turn else count
 
     def rates(self, steps: int) -> np.ndarray:
         """Returns the rate of each step."""

@@ -66,8 +66,8 @@ class Blend(Stage):
         return lacks_units(study)
 
     def work(self, study: Study) -> float:
-        samples = study.samples
-        steps = self.mixing.count_steps(samples.take(np.s_[:: self.copies]), study.working)
+        samples, in_turn = study.samples, not self._resident_groups(study)
+        steps = self.mixing.count_steps(samples.take(np.s_[:: self.copies]), study.working, in_turn)
         return 3 * self.copies * steps * samples.table.batch_size + 17 * len(samples)
 
     def basis(self, study: Study) -> Any:
@@ -84,7 +84,7 @@ class Blend(Stage):
         if polishing := self._polishing(study):
             best, final = polished(study, best, spread, polishing)
             _release(2 * size)  # Adam's moments.
-        study.record(best.finish(study, dataclasses.replace(final, combination=combination)))
+        study.record(*best.finish(study, dataclasses.replace(final, combination=combination)))
 
     def is_needless(self, study: Study) -> bool:
         """Tells whether the run was trained so well that only the cool-down can improve it."""

@@ -68,7 +68,7 @@ class Sweeper(Descent):
         for weight, position, row in zip(self._own(), self._positions, shares, strict=True):
             weight.assign(lent(weighted_sum(versions, position, row, weight)))
         self._calibrate(samples, method)
-        total = max(self._settings.count_steps(samples, self._working()), self._settings.steps[0])
+        total = self._settings.count_steps(samples, self._working(), in_turn=True)
         steps = math.ceil(total / len(versions))
         for number in reversed(range(len(versions))):
             distances.append(self._aim(versions[number], shares[:, number]))
