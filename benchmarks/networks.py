@@ -106,19 +106,20 @@ def pretrained_resnet18() -> keras.Model:
     x = layers.ReLU()(_conv_bn(inputs, 64, 7, 2, "conv1", "bn1"))
     x = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(x))
     for stage, width in enumerate([64, 128, 256, 512], 1):
-        x = _basic_block(x, width, 1 if stage == 1 else 2, f"layer{stage}.0")
-        x = _basic_block(x, width, 1, f"layer{stage}.1")
+        x = _basic_block(x, width, 1 if stage == 1 else 2, f"layer{stage}-0")
+        x = _basic_block(x, width, 1, f"layer{stage}-1")
     x = layers.GlobalAveragePooling2D()(x)
     model = keras.Model(inputs, layers.Dense(10, activation="softmax", name="head")(x))
 
     path = huggingface_hub.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
     stored = safetensors.numpy.load_file(path)
     for layer in model.layers:
+        name = layer.name.replace("-", ".")  # On PyTorch, a layer's name may have no dot.
         if isinstance(layer, layers.Conv2D):
-            layer.set_weights([stored[f"{layer.name}.weight"].transpose(2, 3, 1, 0)])
+            layer.set_weights([stored[f"{name}.weight"].transpose(2, 3, 1, 0)])
         elif isinstance(layer, layers.BatchNormalization):
             parts = ("weight", "bias", "running_mean", "running_var")
-            layer.set_weights([stored[f"{layer.name}.{part}"] for part in parts])
+            layer.set_weights([stored[f"{name}.{part}"] for part in parts])
     return model
 
 
@@ -132,8 +133,8 @@ def _conv_bn(x: Any, width: int, size: int, stride: int, conv: str, norm: str) -
 
 
 def _basic_block(x: Any, width: int, stride: int, name: str) -> Any:
-    y = layers.ReLU()(_conv_bn(x, width, 3, stride, f"{name}.conv1", f"{name}.bn1"))
-    y = _conv_bn(y, width, 3, 1, f"{name}.conv2", f"{name}.bn2")
+    y = layers.ReLU()(_conv_bn(x, width, 3, stride, f"{name}-conv1", f"{name}-bn1"))
+    y = _conv_bn(y, width, 3, 1, f"{name}-conv2", f"{name}-bn2")
     if stride > 1:
-        x = _conv_bn(x, width, 1, stride, f"{name}.downsample.0", f"{name}.downsample.1")
+        x = _conv_bn(x, width, 1, stride, f"{name}-downsample-0", f"{name}-downsample-1")
     return layers.ReLU()(layers.Add()([x, y]))
