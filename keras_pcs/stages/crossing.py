@@ -7,7 +7,7 @@ calibrate and judge the candidate. Every sample thus serves both purposes, never
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -43,16 +43,40 @@ def cross_fit(
     study: Study, starts: Sequence[Candidate], fit: Callable[[Samples], object]
 ) -> Crossed:
     """Has `fit` train the working model from each start, on a part of the samples of its own."""
-    samples = study.samples
-    numbers = samples.folds(len(starts), study.seed)
-    parts = [samples.take(numbers == number) for number in range(len(starts))]
+    parts = (study.samples.take(own) for own in _parts(study, len(starts)))
     copies = [study.train(s, functools.partial(fit, p)) for s, p in zip(starts, parts, strict=True)]
+    return _judged(study, copies, _means_of_others(study, copies))
+
+
+def cross_fit_together(
+    study: Study, fitted: Sequence[Candidate], fit: Callable[[Samples], object]
+) -> Crossed:
+    """Goes on from the copies of a `cross_fit`, with new ones that each learn all parts but one.
+
+    They move further than copies that each learn one part, and each is judged alone on the rest.
+    """
+    rests = (study.samples.take(~own) for own in _parts(study, len(fitted)))
+    pairs = zip(_means_of_others(study, fitted), rests, strict=True)
+    copies = [study.train(start, functools.partial(fit, rest)) for start, rest in pairs]
+    return _judged(study, copies, copies)
+
+
+def _parts(study: Study, count: int) -> list[np.ndarray]:
+    numbers = study.samples.folds(count, study.seed)
+    return [numbers == number for number in range(count)]
+
+
+def _means_of_others(study: Study, copies: Sequence[Candidate]) -> Iterator[Candidate]:
+    return (mean(study, [*copies[:n], *copies[n + 1 :]]) for n in range(len(copies)))
+
+
+def _judged(study: Study, copies: Sequence[Candidate], strangers: Iterable[Candidate]) -> Crossed:
+    """Has each part predicted by the model, among `strangers`, that never learned from it."""
+    samples = study.samples
     logits = np.empty((len(samples.owners), study.working.task.num_classes))
-    for number, part in enumerate(parts):
-        others = mean(study, copies[:number] + copies[number + 1 :])
-        logits[numbers[samples.owners] == number] = study.predict(
-            study.refresh(others, _REFRESH_SAMPLES), part
-        ).logits
+    for own, stranger in zip(_parts(study, len(copies)), strangers, strict=True):
+        refreshed = study.refresh(stranger, _REFRESH_SAMPLES)
+        logits[own[samples.owners]] = study.predict(refreshed, samples.take(own)).logits
     raw = samples.predictions(logits)
     return Crossed(copies, raw, study.score(copies[0], raw))
 

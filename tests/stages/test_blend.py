@@ -12,7 +12,7 @@ from keras_pcs.search.search import study_of
 from keras_pcs.stages.blend import stage
 from keras_pcs.stages.blend.mixing import Mixing
 from keras_pcs.stages.blend.polishing import Polisher, Polishing
-from keras_pcs.stages.crossing import Crossed, cross_fit
+from keras_pcs.stages.crossing import Crossed, cross_fit, cross_fit_together
 from keras_pcs.study.candidate import Candidate
 from tests import toys
 
@@ -49,34 +49,34 @@ def crossed(study, name, quality):
 
 
 @pytest.mark.parametrize(
-    ("qualities", "whole", "judged_as", "result"),
+    ("qualities", "further", "kept"),
     [
-        pytest.param([-0.5], 0, "mixed", "mean of mixed", id="the lowest rate clearly harms"),
-        pytest.param([-0.03], 0, "0", "mean of 0", id="it harms within the noise"),
-        pytest.param([0.2, 0.4, 0.2], 0, "1", "mean of 1", id="a higher rate is too high"),
-        pytest.param([0.2, np.nan], 0, "0", "mean of 0", id="a higher rate diverges"),
-        pytest.param([np.nan], 0, "mixed", "mean of mixed", id="the lowest rate diverges"),
-        pytest.param([0.2, 0.4, 0.6, 0.8], 0, "3", "whole", id="every rate clearly helps"),
-        pytest.param([0.2, 0.4, 0.6, 0.8], np.nan, "3", "mean of 3", id="the whole diverges"),
+        pytest.param([-0.5], 9, "mixed", id="the lowest rate clearly harms"),
+        pytest.param([-0.03], 9, "0", id="it harms within the noise"),
+        pytest.param([0.2, 0.4, 0.2], 9, "1", id="a higher rate is too high"),
+        pytest.param([0.2, np.nan], 9, "0", id="a higher rate diverges"),
+        pytest.param([np.nan], 9, "mixed", id="the lowest rate diverges"),
+        pytest.param([0.2, 0.4, 0.6, 0.8], 1, "further", id="every rate helps, and more samples"),
+        pytest.param([0.2, 0.4, 0.6, 0.8], 0.6, "3", id="more samples go too far"),
+        pytest.param([0.2, 0.4, 0.6, 0.8], np.nan, "3", id="more samples diverge"),
     ],
 )
-def test_which_polish_is_kept(study, monkeypatch, qualities, whole, judged_as, result):
+def test_which_polish_is_kept(study, monkeypatch, qualities, further, kept):
     outcomes = [crossed(study, str(n), quality) for n, quality in enumerate(qualities)]
     monkeypatch.setattr(stage, "cross_fit", tried := mock.Mock(side_effect=outcomes))
+    monkeypatch.setattr(stage, "cross_fit_together", lambda *_: crossed(study, "further", further))
     monkeypatch.setattr(stage, "Polisher", mock.Mock())
-    monkeypatch.setattr(stage, "mean", lambda _, copies: Candidate(f"mean of {copies[0]}", {}))
-    monkeypatch.setattr(study, "train", lambda *_: Candidate("whole", {}, {0: np.array(whole)}))
-    best, final = stage.polished(study, crossed(study, "mixed", 0), 1, Polishing())
-    assert (best.copies, final.kind, tried.call_count) == ([judged_as], result, len(qualities))
+    best = stage.polished(study, crossed(study, "mixed", 0), 1, Polishing())
+    assert (best.copies, tried.call_count) == ([kept], len(qualities))
 
 
-def test_gains_within_the_noise_do_not_earn_a_polish_on_all_samples(study, monkeypatch):
+def test_gains_within_the_noise_do_not_earn_a_polish_on_more_samples(study, monkeypatch):
     mixed, slightly = crossed(study, "mixed", 0), crossed(study, "polished", 0.02)
     assert mixed.record.trial.score - slightly.record.trial.score > 0
     monkeypatch.setattr(stage, "cross_fit", lambda *_: slightly)
+    monkeypatch.setattr(stage, "cross_fit_together", lambda *_: crossed(study, "further", 1))
     monkeypatch.setattr(stage, "Polisher", mock.Mock())
-    monkeypatch.setattr(stage, "mean", lambda _, copies: copies)
-    assert stage.polished(study, mixed, 1, Polishing(rates=(1,)))[1] == ["polished"]
+    assert stage.polished(study, mixed, 1, Polishing(rates=(1,))) is slightly
 
 
 def test_a_polished_copy_is_judged_only_on_labels_that_it_never_saw(study, monkeypatch):
@@ -84,12 +84,12 @@ def test_a_polished_copy_is_judged_only_on_labels_that_it_never_saw(study, monke
     noise = np.random.default_rng(0).integers(3, size=600)
     monkeypatch.setattr(study, "samples", dataclasses.replace(study.samples, labels=noise))
     fit = lambda part: polisher.polish(0.03, None, 0, part)  # noqa: E731
-    found = cross_fit(study, [Candidate("blend", {})] * 3, fit)
-    own_part = study.samples.take(study.samples.folds(3, study.seed) == 0)
-    assert (
-        study.predict(study.refresh(found.copies[0]), own_part).correct.mean() > 0.48
-    )  # Chance is a third.
-    assert found.raw.correct.mean() < 0.4
+    apart = cross_fit(study, [Candidate("blend", {})] * 3, fit)
+    together = cross_fit_together(study, apart.copies, fit)
+    first_part = study.samples.take(study.samples.folds(3, study.seed) == 0)
+    for taught in (apart.copies[0], *together.copies[1:]):  # Chance is a third.
+        assert study.predict(study.refresh(taught), first_part).correct.mean() > 0.48
+    assert max(apart.raw.correct.mean(), together.raw.correct.mean()) < 0.4
 
 
 def test_a_changed_blend_is_redone_and_the_other_stages_are_kept(run, tmp_path, monkeypatch):

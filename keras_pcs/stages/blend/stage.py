@@ -17,7 +17,7 @@ from keras_pcs.stages.blend.mixing import Mixer, Mixing
 from keras_pcs.stages.blend.polishing import Polisher, Polishing
 from keras_pcs.stages.blend.sweeping import Sweeper
 from keras_pcs.stages.cooling import CoolDown
-from keras_pcs.stages.crossing import Crossed, cross_fit, lacks_units, mean
+from keras_pcs.stages.crossing import Crossed, cross_fit, cross_fit_together, lacks_units, mean
 from keras_pcs.stages.trials import Trials, trials_so_far
 from keras_pcs.storage.parking import ParkedWeights
 from keras_pcs.study.candidate import Candidate
@@ -43,6 +43,7 @@ class Blend(Stage):
     """
 
     kind = "blend"
+    version = 2
     least_lead = 2  # It learns from nothing but validation labels, so a lucky one can do harm.
     cache_bytes: int = dataclasses.field(compare=False)
     polishing: Polishing | None = dataclasses.field(default_factory=Polishing)
@@ -80,11 +81,11 @@ class Blend(Stage):
         size = sum(_sizes(study).values())
         best, combination, spread = self._mixed(study)
         _release(self.most_groups * size)  # The mixer's stacks.
-        final = mean(study, best.copies)
         if polishing := self._polishing(study):
-            best, final = polished(study, best, spread, polishing)
+            best = polished(study, best, spread, polishing)
             _release(2 * size)  # Adam's moments.
-        study.record(*best.finish(study, dataclasses.replace(final, combination=combination)))
+        final = dataclasses.replace(mean(study, best.copies), combination=combination)
+        study.record(*best.finish(study, final))
 
     def is_needless(self, study: Study) -> bool:
         """Tells whether the run was trained so well that only the cool-down can improve it."""
@@ -157,14 +158,8 @@ class Blend(Stage):
         return start / start.sum(axis=1, keepdims=True)
 
 
-def polished(
-    study: Study, mixed: Crossed, spread: float, settings: Polishing
-) -> tuple[Crossed, Candidate]:
-    """Polishes each copy's blend at rising rates, for as long as that helps.
-
-    Returns:
-        The copies that stand for the result, and the result.
-    """
+def polished(study: Study, mixed: Crossed, spread: float, settings: Polishing) -> Crossed:
+    """Polishes each copy's blend at rising rates, for as long as that helps."""
     with study.working.replicas.scope():
         polisher, best = Polisher(study.working, settings), mixed
     for rate in settings.rates:
@@ -172,17 +167,14 @@ def polished(
         new = cross_fit(study, mixed.copies, polish)
         if new.record.trial.score >= best.record.trial.score:
             # Much of what a copy's polish loses is noise that the mean of all copies cancels.
-            if best is mixed and not _clearly_better(study, mixed, new):
-                best = new
-            return best, mean(study, best.copies)
+            return new if best is mixed and not _clearly_better(study, mixed, new) else best
         best = new
-    # Even the highest rate helped, and the mean of the copies moves only as far as one. Short of
-    # that, a polish on all samples gains little and is more confident than the copies were.
-    if _clearly_better(study, best, mixed):
-        whole = study.train(mean(study, mixed.copies), lambda: polish(study.samples))
-        if all(np.isfinite(value).all() for value in whole.weights.values()):
-            return best, whole
-    return best, mean(study, best.copies)
+    # Even the highest rate helped, and the mean of the copies moves only as far as one. Going
+    # further can gain much or lose all that was gained, so that too has to be judged.
+    if not _clearly_better(study, best, mixed):
+        return best
+    further = cross_fit_together(study, mixed.copies, polish)
+    return min(best, further, key=lambda crossed: crossed.record.trial.score)
 
 
 def _clearly_better(study: Study, first: Crossed, second: Crossed) -> bool:
