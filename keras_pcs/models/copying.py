@@ -69,6 +69,7 @@ def _built_like(model: keras.Model, sample: Any) -> keras.Model:
             copy.build_from_config(model.get_build_config())
         else:
             copy(as_tensors(sample))
+    _adapt_like(model, copy)
 
     shared = {id(weight) for weight in model.weights} & {id(weight) for weight in copy.weights}
     if shared or [w.shape for w in copy.weights] != [w.shape for w in model.weights]:
@@ -79,6 +80,14 @@ def _built_like(model: keras.Model, sample: Any) -> keras.Model:
             "`keras.saving.serialize_keras_object`."
         )
     return copy
+
+
+def _adapt_like(model: keras.Model, copy: keras.Model) -> None:
+    """Enables the LoRA that a config leaves out, as a KerasHub backbone's does."""
+    for source, target in zip(all_layers(model), all_layers(copy), strict=False):
+        adapted = getattr(source, "lora_enabled", False) and type(target) is type(source)
+        if adapted and target.built and not target.lora_enabled:
+            target.enable_lora(source.lora_rank, source.lora_alpha)
 
 
 def custom_classes(model: keras.Model) -> dict[str, type]:

@@ -90,3 +90,30 @@ def test_a_layer_without_a_config_is_told_what_to_add():
     model(X)
     with pytest.raises(ValueError, match="get_config"):
         copy_model(model, X)
+
+
+class Backbone(keras.Model):
+    """Like KerasHub's, it builds its layers anew from a config that says nothing of LoRA."""
+
+    def __init__(self, **options):
+        inputs = keras.Input((4,))
+        super().__init__(inputs, keras.layers.Dense(3, name="query")(inputs), **options)
+
+    def get_config(self):
+        return {"name": self.name}
+
+    @classmethod
+    def from_config(cls, config):
+        return cls(**config)
+
+
+@pytest.mark.parametrize("many", [0, 10**9])
+def test_lora_that_a_config_leaves_out_is_copied(monkeypatch, many):
+    monkeypatch.setattr("keras_pcs.models.copying._MANY_PARAMETERS", many)
+    model = keras.Sequential([keras.Input((4,)), Backbone(), keras.layers.Dense(2)])
+    adapted = model.layers[0].get_layer("query")
+    adapted.enable_lora(2, lora_alpha=6)
+    adapted.lora_kernel_b.assign(np.ones((2, 3)))
+    copy, x = copy_model(model), np.eye(4, dtype="float32")
+    assert [w.trainable for w in copy.weights] == [w.trainable for w in model.weights]
+    np.testing.assert_allclose(copy.predict_on_batch(x), model.predict_on_batch(x), atol=1e-6)
