@@ -15,6 +15,7 @@ from keras_pcs.data.tables import Table
 
 Prepare = Callable[[Any], Any] | None  # What a batch of inputs goes through before the network.
 
+_DISTINCT_SHARE = 0.9
 _KERAS_BATCH_SIZE = 32
 
 
@@ -114,9 +115,11 @@ def open_held_out(
             table = Table.from_batches(batch._replace(x=prepare(batch.x)) for batch in plain)
     batches = list(table.batch_positions())
     inputs, samples = hash_samples(map(table.read, batches))
-    # Sorting by hash also shuffles, so any leading part is a fair sample.
+    # Sorting by hash also shuffles, but it puts equal samples side by side.
     order = np.argsort(samples)
-    return HeldOutData(table.take(np.concatenate(batches)[order]), inputs[order], digest(samples))
+    clumped = len(np.unique(samples)) < _DISTINCT_SHARE * len(samples)
+    table = dataclasses.replace(table.take(np.concatenate(batches)[order]), clumped=clumped)
+    return HeldOutData(table, inputs[order], digest(samples))
 
 
 def open_inputs(inputs: Any, name: str, batch_size: int) -> Iterator[Any]:

@@ -23,12 +23,14 @@ class Table:
         shapes: For each row of the columns, a number that it shares with rows of its shape.
             Batches of text, for one, are often padded to different lengths.
         batch_size: The most rows in a batch.
+        clumped: Whether many rows are equal to their neighbours.
     """
 
     columns: Batch
     rows: np.ndarray
     shapes: np.ndarray
     batch_size: int
+    clumped: bool = False
 
     @classmethod
     def from_arrays(cls, arrays: Batch, batch_size: int) -> Self:

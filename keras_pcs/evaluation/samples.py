@@ -50,6 +50,12 @@ class Samples:
         rows = self.rows and self.rows.take(np.arange(len(self))[some])
         return type(self)(self.table.take(some), self.labels[some], self.weights[some], units, rows)
 
+    def some(self, count: int) -> Self:
+        """Returns a fair sample in a random order, the same each time."""
+        if self.table.clumped:
+            return self.take(np.random.default_rng(0).permutation(len(self))[:count])
+        return self.take(np.s_[:count])
+
     def predictions(self, logits: np.ndarray) -> Predictions:
         """Joins a model's logits to the labels."""
         if self.rows is None:

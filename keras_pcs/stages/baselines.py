@@ -32,6 +32,7 @@ class EarlyStopping(Stage):
     """The best epochs that `fit` logged, or else up to `most_tried` others."""
 
     kind = "early stopping"
+    version = 2
     most_tried: int = 8
 
     def work(self, study: Study) -> float:

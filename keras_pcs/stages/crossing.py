@@ -3,6 +3,7 @@
 The samples are divided into parts, and each part fits one copy of the model. The candidate is the
 mean of all copies. Each part is predicted by the mean of the other copies, and those predictions
 calibrate and judge the candidate. Every sample thus serves both purposes, never both at once.
+`cross_fit_together` divides the work the other way round.
 """
 
 import dataclasses

@@ -19,6 +19,7 @@ class GreedyAverage(Stage):
     """
 
     kind = "greedy average"
+    version = 2
     most_tried: int = 8
     patience: int = 2
 

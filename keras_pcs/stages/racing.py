@@ -7,10 +7,11 @@ from keras_pcs.calibration.scaling import rescale
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.report.rows import Row
 from keras_pcs.study.candidate import Candidate
+from keras_pcs.study.objectives import NLL
 from keras_pcs.study.study import Study
 
 _FEWEST_SAMPLES = 2048
-_FEWEST_MISTAKES = 200  # With a rare class or an accurate model, few samples tell epochs apart.
+_FEWEST_MISTAKES = 200  # Where a model is accurate, few samples tell epochs apart.
 _SETTLED = 3  # Standard errors.
 
 
@@ -18,9 +19,14 @@ def heat(study: Study) -> Samples | None:
     """Returns the samples for a first comparison, unless they would be more than half of all."""
     error = study.own_record.trial.calibrated.error
     size = max(_FEWEST_SAMPLES, math.ceil(_FEWEST_MISTAKES / max(error, 1e-9)))
-    if study.samples.rows or 2 * size > len(study.samples):
+    # Another objective need not be a mean over samples, or even be defined on a part of them.
+    if (
+        not isinstance(study.objective.spec, NLL)
+        or study.samples.rows
+        or 2 * size > len(study.samples)
+    ):
         return None
-    some = study.samples.take(slice(size))
+    some = study.samples.some(size)
     return some if some.weights.any() else None
 
 

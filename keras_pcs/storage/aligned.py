@@ -32,4 +32,5 @@ def lent(value: Any) -> Any:
         return value
     import tensorflow as tf
 
-    return tf.experimental.dlpack.from_dlpack(value.__dlpack__())
+    # The identity takes it to the default device, as any other conversion would.
+    return tf.identity(tf.experimental.dlpack.from_dlpack(value.__dlpack__()))

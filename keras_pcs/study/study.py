@@ -9,8 +9,6 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from keras_pcs.calibration.likelihood import MANY_LOGITS
 from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.data.reading import TrainingData
@@ -43,7 +41,7 @@ class Study:
         journals: The folder that holds it.
         class_names: For the summary. They change no figure, so they are no part of `identity`.
         choices: For each block that changed in training, the epochs at which it differs.
-        heat_scores: Whole epochs' scores on a first part of the samples.
+        heat_scores: Whole epochs' scores on a part of the samples.
     """
 
     own: Candidate
@@ -104,9 +102,9 @@ class Study:
         return self.working.predict(samples or self.samples)
 
     def screen(self, candidate: Candidate, size: int, *, cached: bool = False) -> Predictions:
-        """Estimates `predict` on the first samples, with batch norm on each batch's statistics."""
+        """Estimates `predict` on some samples, with batch norm on each batch's statistics."""
         self.loader.load(candidate, cached=cached, spoil=bool(self.working.norms))
-        samples, cache = self.samples.take(np.s_[:size]), self.loader.cache if cached else None
+        samples, cache = self.samples.some(size), self.loader.cache if cached else None
         return self.working.predict(samples, batchwise=True, cache=cache)
 
     def train(self, start: Candidate, steps: Callable[[], object]) -> Candidate:

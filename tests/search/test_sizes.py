@@ -108,6 +108,12 @@ def test_a_run_that_gets_no_blend_gets_few_trials(run, tmp_path, plenty, asked, 
     assert sum(trial.screened for trial in trials) == count  # There are 27 combinations.
 
 
+def test_trials_that_end_with_the_warm_up_do_not_trace_the_estimator(run, tmp_path, monkeypatch):
+    monkeypatch.delattr("keras_pcs.strategies.estimator.Estimator.prepare")
+    result = run.search(tmp_path, fine_tune=None, blend=False).search(10, verbose=0)
+    assert len(result.trials) >= 10
+
+
 def test_a_trial_assigns_only_the_blocks_that_differ(run, monkeypatch):
     study, trials = study_of(run.search(None))
     first = dict.fromkeys(study.choices, 3)

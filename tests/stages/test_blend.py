@@ -90,6 +90,10 @@ def test_a_polished_copy_is_judged_only_on_labels_that_it_never_saw(study, monke
     for taught in (apart.copies[0], *together.copies[1:]):  # Chance is a third.
         assert study.predict(study.refresh(taught), first_part).correct.mean() > 0.48
     assert max(apart.raw.correct.mean(), together.raw.correct.mean()) < 0.4
+    idle = cross_fit_together(
+        study, apart.copies, lambda rest: None
+    )  # Its starts are strangers too.
+    np.testing.assert_allclose(idle.raw.logits, apart.raw.logits, atol=1e-5)
 
 
 def test_a_changed_blend_is_redone_and_the_other_stages_are_kept(run, tmp_path, monkeypatch):

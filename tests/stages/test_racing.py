@@ -60,3 +60,28 @@ def test_few_mistakes_call_for_more_samples(run, error, size):
     study.own_record = dataclasses.replace(record, trial=trial)
     some = racing.heat(study)
     assert (some and len(some)) == size
+
+
+def test_the_best_of_the_contenders_is_decided_on_all_samples(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("keras_pcs.stages.baselines.contenders", lambda *_: [4, 3, 1])
+    result = run.search(tmp_path, batch_size=1024, **PLAIN).search(0, verbose=0)
+    assert toys.true_nll(result.candidate("early stopping")) == pytest.approx(
+        toys.true_nll(toys.oracle()), abs=0.005
+    )
+
+
+def test_an_objective_of_the_users_own_always_gets_all_samples(run):
+    search = run.search(None, objective=lambda y, p, weights: p.max(axis=1).mean(), **PLAIN)
+    assert racing.heat(study_of(search)[0]) is None
+
+
+def test_a_part_of_a_table_of_a_few_distinct_rows_has_them_all_in_their_shares(run):
+    rng, x = np.random.default_rng(0), np.zeros((8000, toys.FEATURES), "float32")
+    x[:, :3] = rng.integers(2, size=(8000, 3))
+    y = (2 * x[:, :3] + rng.gumbel(size=(8000, 3))).argmax(axis=1)
+    options = {"validation_data": (x, y), "groups": range(8000), "batch_size": 1024}
+    study = study_of(run.search(None, **PLAIN | options))[0]
+    whole = study.predict(study.own)
+    for part in study.predict(study.own, racing.heat(study)), study.screen(study.own, 512):
+        assert len(np.unique(part.logits, axis=0)) == 8
+        assert part.correct.mean() == pytest.approx(whole.correct.mean(), abs=0.06)

@@ -93,7 +93,7 @@ class Descent(keras.Model):
         """Starts from the calibration that suits the loaded weights."""
         start, pace = np.zeros((2, *self._start.shape))
         task = self._working().task
-        some = samples.take(np.s_[: task.fewer(_CALIBRATION_SAMPLES)])
+        some = samples.some(task.fewer(_CALIBRATION_SAMPLES))
         first = self._working().predict(some, batchwise=True)
         if method is not None and np.isfinite(first.logits).all():
             fitted = fit_scaling(first, method)
