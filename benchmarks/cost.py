@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks import quality, well_trained
 from benchmarks.methods import predictions_of
 from benchmarks.tasks import TASKS, WELL_TRAINED, Run, trained
-from keras_pcs.calibration import scores
+from keras_pcs.scoring import scores
 from keras_pcs.search.search import study_of
 from keras_pcs.study.stage import Stage
 

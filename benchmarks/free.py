@@ -8,10 +8,10 @@ import numpy as np
 
 from benchmarks.methods import Methods
 from benchmarks.tasks import Run
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import fit_scaling, rescale
 from keras_pcs.data.splitting import folds
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 
 Map = Callable[[Predictions], Predictions]
 

@@ -12,8 +12,6 @@ import numpy as np
 import keras_pcs
 from benchmarks.datasets import Pair
 from benchmarks.tasks import Run
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import Calibration, fit_scaling, rescale
 from keras_pcs.data.reading import TrainingData, open_held_out, open_training
 from keras_pcs.evaluation.fine_tuning import FineTuner
@@ -21,6 +19,8 @@ from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.predecessors.reader import StoreReader
 from keras_pcs.report.reliability import noise_floor
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.search.search import study_of
 from keras_pcs.stages.trials import Trials
 

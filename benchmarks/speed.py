@@ -22,10 +22,10 @@ from benchmarks import speed_tables
 from benchmarks.meters import alone, metered, warm_epoch, watching
 from benchmarks.methods import predictions_of
 from benchmarks.tasks import ALL_TASKS, Run, trained
-from keras_pcs.calibration import scores
 from keras_pcs.calibration.scaling import fit_scaling, rescale
 from keras_pcs.data.reading import open_held_out
 from keras_pcs.predecessors.reader import StoreReader
+from keras_pcs.scoring import scores
 from keras_pcs.search.search import study_of
 from keras_pcs.stages.trials import Trials
 from keras_pcs.strategies.base import Proposer

@@ -18,10 +18,10 @@ from benchmarks import free, well_trained_tables
 from benchmarks.methods import Methods, figures_of, predictions_of
 from benchmarks.quality import read
 from benchmarks.tasks import WELL_TRAINED, Run, trained
-from keras_pcs.calibration import scores
 from keras_pcs.calibration.calibrators import calibrator_for
 from keras_pcs.calibration.maps import rescale
-from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.search.search import study_of
 
 RESULTS = Path(__file__).parent / "results" / "well_trained.jsonl"

@@ -1,6 +1,7 @@
 """Scores of how well a classifier is calibrated."""
 
-from keras_pcs.calibration.metrics import (
+from keras_pcs.scoring.keras_metric import ExpectedCalibrationError
+from keras_pcs.scoring.metrics import (
     adaptive_calibration_error,
     brier_score,
     classwise_calibration_error,
@@ -8,7 +9,6 @@ from keras_pcs.calibration.metrics import (
     maximum_calibration_error,
     negative_log_likelihood,
 )
-from keras_pcs.calibration.streaming import ExpectedCalibrationError
 
 __all__ = [
     "ExpectedCalibrationError",

@@ -23,6 +23,7 @@ ORDER = [
     "evaluation",
     "predecessors",
     "calibration",
+    "scoring",
     "models",
     "data",
     "storage",

@@ -1,1 +1,1 @@
-"""Measuring how well a classifier is calibrated, and rescaling its logits."""
+"""Fitting a calibration to predictions, and folding it into a model."""

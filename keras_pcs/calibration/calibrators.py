@@ -9,14 +9,14 @@ import keras
 import numpy as np
 
 from keras_pcs.calibration import folding
-from keras_pcs.calibration.arrays import read_predictions
 from keras_pcs.calibration.gaps import warn_if_absent
 from keras_pcs.calibration.maps import Calibration, rescale, rescaled_logits
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.regularised import fit_regularised, unless_separated
 from keras_pcs.calibration.scaling import check_method, each_output, fit_scaling, warn_if_at_bound
 from keras_pcs.data.splitting import folds
 from keras_pcs.models.head import Head
+from keras_pcs.scoring.arrays import read_predictions
+from keras_pcs.scoring.predictions import Predictions
 
 # With this much data, a fit to two thirds is nearly as good as one to four fifths, and far cheaper.
 _MANY_ROWS = 8000

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.data.splitting import number_units
+from keras_pcs.scoring.predictions import Predictions
 
 
 def effective_weights(p: Predictions) -> np.ndarray:

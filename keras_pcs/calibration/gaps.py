@@ -9,7 +9,7 @@ import numpy as np
 from keras_pcs.calibration.evidence import effective_weights
 from keras_pcs.calibration.likelihood import rough_temperature
 from keras_pcs.calibration.maps import Calibration, rescale
-from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.scoring.predictions import Predictions
 
 # How often a fair sample may be taken to lack a class.
 _FALSE_ABSENCE_RATE = 0.001

@@ -12,8 +12,8 @@ from scipy import special
 from keras_pcs.calibration.evidence import effective_weights, prior_variance
 from keras_pcs.calibration.likelihood import BOUNDS, Likelihood, rough_temperature
 from keras_pcs.calibration.maps import Calibration, rescaled_logits
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.surface import minimise
+from keras_pcs.scoring.predictions import Predictions
 
 _FALSE_ABSENCE_RATE = 0.001
 _TINY = 1e-6

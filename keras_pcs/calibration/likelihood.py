@@ -11,7 +11,7 @@ import numpy as np
 from scipy import optimize
 
 from keras_pcs.calibration.evidence import effective_weights
-from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.scoring.predictions import Predictions
 
 MIN_TEMPERATURE = 0.01
 _USUAL_MAX_TEMPERATURE = 100.0

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from keras_pcs.calibration import inputs
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.models.kinds import read_layout, with_crowding
+from keras_pcs.scoring import inputs
+from keras_pcs.scoring.predictions import Predictions
 
 # Added to an entropy before it is raised to a power, so that sure rows share one temperature.
 ENTROPY_OFFSET = 0.05

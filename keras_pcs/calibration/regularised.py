@@ -14,9 +14,9 @@ from keras_pcs.calibration.evidence import effective_weights
 from keras_pcs.calibration.gaps import absent_classes, fit_without, without_ruled_out
 from keras_pcs.calibration.likelihood import BOUNDS, Likelihood, rough_temperature
 from keras_pcs.calibration.maps import Calibration, rescale
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import fit_scaling
 from keras_pcs.calibration.surface import Surface
+from keras_pcs.scoring.predictions import Predictions
 
 # A logit this far below the largest, after the temperature, is a mask and no prediction.
 _MASKED = -1e4

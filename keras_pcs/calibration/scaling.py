@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from scipy import special
 
-from keras_pcs.calibration import labelwise, scores
+from keras_pcs.calibration import labelwise
 from keras_pcs.calibration.gaps import absent_classes, fit_without, without_ruled_out
 from keras_pcs.calibration.likelihood import BOUNDS, MIN_TEMPERATURE, Likelihood
 from keras_pcs.calibration.maps import Calibration, rescale
-from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 
 __all__ = ["METHODS", "Calibration", "check_method", "fit_scaling", "rescale", "warn_if_at_bound"]
 

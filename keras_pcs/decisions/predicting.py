@@ -7,10 +7,10 @@ import keras
 import numpy as np
 from scipy import special
 
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.data.reading import open_inputs
 from keras_pcs.data.wrappers import require_columns
 from keras_pcs.models.preprocessing import preprocessing_of
+from keras_pcs.scoring.predictions import Predictions
 
 _BATCH_SIZE = 128
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from keras_pcs.calibration.inputs import SUM_TOLERANCE, read_numbers
+from keras_pcs.scoring.inputs import SUM_TOLERANCE, read_numbers
 
 _WIDEST_MARGIN = 0.1
 

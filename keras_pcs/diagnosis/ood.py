@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_pcs.calibration import inputs
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report.classes import rank
+from keras_pcs.scoring import inputs
+from keras_pcs.scoring.predictions import Predictions
 
 
 def out_of_distribution_auroc(

@@ -7,13 +7,13 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.calibration.targets import is_one_hot, read_targets
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.tables import Table
 from keras_pcs.evaluation.positions import choose_rows
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.task import Task
 from keras_pcs.models.head import MASKED_LOGIT, Head
+from keras_pcs.scoring.labels import is_one_hot, read_targets
 
 _LARGE = 4096  # Positions along one axis, as in an image that was flattened.
 _VALUES_AT_ONCE = 2**21

@@ -6,14 +6,14 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.calibration.inputs import read_weights
-from keras_pcs.calibration.predictions import class_labels
-from keras_pcs.calibration.targets import read_targets
 from keras_pcs.data.batches import Batch, map_arrays
 from keras_pcs.data.tables import Table
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.task import Task
 from keras_pcs.models.head import Head
+from keras_pcs.scoring.inputs import read_weights
+from keras_pcs.scoring.labels import read_targets
+from keras_pcs.scoring.predictions import class_labels
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,8 +12,8 @@ from typing import Self
 
 import numpy as np
 
-from keras_pcs.calibration.origins import Origin, Part
 from keras_pcs.models.head import Head
+from keras_pcs.scoring.origins import Origin, Part
 
 MOST_LOGITS = 1_000_000  # For each output and candidate.
 _FEWEST_ROWS = 2000

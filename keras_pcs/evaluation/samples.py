@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.data import splitting
 from keras_pcs.data.tables import Table
 from keras_pcs.evaluation.positions import Rows
+from keras_pcs.scoring.predictions import Predictions
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,11 +8,11 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.calibration.targets import is_one_hot, read_targets
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.tables import Table
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.models.head import Head
+from keras_pcs.scoring.labels import is_one_hot, read_targets
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.data.batches import Batch, map_arrays
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.data.tables import Table
@@ -39,6 +38,7 @@ from keras_pcs.models.weights import (
     transfer_weights,
     write_weights,
 )
+from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.storage.parking import ParkedWeights
 
 _PROBE_SIZE = 4

@@ -12,7 +12,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_pcs.calibration import losses
+from keras_pcs.scoring import losses
 
 BATCH_SIZE = 128
 

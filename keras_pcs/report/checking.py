@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize, special
 
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report import units
 from keras_pcs.report.names import class_label, names_by_output, positive_label, quoted
+from keras_pcs.scoring.predictions import Predictions
 
 LEVEL = 0.05
 

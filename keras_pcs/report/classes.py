@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report.rows import Row
+from keras_pcs.scoring.predictions import Predictions
 
 # A class is rare below this fraction of an even share.
 _RARE = 0.25

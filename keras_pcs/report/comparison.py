@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from keras_pcs.calibration import scores
 from keras_pcs.report import (
     answer,
     checking,
@@ -25,6 +24,7 @@ from keras_pcs.report.intervals import Bootstrap, Interval
 from keras_pcs.report.pictures import Picture
 from keras_pcs.report.reliability import reliability_curve
 from keras_pcs.report.rows import Row, RowScore
+from keras_pcs.scoring import scores
 from keras_pcs.storage.files import PathLike
 
 _PLAIN_KEYS = (

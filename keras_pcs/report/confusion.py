@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report import classes
 from keras_pcs.report.reliability import NUM_BINS
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 
 
 def counts(p: Predictions) -> np.ndarray:

@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report import resampling, units
 from keras_pcs.report.rows import Row, RowScore
+from keras_pcs.scoring.predictions import Predictions
 
 # Below this effective number of units, resampling says nothing.
 _MIN_UNITS = 5

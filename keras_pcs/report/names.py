@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report.layout import shorten
+from keras_pcs.scoring.predictions import Predictions
 
 _MOST_SUBGROUPS = 200
 _WIDTH = 40

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.origins import Part
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report import classes, confusion
 from keras_pcs.report.layout import TextTable
 from keras_pcs.report.names import names_by_output, quoted
 from keras_pcs.report.rows import Row
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.origins import Part
+from keras_pcs.scoring.predictions import Predictions
 
 _MOST_SHOWN = 12
 _HEADINGS = {

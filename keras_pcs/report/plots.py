@@ -6,9 +6,9 @@ Each function draws on `ax`, or on a new pyplot figure if there is none, and ret
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from keras_pcs.calibration.arrays import read_predictions
 from keras_pcs.report import decision_drawing, drawing, figures, tradeoffs
 from keras_pcs.report.reliability import reliability_curve
+from keras_pcs.scoring.arrays import read_predictions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report import units
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 
 NUM_BINS = 15
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report import units
 from keras_pcs.report.reliability import NUM_BINS, batch_sizes
 from keras_pcs.report.rows import Row, RowScore
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 
 _NUM_DRAWS = 2000
 _PROBE_SIZE = 1000

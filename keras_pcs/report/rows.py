@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.scoring.predictions import Predictions
 
 # Scores a model from its predictions before and after calibration. Lower is better.
 RowScore = Callable[[Predictions, Predictions], float]

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from scipy import special
 
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report import checking, classes, parts, units
 from keras_pcs.report.names import class_label
 from keras_pcs.report.reliability import noise_floor
 from keras_pcs.report.rows import Row
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 
 # A shift of the log-odds that moves a probability of 0.5 by under 0.0005.
 _NO_SHIFT = 0.002

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report import checking, units
 from keras_pcs.report.layout import TextTable
 from keras_pcs.report.names import quoted
 from keras_pcs.report.reliability import NUM_BINS, wilson
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 
 _NUM_DRAWS = 1000
 _MIN_UNITS = 5  # Below this, resampling says nothing.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.scoring.predictions import Predictions
 
 _STEPS = 100
 # The error among the few most confident samples is mostly noise.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.data.splitting import number_units
+from keras_pcs.scoring.predictions import Predictions
 
 # With this many blocks, pooling moves a standard error by about 1.6%.
 _MAX_BLOCKS = 2000

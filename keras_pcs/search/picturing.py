@@ -8,12 +8,12 @@ import numpy as np
 from scipy import special
 
 from keras_pcs.calibration.maps import Calibration, calibrated_logits
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.evaluation.many_labels import ManyLabels
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.head import Head
 from keras_pcs.report.pictures import Picture
+from keras_pcs.scoring.predictions import Predictions
 
 
 def take_pictures(

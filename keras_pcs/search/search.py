@@ -37,6 +37,7 @@ from keras_pcs.strategies.base import Strategy
 from keras_pcs.study import description
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.journal import Identity
+from keras_pcs.study.lineage import require_same_run
 from keras_pcs.study.loading import Loader
 from keras_pcs.study.objectives import ObjectiveSpec, read_objective
 from keras_pcs.study.records import Trial
@@ -181,13 +182,7 @@ class PredecessorCombinationSearch:
             working.predict_finite(split.holdout, "holdout")
         share, samples = split.nominal(seed)
         state = fingerprint(checksums)
-        if state not in reader.manifest.progress.states:
-            warnings.warn(
-                f"The model's weights are none of those stored in {str(folder)!r}: it was trained "
-                "on without the callback, or never loaded. The search goes on, and compares its "
-                "result with the model as it is.",
-                stacklevel=2,
-            )
+        require_same_run(state, reader, working, training, split.validation)
 
         fine_tuner = FineTuner(working, tuning, training, seed) if tuning else None
         grouping = reader.manifest.blocks if blocks is None else find_blocks(model, blocks)

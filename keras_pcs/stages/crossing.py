@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.evaluation.constraints import constrained
 from keras_pcs.evaluation.samples import Samples
+from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.storage.parking import ParkedWeights, weighted_sum
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.records import Record

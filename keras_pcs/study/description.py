@@ -9,7 +9,6 @@ import keras
 import numpy as np
 from scipy import special
 
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.evaluation.fine_tuning import FineTuner, optimizer_config
 from keras_pcs.evaluation.samples import Samples
@@ -20,6 +19,7 @@ from keras_pcs.models.head import Head
 from keras_pcs.models.kinds import Kind
 from keras_pcs.models.weights import all_layers
 from keras_pcs.predecessors.manifest import Entry, fingerprint
+from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.study.objectives import Objective
 
 _PROBE_SIZE = 32

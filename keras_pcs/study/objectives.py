@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report.intervals import standard_error
 from keras_pcs.report.rows import Row
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from keras_pcs.calibration import scores
 from keras_pcs.calibration.maps import calibration_from_dict, calibration_to_dict
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import Calibration, fit_scaling, rescale
 from keras_pcs.predecessors.reader import Combination
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.objectives import Objective
 

@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.data.groups import Grouping, find_groups
 from keras_pcs.data.identity import check_overlap
 from keras_pcs.data.reading import HeldOutData, Prepare, open_held_out
 from keras_pcs.data.splitting import number_units
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.task import Task
+from keras_pcs.scoring.predictions import Predictions
 
 _FEWEST_SAMPLES = 100
 _FEWEST_LARGE_SAMPLES = 20

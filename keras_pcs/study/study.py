@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from keras_pcs.calibration.likelihood import MANY_LOGITS
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.evaluation.fine_tuning import FineTuner
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.working import REFRESH_SAMPLES, WorkingModel
 from keras_pcs.predecessors.reader import StoreReader
+from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.journal import Identity, Journal
 from keras_pcs.study.loading import Loader

@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keras_pcs import Calibration, fit_calibration
-from keras_pcs.calibration import scores
 from keras_pcs.calibration.calibrators import calibrator_for
 from keras_pcs.calibration.evidence import effective_weights
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import fit_scaling, rescale
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 
 AUTO = calibrator_for("auto")
 MIXING = np.random.default_rng(0).normal(size=(5, 5)) / 8

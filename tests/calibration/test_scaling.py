@@ -6,14 +6,14 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from keras_pcs import fit_calibration
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import (
     METHODS,
     Calibration,
     fit_scaling,
     rescale,
 )
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 
 
 def miscalibrated(n, k, *, temperature=2.0, bias=0.0, seed=0):

@@ -5,9 +5,9 @@ import pytest
 from scipy import special
 
 import keras_pcs
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report.comparison import compare_rows
 from keras_pcs.report.rows import Row
+from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.study.objectives import read_objective
 
 

@@ -5,8 +5,6 @@ import dataclasses
 import numpy as np
 import pytest
 
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.arrays import read_predictions
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.tables import Table
 from keras_pcs.evaluation import positions
@@ -16,6 +14,8 @@ from keras_pcs.models.kinds import Kind
 from keras_pcs.models.outputs import Output
 from keras_pcs.report.intervals import Bootstrap
 from keras_pcs.report.rows import Row
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.arrays import read_predictions
 from tests.kinds.runs import flags, pick
 
 

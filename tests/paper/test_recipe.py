@@ -6,7 +6,7 @@ import scipy.special
 import keras_pcs
 from keras_pcs import paper
 from tests import toys
-from tests.calibration.test_losses import CROSS_ENTROPY, LABELS, LOGITS
+from tests.scoring.test_losses import CROSS_ENTROPY, LABELS, LOGITS
 
 X, Y = toys.problem(300, 0)
 # The last batch is short. The small ones' gradients are below the clip, and the others' above.

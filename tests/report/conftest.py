@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import Calibration, rescale
 from keras_pcs.report.comparison import Row, compare_rows
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 
 
 @pytest.fixture

@@ -3,11 +3,11 @@ import pytest
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report import checking
 from keras_pcs.report.reliability import noise_floor
 from keras_pcs.report.rows import Row
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 
 
 def true_model(seed, n, k, scale=2.0, prior=0.0, copies=1, weighted=False):

@@ -3,9 +3,9 @@ import pytest
 from scipy.special import expit
 from sklearn import metrics
 
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report import classes
 from keras_pcs.report.comparison import Row
+from keras_pcs.scoring.predictions import Predictions
 
 
 @pytest.mark.parametrize(("k", "present", "scored"), [(2, 2, [1]), (5, 3, [0, 1, 2])])

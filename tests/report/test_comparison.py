@@ -5,9 +5,9 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics
 
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report.comparison import Row
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 
 RIVAL = "temperature scaling on the holdout"
 

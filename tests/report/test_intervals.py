@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report import resampling
 from keras_pcs.report.comparison import Row
 from keras_pcs.report.intervals import Bootstrap
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 
 
 def rows_of(labels, *logits):

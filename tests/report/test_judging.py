@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report.intervals import Interval
 from keras_pcs.report.judging import judge
 from keras_pcs.report.rows import Row
+from keras_pcs.scoring.predictions import Predictions
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 from sklearn.calibration import calibration_curve
 
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.report.reliability import noise_floor, reliability_curve
+from keras_pcs.scoring.predictions import Predictions
 
 
 @pytest.mark.parametrize("k", [2, 4])

@@ -6,11 +6,11 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from keras_pcs.calibration import scores
 from keras_pcs.data.ids import read_ids
 from keras_pcs.report import checking, subgroups
 from keras_pcs.report.names import name_subgroups, read_class_names
 from keras_pcs.report.rows import Row
+from keras_pcs.scoring import scores
 from tests.report.test_checking import true_model
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from keras_pcs.calibration import scores
 from keras_pcs.report.intervals import Bootstrap, standard_error
 from keras_pcs.report.reliability import noise_floor, reliability_curve
 from keras_pcs.report.rows import Row
+from keras_pcs.scoring import scores
 
 
 def copied(rows, copies):

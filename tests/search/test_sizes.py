@@ -10,7 +10,6 @@ from scipy import special
 
 import keras_pcs
 from keras_pcs.calibration import likelihood
-from keras_pcs.calibration.predictions import Predictions
 from keras_pcs.calibration.scaling import fit_scaling
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.tables import Table
@@ -18,6 +17,7 @@ from keras_pcs.evaluation import cache
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.models import copying, weights
 from keras_pcs.predecessors import reader
+from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.search.search import study_of
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.splits import Split

@@ -3,8 +3,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.predictions import Predictions, class_labels
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions, class_labels
 
 ONE_HOT = np.eye(3)[[0, 2, 1, 2]]
 

@@ -5,8 +5,8 @@ Each function returns a fraction or a mean as a `float`, and lower is better.
 
 from typing import Any
 
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.arrays import read_predictions
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.arrays import read_predictions
 
 
 def expected_calibration_error(

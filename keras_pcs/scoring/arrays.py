@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from keras_pcs.calibration import inputs
-from keras_pcs.calibration.origins import Origin, Part
-from keras_pcs.calibration.predictions import Predictions
-from keras_pcs.calibration.targets import read_targets
 from keras_pcs.models.kinds import Kind, read_layout, with_crowding
 from keras_pcs.models.recognising import check_ignore_label
+from keras_pcs.scoring import inputs
+from keras_pcs.scoring.labels import read_targets
+from keras_pcs.scoring.origins import Origin, Part
+from keras_pcs.scoring.predictions import Predictions
 
 
 def read_predictions(

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_pcs.calibration import inputs
-from keras_pcs.calibration.predictions import class_labels
 from keras_pcs.models.kinds import Kind
+from keras_pcs.scoring import inputs
+from keras_pcs.scoring.predictions import class_labels
 
 # Smoothed labels and the edges of resized masks lie between 0 and 1, but few near the middle.
 _MOST_UNDECIDED = 0.25

@@ -5,10 +5,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_pcs.calibration import inputs, scores
 from keras_pcs.models.kinds import Kind, read_layout
 from keras_pcs.models.masks import mask_of
 from keras_pcs.models.recognising import check_ignore_label
+from keras_pcs.scoring import inputs, scores
 
 
 @keras.saving.register_keras_serializable(package="keras_pcs")

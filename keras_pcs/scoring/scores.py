@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.scoring.predictions import Predictions
 
 # float32(0.6) and 1 - 0.7 lie just above the edges that they stand for. Raising the edges by about
 # one float32 step puts them in the bin they close, whichever type or route they came by.

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_pcs.calibration import inputs
+from keras_pcs.scoring import inputs
 
 _LARGEST_LOGIT = 1e30  # Stands for infinity, and leaves room for a batch's sum in float32.
 _TINY = 1e-20  # Keeps logarithms, roots and their gradients finite at zero.

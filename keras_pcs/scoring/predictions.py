@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from keras_pcs.calibration import inputs
-from keras_pcs.calibration.origins import Origin
+from keras_pcs.scoring import inputs
+from keras_pcs.scoring.origins import Origin
 
 # A 0 whose logarithm is floored above this is ordinary saturation, and weighs like other mistakes.
 _MILD_FLOOR = -30.0

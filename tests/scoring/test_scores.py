@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keras_pcs.calibration import scores
-from keras_pcs.calibration.predictions import Predictions
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
 
 SCORES = [
     scores.error,

@@ -1,0 +1,1 @@
+"""Labels, weights and masks as they are read, and the scores of predictions."""
