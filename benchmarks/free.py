@@ -11,6 +11,7 @@ from benchmarks.tasks import Run
 from keras_pcs.calibration.scaling import fit_scaling, rescale
 from keras_pcs.data.splitting import folds
 from keras_pcs.scoring import scores
+from keras_pcs.scoring.arrays import read_predictions
 from keras_pcs.scoring.predictions import Predictions
 
 Map = Callable[[Predictions], Predictions]
@@ -30,7 +31,7 @@ def probmetrics(known: Predictions) -> Map:
     from probmetrics.calibrators import get_calibrator
 
     peer = get_calibrator("logistic").fit(known.probabilities, known.labels)
-    return lambda p: Predictions.read(
+    return lambda p: read_predictions(
         p.labels, peer.predict_proba(p.probabilities), from_logits=False
     )
 

@@ -22,7 +22,7 @@ from benchmarks.kind_tasks import TASKS, Run, trained
 from benchmarks.methods import Methods
 from benchmarks.quality import read
 from keras_pcs.calibration.scaling import fit_scaling, rescale
-from keras_pcs.data.groups import given_groups
+from keras_pcs.data.checks.groups import given_groups
 from keras_pcs.data.reading import open_held_out
 from keras_pcs.evaluation import positions
 from keras_pcs.evaluation.samples import Samples

@@ -20,6 +20,7 @@ from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.predecessors.reader import StoreReader
 from keras_pcs.report.reliability import noise_floor
 from keras_pcs.scoring import scores
+from keras_pcs.scoring.arrays import read_predictions
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.search.search import study_of
 from keras_pcs.stages.trials import Trials
@@ -154,7 +155,7 @@ def predictions_of(model: keras.Model, data: Pair) -> Predictions:
     """Returns what a finished model, as its user calls it, says of some data."""
     x, y = data
     outputs = [model.predict_on_batch(x[start : start + 500]) for start in range(0, len(x), 500)]
-    return Predictions.read(y, np.concatenate(outputs), from_logits=False)
+    return read_predictions(y, np.concatenate(outputs), from_logits=False)
 
 
 def figures_of(p: Predictions) -> dict[str, float]:

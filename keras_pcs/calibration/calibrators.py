@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
@@ -15,7 +15,7 @@ from keras_pcs.calibration.regularised import fit_regularised, unless_separated
 from keras_pcs.calibration.scaling import check_method, each_output, fit_scaling, warn_if_at_bound
 from keras_pcs.data.splitting import folds
 from keras_pcs.models.head import Head
-from keras_pcs.scoring.arrays import read_predictions
+from keras_pcs.scoring.arrays import layout_of, read_predictions
 from keras_pcs.scoring.predictions import Predictions
 
 # With this much data, a fit to two thirds is nearly as good as one to four fifths, and far cheaper.
@@ -137,12 +137,13 @@ def fit_calibration(
               floor as the data support. Use it through `Calibration.apply`.
             - `"grid"`: the paper's, the temperature of least ECE among 0.1, 0.2, … 10.
         from_logits: Whether `y_pred` holds logits and not probabilities.
-        sample_weight: One weight for each sample. Only their ratios matter.
+        sample_weight: One weight for each sample. Only their ratios matter, unless the data are a
+            table of counts, with a row for each label that an input was seen with.
         multi_label: As for the metrics. Several labels share the temperature. `"auto"` and
             `"temperature_and_bias"` add a shrunk bias for each, and `"matrix"` a shrunk scale too,
             and a coupling between the labels.
         ignore_label: As for the metrics.
-        axis: As for the metrics.
+        axis: As for the metrics. The calibration remembers it.
 
     Raises:
         ValueError: If `method` is unknown, or the data are not those of a classifier.
@@ -156,10 +157,10 @@ def fit_calibration(
         1.8205
     """
     p = read_predictions(
-        y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis
+        y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis, literal=False
     )
     # Programs rely on this "auto" being no more than a temperature and a bias.
     calibration = fit_scaling(p, method) if method == "auto" else calibrator_for(method).fit(p)
     warn_if_absent(p)
     warn_if_at_bound(calibration)
-    return calibration
+    return replace(calibration, axis=layout_of(np.shape(y_true), np.shape(y_pred), axis).axis)

@@ -15,7 +15,7 @@ def effective_weights(p: Predictions) -> np.ndarray:
     together: ten copies count once, and ten unrelated rows ten times.
     """
     shares = p.weights / p.weights.sum()
-    weights = shares / np.square(shares).sum()
+    weights = shares / np.square(shares).sum() / p.redundancy
     if p.units is None:
         return weights
     rows = np.arange(len(p))

@@ -50,7 +50,7 @@ def fit_without(
         return Calibration()
     p = p.take(p.weights > 0)
     renumbered = np.cumsum(~absent)[p.labels] - 1
-    fitted = fit(Predictions(p.logits[:, ~absent], renumbered, p.weights, p.units))
+    fitted = fit(dataclasses.replace(p, logits=p.logits[:, ~absent], labels=renumbered))
     if fitted.bias is None:
         return fitted
 

@@ -36,6 +36,7 @@ class Calibration:
             `a * x + b + c * softplus(x) + d * log(n + 0.01)`, where `n` is the sum of the sample's
             uncalibrated probabilities. It lets labels compete, or come together.
         outputs: `None`, or for several outputs the calibration of each, in the order of `output`.
+        axis: Where `apply` looks for the classes, as for `metrics.expected_calibration_error`.
     """
 
     temperature: float = 1.0
@@ -47,6 +48,7 @@ class Calibration:
     by_label: np.ndarray | None = None
     coupling: tuple[float, float, float, float] | None = None
     outputs: "tuple[Calibration, ...] | None" = None
+    axis: int | None = -1
 
     def __post_init__(self) -> None:
         if not 0 < self.temperature < np.inf:
@@ -106,13 +108,13 @@ class Calibration:
     def __hash__(self) -> int:
         return hash((self.temperature, self.bend, self.floor))
 
-    def apply(self, y_pred: Any, *, from_logits: bool = False, axis: int | None = -1) -> np.ndarray:
+    def apply(self, y_pred: Any, *, from_logits: bool = False, axis: Any = ...) -> np.ndarray:
         """Returns calibrated probabilities, in the shape of `y_pred`.
 
         Args:
             y_pred: Outputs of the kind that the calibration was fitted to.
             from_logits: Whether `y_pred` holds logits and not probabilities.
-            axis: As for `metrics.expected_calibration_error`.
+            axis: Where the classes are, if not where they were in the fit.
 
         Raises:
             ValueError: If these are not a classifier's outputs, or have other classes.
@@ -127,7 +129,7 @@ class Calibration:
             )
         values, dtype = inputs.read_numbers(y_pred, "y_pred")
         inputs.require_samples(values)
-        kind = read_layout(values.shape, axis)
+        kind = read_layout(values.shape, self.axis if axis is ... else axis)
         units, columns = kind.units(values.shape), None
         rows = kind.cells(values).reshape(-1, units)
         if self.by_label is not None:
@@ -245,6 +247,8 @@ def calibration_to_dict(calibration: Calibration) -> dict[str, Any]:
         fields["coupling"] = list(calibration.coupling)
     if calibration.outputs is not None:
         fields["outputs"] = list(map(calibration_to_dict, calibration.outputs))
+    if calibration.axis != -1:
+        fields["axis"] = calibration.axis
     return fields
 
 

@@ -1,5 +1,6 @@
 """The plain calibrations: a temperature and, where it helps, a bias for each class."""
 
+import dataclasses
 import functools
 import itertools
 import warnings
@@ -46,7 +47,7 @@ def fit_scaling(p: Predictions, method: str | None) -> Calibration:
     if p.origin and p.is_multi_label:
         if method not in ("temperature", "grid"):
             return labelwise.fit_labels(p, scales=False)
-        pooled = Predictions(p.logits, p.labels, p.weights, p.units)
+        pooled = dataclasses.replace(p, origin=None)
         return labelwise.uniform(fit_scaling(pooled, method).temperature, p.origin.parts[0].width)
     if method == "grid":
         # `min` keeps the first of equals, so a tie goes to the smallest change.

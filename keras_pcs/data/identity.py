@@ -1,8 +1,6 @@
 """Recognising samples and data sets by their contents."""
 
 import hashlib
-import math
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,21 +9,19 @@ import numpy as np
 
 from keras_pcs.data.batches import Batch
 
-# Beyond this share of unexplained overlap, scores describe the training data and not new data.
-_TOLERATED_OVERLAP = 0.05
-_SLIGHT_OVERLAP = 0.01
-
 
 def hash_rows(structure: Any) -> np.ndarray:
     """Returns a 64-bit hash for each sample in a structure of arrays."""
     arrays = [array for array in keras.tree.flatten(structure) if array is not None]
-    digests = bytearray()
-    for row in zip(*arrays, strict=True):
-        digest = hashlib.sha1(usedforsecurity=False)
-        for value, array in zip(row, arrays, strict=True):
-            digest.update(_text(value) if array.dtype == object else value.tobytes())
-        digests += digest.digest()[:8]
-    return np.frombuffer(digests, "<u8")
+    if any(array.dtype == object for array in arrays):
+        columns = (map(_text if a.dtype == object else _bytes, a) for a in arrays)
+        return _hash(map(b"".join, zip(*columns, strict=True)))
+    parts = [np.ascontiguousarray(a).reshape(len(a), -1).view("uint8") for a in arrays]
+    rows = np.hstack(parts) if parts[1:] else parts[0]
+    if 0 < rows.shape[1] <= 8:  # Labels, of which there are few.
+        distinct, inverse = np.unique(rows.view(f"V{rows.shape[1]}"), return_inverse=True)
+        return _hash(distinct.tolist())[inverse.reshape(-1)]
+    return _hash(rows)
 
 
 def hash_samples(batches: Iterable[Batch]) -> tuple[np.ndarray, np.ndarray]:
@@ -40,47 +36,13 @@ def digest(hashes: np.ndarray) -> str:
     return hashlib.sha256(np.sort(hashes).tobytes()).hexdigest()[:16]
 
 
-def overlaps(held_out: np.ndarray, used: np.ndarray) -> bool:
-    """Tells whether so many held-out samples were used that their scores mislead."""
-    return _excess(held_out, used) > _TOLERATED_OVERLAP * len(held_out)
+def _hash(rows: Iterable[Any]) -> np.ndarray:
+    digests = [hashlib.sha1(row, usedforsecurity=False).digest()[:8] for row in rows]
+    return np.frombuffer(b"".join(digests), "<u8")
 
 
-def check_overlap(held_out: np.ndarray, used: np.ndarray, name: str, used_name: str) -> None:
-    """Refuses held-out samples that are among the used ones, and warns if only a few are."""
-    if (excess := _excess(held_out, used)) <= 0:
-        return
-    message = (
-        f"`{name}` and `{used_name}` overlap: {np.isin(held_out, used).sum()} of the "
-        f"{len(held_out)} samples in the first are also in the second. "
-    )
-    if excess <= _SLIGHT_OVERLAP * len(held_out):
-        message += "So few matter little, and may be chance duplicates. Drop them to silence this."
-    else:
-        message += (
-            "A model looks better on samples that it has seen, and would be calibrated wrongly. "
-            "Keep the two apart; after `fit(validation_split=...)`, pass only the part before the "
-            "split as `train_data`."
-        )
-    if overlaps(held_out, used):
-        raise ValueError(message)
-    warnings.warn(message, stacklevel=3)
-
-
-def _excess(held_out: np.ndarray, used: np.ndarray) -> float:
-    """Counts the shared inputs that chance does not explain, given their hashes.
-
-    A table of a few categories repeats rows by nature. A new sample has a twin in a set about as
-    often as that set's own samples do.
-    """
-    # Oversampling makes twins in one set alone, so the other bounds the estimate.
-    bound = (_count_twins(held_out) + 3) * len(used) / len(held_out)
-    expected = min(_count_twins(used) / len(used) * len(held_out), bound)
-    return np.isin(held_out, used).sum() - expected - 4 * math.sqrt(expected)
-
-
-def _count_twins(hashes: np.ndarray) -> int:
-    counts = np.unique(hashes, return_counts=True)[1]
-    return int(counts[counts > 1].sum())
+def _bytes(value: Any) -> bytes:
+    return value.tobytes()
 
 
 def _text(value: Any) -> bytes:

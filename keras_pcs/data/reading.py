@@ -45,16 +45,6 @@ class TrainingData:
         """The number of samples in a batch."""
         return count_rows(self.first)
 
-    def identify(self) -> tuple[np.ndarray, str]:
-        """Reads the data, and returns the hashes of their inputs and a name for their contents."""
-        inputs, samples = hash_samples(self.source.epoch(0))
-        name = digest(samples)
-        fixed = isinstance(self.source, Table)
-        if not fixed and name != digest(hash_samples(self.source.epoch(1))[1]):
-            # Augmented samples never repeat, and such data can be known by their size alone.
-            name = f"{len(inputs)} varying samples"
-        return inputs, name
-
 
 @dataclasses.dataclass(frozen=True)
 class HeldOutData:

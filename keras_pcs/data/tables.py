@@ -76,6 +76,11 @@ class Table:
         """Loads the inputs alone."""
         return map_arrays(lambda column: _gather(column, self.rows[positions]), self.columns.x)
 
+    def locate(self, other: "Table") -> np.ndarray:
+        """Returns the position here of each row of a table that was taken from this one."""
+        order = np.argsort(self.rows)
+        return order[np.searchsorted(self.rows, other.rows, sorter=order)]
+
     def column(self, part: Any) -> np.ndarray:
         """Loads all of one small column, such as the labels."""
         return _gather(part, self.rows)

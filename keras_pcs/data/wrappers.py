@@ -1,7 +1,7 @@
-"""Keras's scikit-learn wrapper: the model inside it, and the user's data as that model saw them."""
+"""The user's data as the model saw them: columns by name, and a scikit-learn wrapper's labels."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import keras
@@ -15,27 +15,39 @@ _MOST_SHOWN = 8
 
 @dataclasses.dataclass(frozen=True)
 class Coding:
-    """What a wrapper remembers of its data. The default is a plain model's, and changes nothing.
+    """What is remembered of the training data. The default changes nothing.
 
     Attributes:
-        classes: The user's labels, in the order of the model's outputs.
-        columns: The names of the columns, if it was fitted on a DataFrame.
+        classes: A wrapper's labels, in the order of the model's outputs.
+        columns: The names of the columns, if the wrapper was fitted on a DataFrame.
+        frames: The columns of each DataFrame among a search's training data, by its place there.
     """
 
     classes: list[Any] | None = None
     columns: list[str] | None = None
+    frames: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+
+    def following(self, train_data: Any) -> Self:
+        """Returns the coding that also knows the DataFrames of a plain model's training data."""
+        frames: dict[str, list[str]] = {}
+        if self.classes is None:
+            _map_frames(lambda place, frame: frames.update({place: _names(frame)}), train_data)
+        return dataclasses.replace(self, frames=frames)
 
     def to_settings(self) -> dict[str, Any]:
         """Returns what a search adds to its settings, which a saved result keeps."""
-        return {} if self.classes is None else {_SETTING: dataclasses.asdict(self)}
+        wrapper = {"classes": self.classes, "columns": self.columns}
+        return {} if self.classes is None else {_SETTING: wrapper}
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
         """Restores the coding of a search."""
-        return cls(**settings.get(_SETTING, {}))
+        return cls(**settings.get(_SETTING, {}), frames=settings.get("frames", {}))
 
     def encode(self, data: Any, name: str) -> Any:
-        """Returns `(x, y)` or `(x, y, sample_weight)` with the one-hot labels that trained it."""
+        """Returns `(x, y)` or `(x, y, sample_weight)` in the form that trained the model."""
+        if self.frames:
+            return _map_frames(lambda at, frame: _in_order(frame, self.frames.get(at), name), data)
         if self.classes is not None and is_stream(data):
             raise ValueError(
                 f"`{name}` comes in batches, but a `SKLearnClassifier` takes arrays or DataFrames. "
@@ -80,6 +92,37 @@ def require_columns(table: Any, needed: list[str], name: str) -> None:
             f"`{name}` lacks the columns {_some(missing)}, which the model was trained on. "
             f"It has {_some(present)}."
         )
+
+
+def _map_frames(change: Callable[[str, Any], Any], part: Any, place: str = "") -> Any:
+    if hasattr(part, "columns"):
+        return change(place, part)
+    if isinstance(part, Mapping):
+        return {key: _map_frames(change, item, f"{place}/{key}") for key, item in part.items()}
+    # A list of numbers, rows or strings is one array.
+    if isinstance(part, list | tuple) and (not place or any(hasattr(p, "shape") for p in part[:1])):
+        return tuple(_map_frames(change, item, f"{place}/{n}") for n, item in enumerate(part))
+    return part
+
+
+def _names(frame: Any) -> list[str]:
+    return list(map(str, frame.columns))
+
+
+def _in_order(frame: Any, wanted: list[str] | None, name: str) -> Any:
+    names = _names(frame)
+    if wanted is None or names == wanted:
+        return frame
+    unnamed = list(map(str, range(len(wanted))))
+    if set(names) != set(wanted) and unnamed in (names, wanted):
+        return frame  # A DataFrame that was made of an array has only positions.
+    require_columns(names, wanted, name)
+    if any(names.count(column) > 1 for column in wanted):
+        raise ValueError(
+            f"`{name}` has other columns than the training data, or another order, and some share "
+            "a name. Give each column a name of its own."
+        )
+    return frame[[frame.columns[names.index(column)] for column in wanted]]
 
 
 def _one_hot(y: Any, classes: list[Any], name: str) -> np.ndarray:

@@ -10,7 +10,7 @@ from scipy import special
 from keras_pcs.data.reading import open_inputs
 from keras_pcs.data.wrappers import require_columns
 from keras_pcs.models.preprocessing import preprocessing_of
-from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.arrays import read_predictions
 
 _BATCH_SIZE = 128
 
@@ -39,7 +39,7 @@ def probabilities(
             f"The model predicts NaN or infinity for {np.count_nonzero(~finite):,} samples of "
             f"`{name}`, first at position {finite.argmin()}. Check them for missing values."
         )
-    logits = Predictions.read(np.zeros(len(outputs)), outputs, from_logits=from_logits).logits
+    logits = read_predictions(np.zeros(len(outputs)), outputs, from_logits).logits
     return special.softmax(logits, axis=1)
 
 

@@ -8,9 +8,9 @@ import keras
 from keras_pcs.calibration.calibrators import calibrator_for_model
 from keras_pcs.calibration.gaps import warn_if_absent
 from keras_pcs.calibration.scaling import check_method, warn_if_at_bound
-from keras_pcs.data.groups import find_groups
 from keras_pcs.data.reading import open_held_out
 from keras_pcs.data.wrappers import unwrap
+from keras_pcs.evaluation.held_out import read_held_out
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.preprocessing import preprocessing_of
 from keras_pcs.models.recognising import Hints, OutputSpec
@@ -62,7 +62,8 @@ def calibrate(
     if working.task.is_large:  # The outputs of a usual batch could take gigabytes.
         table = dataclasses.replace(table, batch_size=min(table.batch_size, _LARGE_SAMPLES))
     working.confirm_heads(table)
-    samples = working.task.samples(table, "validation_data", find_groups(data, None).units)
+    data = dataclasses.replace(data, table=table)
+    samples, _ = read_held_out(data, "validation_data", working.task)
     predictions = working.predict_finite(samples, "validation_data")
     calibrator = calibrator_for_model(
         method, working.network, working.heads, working.blueprint.sample

@@ -1,7 +1,7 @@
 """The task of giving each sample many labels: several of its own, or one for each position."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -11,9 +11,9 @@ from keras_pcs.data.batches import Batch
 from keras_pcs.data.tables import Table
 from keras_pcs.evaluation.positions import choose_rows
 from keras_pcs.evaluation.samples import Samples
-from keras_pcs.evaluation.task import Task
+from keras_pcs.evaluation.task import Task, as_targets
 from keras_pcs.models.head import MASKED_LOGIT, Head
-from keras_pcs.scoring.labels import is_one_hot, read_targets
+from keras_pcs.scoring.labels import Labels, is_one_hot
 
 _LARGE = 4096  # Positions along one axis, as in an image that was flattened.
 _VALUES_AT_ONCE = 2**21
@@ -36,23 +36,10 @@ class ManyLabels(Task):
         pairs = zip(self.heads, self.shapes, strict=True)
         return any(h.kind.rank > 1 or (h.kind.rank and max(s[1:]) >= _LARGE) for h, s in pairs)
 
-    def read(self, head: Head, table: Table, masks: Any = None) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the class and the weight of each decision, for a few samples of one shape."""
-        given = table.columns.weights
-        unweighted = isinstance(given, Mapping) and head.output.name not in (None, *given)
-        weights = None if unweighted else head.output.pick(given)
-        weights = None if weights is None else table.column(weights)
-        y = table.column(head.output.pick(table.columns.y))
-        try:
-            return read_targets(y, head.kind, head.units, weights, masks)
-        except ValueError as error:
-            where = f"Output {head.output.title}: " * (len(self.heads) > 1)
-            raise ValueError(f"{where}{error}") from None
-
     def _samples(self, table: Table, units: np.ndarray | None) -> Samples:
         masks = {head: self.masks(head, table) for head in self.heads}
 
-        def read(head: Head) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        def read(head: Head) -> Iterator[tuple[np.ndarray, Labels]]:
             first, mask = (
                 table.take(slice(1)).column(head.output.pick(table.columns.y)),
                 masks[head],
@@ -60,7 +47,7 @@ class ManyLabels(Task):
             parts = dataclasses.replace(table, batch_size=max(_VALUES_AT_ONCE // first.size, 1))
             for part in parts.batch_positions():
                 own = None if mask is None else np.stack([mask[position] for position in part])
-                yield part, *self.read(head, table.take(part), own)
+                yield part, self.read(head, table.take(part), own)
 
         rows = choose_rows(self.heads, len(table), read)
         weights = np.bincount(rows.origin.samples, rows.weights, len(table))
@@ -87,16 +74,14 @@ class ManyLabels(Task):
         self, samples: Samples, positions: np.ndarray, size: int
     ) -> tuple[list[np.ndarray], list[np.ndarray]]:
         assert samples.rows
-        labels, weights = [], []
-        for number, _, rows, owners, places in self._kept(samples, positions):
-            shape = size, self._size(samples, positions, number)
-            labels.append(np.zeros(shape, "int32"))
-            weights.append(np.zeros(shape, "float32"))
-            labels[-1][owners, places] = samples.rows.labels[rows]
-            weights[-1][owners, places] = (
-                samples.rows.weights[rows] * shape[1] / samples.mean_weight
-            )
-        return labels, weights
+        targets = []
+        for number, head, rows, owners, places in self._kept(samples, positions):
+            count = self._size(samples, positions, number)
+            weights = np.zeros((size, count, head.num_classes), "float32")
+            own = samples.rows.weights[rows] * count / samples.mean_weight
+            weights[owners, places, samples.rows.labels[rows]] = own
+            targets.append(as_targets(weights))
+        return [shares for shares, _ in targets], [weights for _, weights in targets]
 
     def can_train_on(self, samples: Samples, like: Batch) -> bool:
         def form(batch: Batch) -> list[Any]:

@@ -13,19 +13,20 @@ from typing import Self
 import numpy as np
 
 from keras_pcs.models.head import Head
+from keras_pcs.scoring.labels import Labels
 from keras_pcs.scoring.origins import Origin, Part
+from keras_pcs.scoring.weights import require_weight
 
 MOST_LOGITS = 1_000_000  # For each output and candidate.
 _FEWEST_ROWS = 2000
 _RESERVED = 0.25  # The share of the rows that is divided evenly among the classes.
 
-# Yields some samples' numbers, and the class and the weight of each of their decisions.
-Reader = Callable[[Head], Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]]
+Reader = Callable[[Head], Iterator[tuple[np.ndarray, Labels]]]  # Some samples' numbers and labels.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rows:
-    """The kept decisions, in the order of their samples.
+    """The kept decisions, in the order of their samples. A soft label makes several rows.
 
     Attributes:
         places: Each one's index among its sample's decisions for that output.
@@ -72,7 +73,7 @@ def choose_rows(heads: Sequence[Head], count: int, read: Reader) -> Rows:
     sizes, parts, found = np.zeros((count, len(heads)), np.int64), [], []
     for number, head in enumerate(heads):
         rates, rng, kept = _rates(head, read), np.random.default_rng(0), []
-        for samples, labels, weights in read(head):
+        for samples, (labels, weights) in read(head):
             sizes[samples, number], chances = labels.shape[1], rates[_strata(head, labels)]
             at = np.nonzero((weights > 0) & (rng.random(labels.shape, "float32") < chances))
             kept.append((samples[at[0]], at[1], labels[at], weights[at] / chances[at]))
@@ -82,7 +83,7 @@ def choose_rows(heads: Sequence[Head], count: int, read: Reader) -> Rows:
         weights *= count / weights.sum()
         found.append((samples, np.full(len(places), number), columns, places, labels, weights))
         thinned = bool((rates < 1).any())
-        parts.append(Part(head.output.title, head.width, kind.multi_label, kind.rank > 0, thinned))
+        parts.append(Part.of(head.output.title, kind, head.units, thinned))
     arrays = list(map(np.concatenate, zip(*found, strict=True)))
     order = np.argsort(arrays[0], kind="stable")
     samples, outputs, columns, places, labels, weights = (array[order] for array in arrays)
@@ -93,15 +94,14 @@ def _strata(head: Head, labels: np.ndarray) -> np.ndarray:
     """Numbers each class, or each label's yes and no."""
     if not head.kind.multi_label:
         return labels
-    return 2 * (np.arange(labels.shape[1]) % head.units) + labels
+    return 2 * (np.arange(labels.shape[1])[:, None] % head.units) + labels
 
 
 def _rates(head: Head, read: Reader) -> np.ndarray:
     """Returns the share of each stratum that is kept."""
     size = 2 * head.units if head.kind.multi_label else head.width
-    counts = sum(np.bincount(_strata(head, y)[w > 0], minlength=size) for _, y, w in read(head))
-    if not np.any(counts):
-        raise ValueError("Every label is ignored, masked or of weight 0, so nothing can be scored.")
+    counts = sum(np.bincount(_strata(head, y)[w > 0], minlength=size) for _, (y, w) in read(head))
+    require_weight(np.asarray(counts))
     room = max(MOST_LOGITS // head.num_classes, _FEWEST_ROWS)
     if head.kind.is_plain or np.sum(counts) <= room:
         return np.ones(size)

@@ -16,8 +16,8 @@ from keras_pcs.scoring.predictions import Predictions
 class Samples:
     """A table, with the class, the weight and the unit of each sample, as in `Predictions`.
 
-    Samples with many labels also have `rows`. Their class is then their rarest, and their weight
-    that of all their rows.
+    Samples with many labels or soft ones also have `rows`, and weigh as much as those together.
+    Their class is their rarest, or the likeliest of a soft label.
     """
 
     table: Table
@@ -25,6 +25,7 @@ class Samples:
     weights: np.ndarray
     units: np.ndarray | None = None
     rows: Rows | None = None
+    redundancy: float = 1.0
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -48,7 +49,16 @@ class Samples:
         """Returns some of the samples."""
         units = None if self.units is None else self.units[some]
         rows = self.rows and self.rows.take(np.arange(len(self))[some])
-        return type(self)(self.table.take(some), self.labels[some], self.weights[some], units, rows)
+        own = self.table.take(some), self.labels[some], self.weights[some]
+        return type(self)(*own, units, rows, self.redundancy)
+
+    def reweighted(self, factors: np.ndarray) -> Self:
+        """Returns the samples with each row of their predictions weighing so many times more."""
+        if self.rows is None:
+            return dataclasses.replace(self, weights=self.weights * factors)
+        rows = dataclasses.replace(self.rows, weights=self.rows.weights * factors)
+        weights = np.bincount(self.owners, rows.weights, len(self))
+        return dataclasses.replace(self, weights=weights, rows=rows)
 
     def some(self, count: int) -> Self:
         """Returns a fair sample in a random order, the same each time."""
@@ -59,9 +69,10 @@ class Samples:
     def predictions(self, logits: np.ndarray) -> Predictions:
         """Joins a model's logits to the labels."""
         if self.rows is None:
-            return Predictions(logits, self.labels, self.weights, self.units)
+            return Predictions(logits, self.labels, self.weights, self.units, None, self.redundancy)
         units = self.owners if self.units is None else self.units[self.owners]
-        return Predictions(logits, self.rows.labels, self.rows.weights, units, self.rows.origin)
+        rows = self.rows
+        return Predictions(logits, rows.labels, rows.weights, units, rows.origin, self.redundancy)
 
     def stratified(self, fraction: float, seed: int) -> np.ndarray:
         """Returns a mask that selects `fraction` of the units, and of each class as nearly."""

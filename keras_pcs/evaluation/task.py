@@ -8,11 +8,12 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.data.batches import Batch
+from keras_pcs.data.batches import Batch, map_arrays
+from keras_pcs.data.checks.survey import Classes
 from keras_pcs.data.tables import Table
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.models.head import Head
-from keras_pcs.scoring.labels import is_one_hot, read_targets
+from keras_pcs.scoring.labels import Labels, is_one_hot, read_labels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Task(abc.ABC):
         return max(head.num_classes for head in self.heads)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether each sample has just one label."""
+        return len(self.heads) == 1 and self.heads[0].kind.is_plain
+
+    @property
     def is_large(self) -> bool:
         """Whether one sample, such as an image, has as many labels as a whole batch usually has."""
         return False
@@ -38,6 +44,30 @@ class Task(abc.ABC):
     def fewer(self, count: int) -> int:
         """Returns how many samples do for an estimate that takes `count` with one label each."""
         return max(count // 16, 1) if self.is_large else count
+
+    def read(self, head: Head, table: Table, masks: Any = None) -> Labels:
+        """Reads one output's labels and weights, of samples in which they have one shape."""
+        _, y, weights = table.columns
+        unweighted = isinstance(weights, Mapping) and head.output.name not in (None, *weights)
+        own = head.output.pick(y), None if unweighted else head.output.pick(weights)
+        try:
+            y, weights = map_arrays(table.column, own)
+            return read_labels(y, head.kind, head.units, weights, masks)
+        except ValueError as error:
+            where = f"Output {head.output.title}: " * (len(self.heads) > 1)
+            raise ValueError(f"{where}{error}") from None
+
+    def classes(self, table: Table) -> Classes:
+        """Sums up each sample's labels. Those of tokens and pixels are left out."""
+        rng, heads = np.random.default_rng(0), [head for head in self.heads if not head.kind.rank]
+        if not heads:
+            return Classes.unknown(len(table))
+        labels = [self.read(head, table) for head in heads]
+        drawn, weights = [own.drawn(rng) for own in labels], labels[0].weights.sum(axis=(1, 2))
+        if self.is_plain:
+            return Classes(drawn[0][:, 0], weights, True)
+        factors = rng.integers(2**62, size=sum(own.shape[1] for own in drawn))
+        return Classes(np.hstack(drawn) @ factors, weights, False)
 
     def samples(self, table: Table, name: str, units: np.ndarray | None = None) -> Samples:
         """Reads the labels of the argument `name`, and refuses any that are not a classifier's."""
@@ -59,7 +89,7 @@ class Task(abc.ABC):
     def descent_targets(
         self, samples: Samples, positions: np.ndarray, size: int
     ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """Returns each head's classes, and weights of mean 1, filled up to `size`."""
+        """Returns each head's shares of the classes, and weights of mean 1, filled up to `size`."""
 
     @abc.abstractmethod
     def can_train_on(self, samples: Samples, like: Batch) -> bool:
@@ -106,12 +136,20 @@ class Task(abc.ABC):
         """Multiplies a batch's sample weights by those of their classes."""
         head = self.heads[0]
         y = head.output.pick(batch.y)
-        labels, own = read_targets(y, head.kind, head.units, head.output.pick(batch.weights))
+        labels, own = self.read(head, Table.from_arrays(batch, len(y)))
         rank = head.kind.rank
         is_first = head.kind.axis == 1 and y.ndim > rank + 1 and y.shape[-1] > 1
         shape = y.shape[2:] if is_first else y.shape[1 : rank + 1]
-        weights = (class_weights[labels] * own).astype("float32")
+        weights = (class_weights[labels] * own).sum(axis=2).astype("float32")
         return batch._replace(weights=weights.reshape(len(y), *shape))
+
+
+def as_targets(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Turns each class's weight, along the last axis, into shares and a weight for a loss."""
+    totals = weights.sum(axis=-1, keepdims=True)
+    return (weights / np.where(totals > 0, totals, 1)).astype("float32"), totals[..., 0].astype(
+        "float32"
+    )
 
 
 def _cross_entropy(head: Head, like: Batch) -> keras.Loss:

@@ -1,7 +1,8 @@
-"""The five lines with which a summary opens."""
+"""The lines with which a summary opens."""
 
 from collections.abc import Mapping, Sequence
 
+from keras_pcs.report.checking import Assessment
 from keras_pcs.report.intervals import Interval
 from keras_pcs.report.judging import Outcome, in_percent
 from keras_pcs.report.names import quoted
@@ -46,39 +47,53 @@ def weigh(
     return f"Outcome: {said}. {objective_name} changes by {estimate}, in a range {reach}."
 
 
+def rate(found: Assessment, subgroups: Sequence[Subgroup]) -> str:
+    """Says whether the result is calibrated, how far off it is, and whether that matters."""
+    size = f"{100 * found.size:.{1 if found.size >= 0.00095 else 2}f} points"
+    if found.faults and found.matters:
+        text = f"clearly off overall, by {size} on average, which is enough to matter; see below"
+    elif found.faults:
+        text = f"off by {size} on average, which is too little to matter for most uses"
+    elif found.matters:
+        text = f"these samples cannot tell. It could be off by {size} on average"
+    else:
+        text = f"no fault is clear, and on average it is off by at most {size}"
+    if flagged := sum(bool(subgroup.faults) for subgroup in subgroups):
+        text += f". It is clearly off in {flagged} of {len(subgroups)} subgroups"
+    return f"Calibration: {text}."
+
+
 def advise(
     outcome: Outcome,
     result: str,
     own: str,
     better_rows: Sequence[str],
-    faults: Sequence[str],
+    found: Assessment,
     subgroups: Sequence[Subgroup],
     final: bool,
     nlls: tuple[float, float],
-) -> list[str]:
-    """Says whether the result is calibrated, and what to do.
+) -> str:
+    """Says what to do.
 
-    `final` is true of a test set. `nlls` are those of the user's bare model and of the result.
+    `final` is true of a test set, which would be none if it chose a row. `nlls` are those of the
+    user's bare model and of the result.
     """
-    flagged = sum(bool(subgroup.faults) for subgroup in subgroups)
-    where = ["overall"] * bool(faults)
-    where += [f"in {flagged} of {len(subgroups)} subgroups"] * bool(flagged)
-    calibration = f"clearly off {' and '.join(where)}; see below" if where else "no fault is clear"
-    if outcome == "worse" or better_rows:
+    is_off, again = found.faults and found.matters, "search again with validation data like these"
+    if not final and (outcome == "worse" or better_rows):
         name = own if outcome == "worse" else better_rows[0]
         step = f'take `result.candidate("{name}")`, which did better here'
     elif nlls[1] > _HARM * nlls[0]:
         step = f"keep your model as it was: its NLL here is {nlls[0]:.3g}, against {nlls[1]:.3g}"
-    elif faults and not flagged and final and outcome == "better":
-        step = "ship `result.model`. If that fault matters, search again with more validation data"
-    elif flagged:
+    elif outcome == "worse":
+        step = f"do not ship it. Instead, {again}, and test that result on fresh data"
+    elif any(subgroup.faults for subgroup in subgroups):
         step = "if that fault matters to you, `calibrate` each such subgroup on samples of its own"
-    elif faults:
-        step = "if that fault matters to you, search again with more validation data like these"
+    elif is_off:
+        step = f"before you rely on its probabilities, {again}, or with more of them"
     elif not final:
         step = "score it once on test data with `result.compare`. Unless it is worse there, ship it"
     elif outcome == "undecided" and result != own:
         step = "compare on more samples, since these rule out neither a gain nor a loss"
     else:
         step = "ship `result.model`"
-    return [f"Calibration: {calibration}.", f"Next: {step}."]
+    return f"Next: {step}."

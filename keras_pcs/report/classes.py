@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from keras_pcs.report.rows import Row
 from keras_pcs.scoring.predictions import Predictions
 
 # A class is rare below this fraction of an even share.
 _RARE = 0.25
-# Beyond this log-odds a float32 probability has lost the digits that a fit needs.
-_SATURATED = 10.0
 
 
 def class_counts(p: Predictions) -> np.ndarray:
     """Returns each class's number of samples that have weight."""
-    return np.bincount(p.labels[p.weights > 0], minlength=p.logits.shape[1])
+    if p.origin is None:
+        return np.bincount(p.labels[p.weights > 0], minlength=p.logits.shape[1])
+    totals = np.bincount(p.origin.samples, p.weights)[p.origin.samples]  # A soft label is shared.
+    shares = p.weights / np.where(totals > 0, totals, 1)
+    return np.ceil(np.bincount(p.labels, shares, p.logits.shape[1]) - 1e-6).astype(int)
 
 
 def needs_class_figures(p: Predictions) -> bool:
@@ -64,36 +65,6 @@ def rank(values: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> tu
     precisions = hits.cumsum() / (hits.cumsum() + false_alarms)
     auroc = 1 - np.average(outranked, weights=hits)
     return float(auroc), float(np.average(precisions, weights=hits))
-
-
-def changed_decisions(row: Row) -> int:
-    """Returns the number of samples with weight whose class calibration changed."""
-    changed = row.raw.logits.argmax(axis=1) != row.calibrated.logits.argmax(axis=1)
-    return int(np.count_nonzero(changed & (row.raw.weights > 0)))
-
-
-def moved_thresholds(row: Row) -> tuple[float, float] | None:
-    """Reads a two-class calibration from its predictions. Beyond them it is taken to be a line.
-
-    Returns:
-        The log-odds before calibration that become 0, and those that 0 becomes. `None` if the
-        predictions are too alike to show the line.
-    """
-    raw, calibrated = _log_odds(row.raw), _log_odds(row.calibrated)
-    usable = np.maximum(np.abs(raw), np.abs(calibrated)) < _SATURATED
-    if len(np.unique(raw[usable])) > 1:
-        raw, calibrated = raw[usable], calibrated[usable]
-    if min(np.ptp(raw), np.ptp(calibrated)) < 1e-4:
-        return None
-    slope, shift = np.polyfit(raw, calibrated, 1)
-    order = np.argsort(raw)
-    raw, calibrated, old = raw[order], calibrated[order], -shift / slope
-    if slope > 0:  # A bend or a floor curves the line.
-        old, shift = (
-            np.interp(0, calibrated, raw, old, old),
-            np.interp(0, raw, calibrated, shift, shift),
-        )
-    return float(old), float(shift)
 
 
 def _log_odds(p: Predictions) -> np.ndarray:

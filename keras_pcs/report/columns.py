@@ -100,16 +100,16 @@ def recall_table(rows: Sequence[Row], result: int, names: Sequence[str] | None) 
 def _recall_cells(recalls: np.ndarray) -> list[str]:
     if np.isnan(recalls).all():
         return ["n/a"] * len(recalls)
-    return _join([f"{100 * recall:.1f}" for recall in row] for row in recalls)
+    return join_cells([f"{100 * recall:.1f}" for recall in row] for row in recalls)
 
 
 def _before_and_after(figures: FiguresByRow, key: str) -> tuple[str, list[str]]:
-    return _HEADINGS[key], _join(
+    return _HEADINGS[key], join_cells(
         [_number(row[key], key), _number(row[f"calibrated_{key}"], key)] for row in figures.values()
     )
 
 
-def _join(cells: Iterable[list[str]]) -> list[str]:
+def join_cells(cells: Iterable[list[str]]) -> list[str]:
     """Joins each cell's numbers, padded so that the arrows of a column line up."""
     cells = list(cells)
     width = max(len(cell[-1]) for cell in cells)

@@ -2,14 +2,18 @@
 
 import dataclasses
 import math
+import numbers
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from keras_pcs.report import (
     answer,
     checking,
     classes,
     columns,
+    deciding,
     judging,
     layout,
     page,
@@ -22,7 +26,7 @@ from keras_pcs.report import (
 from keras_pcs.report.findings import Findings, RowFindings, strict_json
 from keras_pcs.report.intervals import Bootstrap, Interval
 from keras_pcs.report.pictures import Picture
-from keras_pcs.report.reliability import reliability_curve
+from keras_pcs.report.reliability import noise_floor, reliability_curve
 from keras_pcs.report.rows import Row, RowScore
 from keras_pcs.scoring import scores
 from keras_pcs.storage.files import PathLike
@@ -46,8 +50,9 @@ class Comparison:
             score. Two classes or rare ones add `auroc` and `average_precision`; two classes also
             `classwise_ece` and `calibrated_classwise_ece`. Errors are fractions. Several labels add
             `micro_f1`, `macro_f1`, `auroc` and `average_precision`, and tokens or pixels
-            `accuracy`, `macro_f1`, `mean_iou` and `class_ece`, all after calibration. Each of
-            several outputs has these under `"<name>/"`, with its own `nll` and `ece`.
+            `accuracy`, `macro_f1`, `mean_iou` and `class_ece`, all after calibration; several
+            labels also `uncalibrated_micro_f1` and `uncalibrated_macro_f1`. Each of several outputs
+            has these under `"<name>/"`, with its own `nll` and `ece`.
     """
 
     def __init__(self, findings: Findings) -> None:
@@ -73,6 +78,10 @@ class Comparison:
             }
             for subgroup in self._findings.subgroups
         }
+        fields["labels"] = {
+            label.name: {key: float(value) for key, value in label.figures.items()}
+            for label in self._findings.labels
+        }
         differences = {
             row.name: {
                 key: Interval(*map(float, ends))._asdict() for key, ends in row.differences.items()
@@ -81,9 +90,15 @@ class Comparison:
         }
         return strict_json(fields | {"rows": self.rows, "differences": differences}, lambda _: None)
 
-    def save_report(self, path: PathLike) -> None:
-        """Writes the summary and its plots as one self-contained HTML page."""
-        page.save_page(path, self)
+    def save_report(self, path: PathLike, *, examples: int = 0) -> None:
+        """Writes the summary and its plots as one self-contained HTML page.
+
+        Args:
+            path: The file.
+            examples: How many of your images it may show, of a model that labels pixels. At most
+                three are kept for that.
+        """
+        page.save_page(path, with_examples(self, examples))
 
     def __repr__(self) -> str:
         return layout.as_text([*self._findings.sections, self.verdict], self._findings.answer)
@@ -95,6 +110,14 @@ class Comparison:
 def with_facts(comparison: Comparison, facts: Sequence[tuple[str, str]]) -> Comparison:
     """Returns the same comparison with these headings and texts on its page."""
     return Comparison(dataclasses.replace(comparison._findings, facts=list(facts)))
+
+
+def with_examples(comparison: Comparison, examples: int) -> Comparison:
+    """Returns the same comparison with no more than so many of the user's images."""
+    if not isinstance(examples, numbers.Integral) or examples < 0:
+        raise ValueError(f"`examples` must be an integer, 0 or more. Received: {examples!r}.")
+    findings = comparison._findings
+    return Comparison(dataclasses.replace(findings, pictures=findings.pictures[:examples]))
 
 
 def to_state(comparison: Comparison) -> dict[str, Any]:
@@ -127,6 +150,7 @@ def compare_rows(
     calibration_name: str,
     chosen_here: bool = False,
     returned: Row | None = None,
+    thresholds: Sequence[np.ndarray] | None = None,
     final: bool = False,
     class_names: list[str] | None = None,
     by: subgroups.Membership | None = None,
@@ -149,7 +173,8 @@ def compare_rows(
         chosen_here: Whether the result was picked among these rows on these samples. Each interval
             is then widened for the number of rows and its row's `tried`.
         returned: The result with the calibration that the user gets, if its row has another, such
-            as a cross-fitted one. The decision threshold is read from this.
+            as a cross-fitted one. Its decisions are read from this.
+        thresholds: The result's, for each output.
         final: Whether these are the user's test data, so that no other check is advised.
         class_names: What the classes are called.
         by: The subgroup of each sample.
@@ -165,7 +190,7 @@ def compare_rows(
         raise ValueError(f"The rows are named {names}. Give each a name of its own.")
     result = range(len(rows))[result]
     own, chosen = rows[0], rows[result]
-    origin = own.raw.origin
+    origin = None if own.raw.is_plain else own.raw.origin
     by_class = origin is None and classes.needs_class_figures(own.raw)
     further = {row.name: parts.figures(row) if origin else {} for row in rows}
     figures = {row.name: further[row.name] | _figures(row, objective, by_class) for row in rows}
@@ -181,8 +206,7 @@ def compare_rows(
     def differences(index: int, reference: int) -> dict[str, Interval]:
         # A weighted Bonferroni bound: the rows share the 5%, and a row's candidates share its part.
         choices = len(others) * rows[index].tried if chosen_here else 1
-        intervals = bootstrap.differences(index, reference)
-        return {key: interval.widened(choices) for key, interval in intervals.items()}
+        return bootstrap.differences(index, reference, choices)
 
     from_own = {names[i]: differences(i, 0) for i in others}
     from_result = (
@@ -216,13 +240,15 @@ def compare_rows(
     if by_class:
         sections.append(columns.ranking_table(figures, result, is_binary, class_names))
         sections.append(columns.recall_table(rows, result, class_names))
+    changes = deciding.changes(own.raw, (returned or chosen).calibrated, thresholds, class_names)
     if origin:
-        sections += parts.sections(rows, further, result, class_names)
-    elif by_class or classes.changed_decisions(returned or chosen):
-        sections.append(sentences.describe_decisions(returned or chosen, class_names))
-    faults, groups = checking.find_faults(p, class_names), []
-    sections.append(sentences.describe_calibration(p, faults, class_names))
-    sections.append(sentences.describe_noise_floor(p, seed, bool(faults)))
+        sections += parts.sections(rows, further, result, changes)
+    elif by_class or changes[0].share:
+        sections.append(deciding.describe(changes[0]))
+    floor, ece, groups = noise_floor(p, seed), scores.ece(p), []
+    found = checking.assess(p, class_names, ece * (ece > floor[2]))
+    sections.append(sentences.describe_calibration(p, found, class_names))
+    sections.append(sentences.describe_noise_floor(p, floor, bool(found.faults)))
     if by is not None:
         groups = subgroups.measure(p, own.calibrated, by, class_names, seed)
         sections += subgroups.sections(groups, checking.main_event(p, class_names).subject)
@@ -232,12 +258,14 @@ def compare_rows(
             answer.weigh(
                 outcome, from_own.get(chosen.name), baseline, heading or "NLL", independent, better
             ),
-            *answer.advise(
+            answer.rate(found, groups),
+            *deciding.opening(changes),
+            answer.advise(
                 outcome,
                 chosen.name,
                 own.name,
                 better,
-                faults,
+                found,
                 groups,
                 final and independent,
                 (figures[own.name]["nll"], figures[chosen.name]["calibrated_nll"]),
@@ -258,7 +286,7 @@ def compare_rows(
             reliability_curve(own.calibrated),
             reliability_curve(p),
         ),
-        faults=faults,
+        faults=found.faults,
         subgroups=groups,
         abstaining=(tradeoffs.risk_coverage(own.calibrated), tradeoffs.risk_coverage(p)),
         benefits=(
@@ -269,13 +297,17 @@ def compare_rows(
         facts=[],
         multi_label=p.is_multi_label,
         pictures=list(pictures),
+        labels=[
+            RowFindings(name, {**row}, {})
+            for name, row in parts.label_figures(own.calibrated, changes, p).items()
+        ],
     )
     return Comparison(findings)
 
 
 def _figures(row: Row, objective: RowScore, by_class: bool) -> dict[str, float]:
     measures = [scores.error, scores.nll, scores.brier, scores.ece]
-    if row.raw.logits.shape[1] == 2 and row.raw.origin is None:
+    if row.raw.logits.shape[1] == 2 and row.raw.is_plain:
         measures.append(scores.classwise_ece)
     figures = {
         prefix + measure.__name__: measure(p)

@@ -53,7 +53,8 @@ class Findings:
         benefits: With two classes, their net benefit and that of acting on every sample.
         facts: Headings and texts that identify the model and the search.
         multi_label: Whether the curves are of several labels together.
-        pictures: A few images, of a model that labels pixels.
+        pictures: A few images, of a model that labels pixels. They are shown only on request.
+        labels: The figures of each of several labels.
     """
 
     answer: list[str]
@@ -75,6 +76,7 @@ class Findings:
     facts: list[tuple[str, str]]
     multi_label: bool = False
     pictures: list[Picture] = dataclasses.field(default_factory=list)
+    labels: list[RowFindings] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
         names = {row.name for row in self.rows}

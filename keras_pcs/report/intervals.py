@@ -38,6 +38,10 @@ class Interval(NamedTuple):
         The stretch is that of a normal distribution: so far out, resamples are too few to count.
         """
         stretch = float(special.ndtri(0.05 / choices) / special.ndtri(0.025))
+        return self.stretched(stretch)
+
+    def stretched(self, stretch: float) -> "Interval":
+        """Returns the interval so many times as wide about its estimate, and never narrower."""
         if stretch <= 1:
             return self
         middle, low, high = self
@@ -68,8 +72,11 @@ class Bootstrap:
                 rows, objective, reweight=self._reweight, seed=seed
             )
 
-    def differences(self, index: int, reference: int) -> dict[str, Interval]:
-        """Returns one row's `nll`, `error`, `ece` and `objective` minus another's."""
+    def differences(self, index: int, reference: int, choices: int = 1) -> dict[str, Interval]:
+        """Returns one row's `nll`, `error`, `ece` and `objective` minus another's.
+
+        Each interval is `widened` for `choices`.
+        """
         moves = [
             (self._moves(index, *surprise), self._moves(reference, *surprise))
             for surprise in self._surprises(index, reference)
@@ -82,7 +89,11 @@ class Bootstrap:
                 continue
             draws = self._draws[name][:, index] - self._draws[name][:, reference]
             effects = [ours[name] - theirs[name] for ours, theirs in moves]
-            intervals[name] = _interval(estimate, draws, effects, self._seed)
+            found = _interval(estimate, draws, effects, self._seed).widened(choices)
+            found = found.stretched(self._rows[0].raw.redundancy ** 0.5)
+            if (self._draws[name] >= 0).all():  # Such a score cannot fall by more than it is.
+                found = found._replace(low=max(found.low, min(-float(scores[reference]), estimate)))
+            intervals[name] = found
         intervals.setdefault("objective", intervals["nll"])
         return intervals
 
@@ -165,6 +176,7 @@ def standard_error(first: Row, second: Row, objective: RowScore | None, seed: in
         )
         gaps = np.diff(draws[~np.isnan(draws).any(axis=1)])
         variance = gaps.var() if len(gaps) else 0.0
+    variance *= first.raw.redundancy
     return float(np.sqrt(variance * count / (count - 1))) if np.isfinite(variance) else 0.0
 
 

@@ -124,7 +124,7 @@ def _pictures(findings: Findings) -> _Plot | None:
         return _image(lambda ax: pictures.draw_picture(ax, picture, name), _SQUARE, height, text)
 
     text = (
-        "The images on which the result's NLL is lowest, middling and highest; of a volume, the "
+        "Images on which the result's NLL is lowest, middling or highest; of a volume, the "
         "middle slice. Mistakes are orange and should lie where the confidence is low, which is "
         "dark. Grey pixels have no label."
     )

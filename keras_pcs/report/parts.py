@@ -1,18 +1,20 @@
 """What a comparison adds for several labels, for tokens or pixels, and for several outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from keras_pcs.report import classes, confusion
-from keras_pcs.report.layout import TextTable
-from keras_pcs.report.names import names_by_output, quoted
+from keras_pcs.report.columns import join_cells
+from keras_pcs.report.deciding import Change
+from keras_pcs.report.layout import ARROW, TextTable
+from keras_pcs.report.names import quoted
 from keras_pcs.report.rows import Row
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.origins import Part
 from keras_pcs.scoring.predictions import Predictions
 
-_MOST_SHOWN = 12
+_MOST_SHOWN = 100
 _HEADINGS = {
     "nll": "NLL",
     "ece": "ECE %",
@@ -25,48 +27,77 @@ _HEADINGS = {
     "average_precision": "average precision",
     "classwise_ece": "ECE by label %",
 }
+_OF_A_LABEL = {
+    "predicted": "predicted %",
+    "observed": "observed %",
+    "ece": "ECE %",
+    "auroc": "AUROC",
+    "nll": "NLL",
+    "baseline_nll": "baseline's NLL",
+    "threshold": "threshold",
+    "your_f1": "your F1 %",
+    "f1": "F1 at 0.5, %",
+    "f1_at_threshold": "F1 at threshold, %",
+}
+
+ByName = dict[str, dict[str, float]]
 
 
 def figures(row: Row) -> dict[str, float]:
     """Returns a row's further figures after calibration. Each of several outputs has a prefix."""
     found: dict[str, float] = {}
     p = row.calibrated
-    for own in filter(len, p.by_output()):
+    for raw, own in zip(row.raw.by_output(), p.by_output(), strict=True):
+        if not len(own):
+            continue
         values = confusion.figures(own)
+        if own.is_multi_label:
+            values |= {f"uncalibrated_{k}": v for k, v in confusion.f1_scores(raw).items()}
         if p.has_several_outputs:
             values = {"nll": scores.nll(own), "ece": scores.ece(own), **values}
         found |= {_prefix(p, own) + key: value for key, value in values.items()}
     return found
 
 
+def label_figures(baseline: Predictions, changes: Sequence[Change], p: Predictions) -> ByName:
+    """Returns the figures of each label of each multi-label output. `p` is the result's row."""
+    found: ByName = {}
+    for own, rival, change in zip(p.by_output(), baseline.by_output(), changes, strict=True):
+        if own.is_multi_label:
+            found |= {_prefix(p, own) + name: row for name, row in _of_labels(own, rival, change)}
+    return found
+
+
 def sections(
-    rows: Sequence[Row], by_row: dict[str, dict[str, float]], result: int, names: list[str] | None
+    rows: Sequence[Row], by_row: ByName, result: int, changes: Sequence[Change]
 ) -> list[str | TextTable]:
-    """Returns two tables for each output: one of all rows, and one of the result's worst parts."""
+    """Returns two tables for each output: one of all rows, and one of the result's parts."""
     p, tables = rows[result].calibrated, []
     baselines, several = rows[0].calibrated.by_output(), p.has_several_outputs
-    for own, baseline, labels in zip(
-        p.by_output(), baselines, names_by_output(p, names), strict=True
-    ):
+    for own, baseline, change in zip(p.by_output(), baselines, changes, strict=True):
         if not len(own):
             continue
         part, prefix = _part(own), _prefix(p, own)
-        keys = [k for k in _HEADINGS if prefix + k in by_row[rows[0].name]]
-        columns = [
-            (_HEADINGS[key], [_cell(row[prefix + key], _HEADINGS[key]) for row in by_row.values()])
-            for key in keys
-        ]
+        columns = []
+        for key, heading in _HEADINGS.items():
+            names = [
+                prefix + k
+                for k in (f"uncalibrated_{key}", key)
+                if prefix + k in by_row[rows[0].name]
+            ]
+            cells = ([_cell(row[name], heading) for name in names] for row in by_row.values())
+            columns += [(heading, join_cells(cells))] if names else []
         opening = f"Output {quoted(part.name)}. " * several
         caption = opening + (
-            "After calibration. F1 is at a threshold of 0.5. "
-            "Every column but micro F1 is a mean over the labels."
+            f"F1 is at a threshold of 0.5, uncalibrated{ARROW}calibrated, and the rest is after "
+            "calibration. Every column but micro F1 is a mean over the labels."
             if part.multi_label
             else "After calibration. All but accuracy are means over classes, so that a common "
             "one cannot hide the others."
         )
-        table = _worst_labels if part.multi_label else _worst_classes
+        table = _labels_table if part.multi_label else _classes_table
         tables += [TextTable(caption, list(by_row), columns, result)]
-        tables += [table(own, baseline, labels or list(map(str, range(part.width))), opening)]
+        tables += [table(own, baseline, change, opening)]
     return [*tables]
 
 
@@ -87,33 +118,45 @@ def describe(p: Predictions) -> str:
     return text
 
 
-def _worst_labels(
-    p: Predictions, baseline: Predictions, names: list[str], opening: str
-) -> TextTable:
-    pairs = [
-        (n, q, b)
-        for n, q, b in zip(names, p.by_label(), baseline.by_label(), strict=True)
-        if len(q)
-    ]
-    pairs.sort(key=lambda pair: -scores.binary_ece(pair[1]))
-    shown = pairs[:_MOST_SHOWN]
-    columns = {
-        "predicted %": [np.average(q.probabilities[:, 1], weights=q.weights) for _, q, _ in shown],
-        "observed %": [np.average(q.labels, weights=q.weights) for _, q, _ in shown],
-        "ECE %": [scores.binary_ece(q) for _, q, _ in shown],
-        "AUROC": [classes.ranking_scores(q)[0] for _, q, _ in shown],
-        "NLL": [scores.nll(q) for _, q, _ in shown],
-        "baseline's NLL": [scores.nll(b) for _, _, b in shown],
-    }
-    caption = f"{opening}The result's labels, from the worst calibrated down{_cut(len(pairs))}."
-    return _table(caption, [name for name, _, _ in shown], columns)
+def _of_labels(
+    p: Predictions, baseline: Predictions, change: Change
+) -> Iterator[tuple[str, dict[str, float]]]:
+    f1 = change.f1_scores()
+    for k, (own, rival) in enumerate(zip(p.by_label(), baseline.by_label(), strict=True)):
+        if len(own):
+            values = [
+                np.average(own.probabilities[:, 1], weights=own.weights),
+                np.average(own.labels, weights=own.weights),
+                scores.binary_ece(own),
+                classes.ranking_scores(own)[0],
+                scores.nll(own),
+                scores.nll(rival),
+                np.nan if change.thresholds is None else change.thresholds[k],
+                *f1[:, k],
+            ]
+            yield _name(k, change), dict(zip(_OF_A_LABEL, map(float, values), strict=True))
 
 
-def _worst_classes(
-    p: Predictions, baseline: Predictions, names: list[str], opening: str
+def _labels_table(p: Predictions, baseline: Predictions, change: Change, opening: str) -> TextTable:
+    found = sorted(_of_labels(p, baseline, change), key=lambda pair: -pair[1]["ece"])
+    shown = found[:_MOST_SHOWN]
+    columns = {heading: [row[key] for _, row in shown] for key, heading in _OF_A_LABEL.items()}
+    caption = (
+        f"{opening}The result's labels, from the worst calibrated down{_cut(len(found))}. Your F1 "
+        "is that of your model as it was, at 0.5."
+    )
+    return _table(caption, [name for name, _ in shown], columns)
+
+
+def _name(index: int, change: Change) -> str:
+    return change.names[index] if change.names else str(index)
+
+
+def _classes_table(
+    p: Predictions, baseline: Predictions, change: Change, opening: str
 ) -> TextTable:
     eces, (_, true, predicted) = confusion.class_eces(p), confusion.counts(p)
-    present = np.flatnonzero(true + predicted)
+    present = np.flatnonzero((true + predicted) * p.scored_classes)
     shown = present[np.argsort(-np.nan_to_num(eces[present], nan=-1), kind="stable")][:_MOST_SHOWN]
     columns = {
         "true %": true / true.sum(),
@@ -127,7 +170,9 @@ def _worst_classes(
         f"{opening}The result's classes, from the worst calibrated down{_cut(len(present))}. A "
         "class's ECE is among whatever is predicted to be of it, and is noisy where that is little."
     )
-    return _table(caption, [names[k] for k in shown], {h: v[shown] for h, v in columns.items()})
+    return _table(
+        caption, [_name(k, change) for k in shown], {h: v[shown] for h, v in columns.items()}
+    )
 
 
 def _table(caption: str, names: list[str], columns: dict) -> TextTable:

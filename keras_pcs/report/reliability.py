@@ -67,7 +67,7 @@ def reliability_curve(p: Predictions, num_bins: int | None = None) -> Curve:
     shares, stated_sums, happened_sums, squares = np.array([*totals, squares])[:, squares > 0]
 
     observed = np.minimum(happened_sums / shares, 1)
-    ends = wilson(observed, shares**2 / squares)
+    ends = wilson(observed, shares**2 / squares / p.redundancy)
     columns = np.clip([stated_sums / shares, observed, *ends, shares], 0, 1)
     predicted, observed, low, high, shares = columns.tolist()
     return Curve(predicted, observed, low, high, shares, is_binary)
@@ -77,7 +77,7 @@ def _filled_bins(stated: np.ndarray, p: Predictions) -> np.ndarray:
     """Joins the finest bins from the left until each is full. What is left joins the last."""
     finest = np.searchsorted(_FINEST_EDGES, stated)
     # A sample's labels or positions spread over the bins, and it is evidence in each.
-    count = units.effective_count(p) if p.origin is None else len(p) / _ROWS_WORTH_A_UNIT
+    count = units.effective_count(p) if p.is_plain else len(p) / _ROWS_WORTH_A_UNIT
     sizes = np.bincount(finest, p.weights) * count / p.weights.sum()
     joined, number, held = [], 0, 0.0
     for size in sizes:
@@ -117,6 +117,7 @@ def noise_floor(p: Predictions, seed: int) -> tuple[float, float, float]:
 
     count = min(max(_NUM_OUTCOMES // len(p), _MIN_SIMULATIONS), _MAX_SIMULATIONS)
     eces = np.concatenate([simulate(size) for size in batch_sizes(count, len(p))])
+    eces *= p.redundancy**0.5
     low, high = np.quantile(eces, [0.025, 0.975])
     return float(eces.mean()), float(low), float(high)
 

@@ -55,13 +55,15 @@ def measure(
     class_names: Sequence[str] | None,
     seed: int,
 ) -> list[Subgroup]:
-    """Returns the figures of each subgroup that has weight."""
+    """Returns the figures of each subgroup of several samples. One alone would be given away."""
     counted = result.weights > 0
     by = by._replace(numbers=by.numbers[result.origin.samples]) if result.origin else by
     present, subgroups = np.unique(by.numbers[counted]), []
     for number in present:
         rows = np.flatnonzero(counted & (by.numbers == number))
         p = result.take(rows)
+        if units.count_samples(p) < 2:
+            continue
         predicted, observed = checking.main_event(p).means()
         low, high = map(float, wilson(observed, units.effective_count(p)))
         nll, calibration_error = _resampled(p, seed)
@@ -93,7 +95,7 @@ def _resampled(p: Predictions, seed: int) -> tuple[Estimate, Estimate]:
         return (nll, None, None), (error, None, None)
     rng = np.random.default_rng([seed, 4])
     draws = rng.multinomial(count, np.full(count, 1 / count), _NUM_DRAWS) @ sums
-    draws = draws[:, 1:] / draws[:, :1]
+    draws = means + (draws[:, 1:] / draws[:, :1] - means) * p.redundancy**0.5
     # No resample holds an outcome that the subgroup lacks. As in `intervals`, each therefore allows
     # for one more unit, which turns out the less likely way.
     extra = rng.exponential(size=_NUM_DRAWS) / units.effective_count(p)
@@ -109,6 +111,8 @@ def _resampled(p: Predictions, seed: int) -> tuple[Estimate, Estimate]:
 
 def sections(subgroups: Sequence[Subgroup], subject: str) -> list[str | TextTable]:
     """Returns the table, and a sentence for each subgroup that is miscalibrated."""
+    if not subgroups:
+        return ["No subgroup has more than one sample. Cut a number such as age into bands."]
     columns = [
         ("samples", [f"{s.num_samples:,}" for s in subgroups]),
         ("predicted %", [f"{100 * s.predicted:.1f}" for s in subgroups]),
@@ -118,6 +122,7 @@ def sections(subgroups: Sequence[Subgroup], subject: str) -> list[str | TextTabl
         ("baseline's NLL", [f"{s.baseline_nll:.3f}" for s in subgroups]),
     ]
     caption = f"The result by subgroup, with 95% intervals. The rates and ECE are of {subject}."
+    caption += " Any subgroup of one sample is left out."
     said = [
         f"The result is miscalibrated in subgroup {quoted(s.name)}: {s.faults[0]}."
         for s in subgroups

@@ -26,9 +26,9 @@ def count_samples(p: Predictions) -> int:
 
 
 def effective_count(p: Predictions) -> float:
-    """Returns (Σw)² / Σw² over the units' weights."""
+    """Returns (Σw)² / Σw² over the units' weights, less their redundancy."""
     weights = np.bincount(numbers(p), p.weights)
-    return float(weights.sum() ** 2 / (weights**2).sum())
+    return float(weights.sum() ** 2 / (weights**2).sum() / p.redundancy)
 
 
 def blocks(p: Predictions, seed: int) -> np.ndarray:

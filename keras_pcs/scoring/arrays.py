@@ -8,9 +8,10 @@ import numpy as np
 from keras_pcs.models.kinds import Kind, read_layout, with_crowding
 from keras_pcs.models.recognising import check_ignore_label
 from keras_pcs.scoring import inputs
-from keras_pcs.scoring.labels import read_targets
+from keras_pcs.scoring.labels import Labels, read_labels
 from keras_pcs.scoring.origins import Origin, Part
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.weights import count_copies, may_be_counts, require_weight
 
 
 def read_predictions(
@@ -21,44 +22,76 @@ def read_predictions(
     multi_label: bool | None = None,
     ignore_label: int | None = None,
     axis: int | None = -1,
+    *,
+    literal: bool = True,
 ) -> Predictions:
-    """Checks and converts labels and outputs. `expected_calibration_error` has the arguments."""
+    """Checks and converts labels and outputs. `expected_calibration_error` has the arguments.
+
+    A score takes them literally. For a fit, label smoothing is undone and counts become rows.
+    """
     check_ignore_label(ignore_label)
     outputs, dtype = inputs.read_numbers(y_pred, "y_pred")
+    inputs.require_samples(outputs)
     values, _ = inputs.read_numbers(y_true, "y_true")
-    kind = read_layout(outputs.shape, None if values.ndim > outputs.ndim > 1 else axis)
-    kind = dataclasses.replace(kind, ignore_label=ignore_label)
-    if outputs.size and (units := kind.units(outputs.shape)) > 1:
+    if values.ndim and len(values) != len(outputs):
+        raise ValueError(
+            f"`y_true` and `y_pred` have unequal lengths: {len(values)} labels and "
+            f"{len(outputs)} predictions. Pass one label for each prediction."
+        )
+    kind = dataclasses.replace(
+        layout_of(values.shape, outputs.shape, axis), ignore_label=ignore_label
+    )
+    if (units := kind.units(outputs.shape)) > 1:
         if multi_label is None and values.shape == outputs.shape:
             multi_label = _is_multi_label(values, None if from_logits else outputs, kind)
         kind = dataclasses.replace(kind, multi_label=bool(multi_label))
-    if not outputs.size or not outputs.ndim or kind == Kind():
-        given = y_pred if dtype != "float64" else outputs
-        return Predictions.read(values, given, from_logits=from_logits, sample_weight=sample_weight)
 
-    labels, weights = read_targets(values, kind, units, sample_weight)
+    labels = read_labels(values, kind, units, sample_weight, literal=literal)
     rows = kind.cells(outputs).reshape(len(outputs), -1, 1 if kind.multi_label else units)
-    if labels.shape != rows.shape[:2]:
+    if labels.classes.shape[:2] != rows.shape[:2]:
         raise ValueError(
             f"`y_true` has shape {values.shape}, and `y_pred` {outputs.shape}. Pass one label for "
             "each prediction. If the classes come before the positions, pass `axis=1`."
         )
-    samples, places = np.nonzero(weights)
-    if not len(samples):
+    require_weight(labels.weights)
+    if labels.is_soft and np.ptp(outputs) and np.isin(outputs, (0, 1)).all():
         raise ValueError(
-            "Every label is ignored or has a weight of 0, so nothing is left to score."
+            "`y_true` holds fractions and `y_pred` only 0 and 1, so they look swapped. Pass the "
+            "labels first."
         )
-    kept = samples, places
-    p = Predictions.of_outputs(rows[kept], dtype, labels[kept], weights[kept], from_logits)
+    if kind.is_plain and not literal and may_be_counts(labels.weights):
+        rows, labels = _copied(rows, labels)
+    if kind == Kind() and not labels.is_soft:
+        classes, weights = (array[:, 0, 0] for array in labels)
+        return Predictions.of_outputs(rows[:, 0], dtype, classes, weights, from_logits)
+
+    samples, places, _ = kept = np.nonzero(labels.weights)
+    classes, weights = (array[kept] for array in labels)
+    p = Predictions.of_outputs(rows[samples, places], dtype, classes, weights, from_logits)
     if kind.multi_label:
-        blank = np.zeros(labels.size, np.int64)
+        blank = np.zeros(outputs.size, np.int64)
         every = Predictions.of_outputs(rows.reshape(-1, 1), dtype, blank, blank + 1.0, from_logits)
-        vars(p)["logits"] = with_crowding(every.logits, units).reshape(*labels.shape, 2)[kept]
-    if not kind.is_plain:
-        part = Part("", max(units, 2), kind.multi_label, kind.rank > 0)
-        columns = places % units if kind.multi_label else np.zeros_like(places)
-        vars(p).update(units=samples, origin=Origin((part,), samples, 0 * places, columns))
+        crowded = with_crowding(every.logits, units).reshape(*rows.shape[:2], 2)
+        vars(p)["logits"] = crowded[samples, places]
+    columns = places % units if kind.multi_label else np.zeros_like(places)
+    origin = Origin((Part.of("", kind, units),), samples, 0 * places, columns)
+    vars(p).update(units=samples, origin=origin)
     return p
+
+
+def layout_of(y_true: tuple[int, ...], y_pred: tuple[int, ...], axis: int | None) -> Kind:
+    """Returns the kind that these shapes show. Only a sigmoid has fewer axes than its labels."""
+    return read_layout(y_pred, None if len(y_true) > len(y_pred) > 1 else axis)
+
+
+def _copied(rows: np.ndarray, labels: Labels) -> tuple[np.ndarray, Labels]:
+    """Spells out a table of counts. Equal predictions stand for equal inputs."""
+    cells = np.unique(rows[:, 0], axis=0, return_inverse=True)[1].reshape(-1)
+    copies = count_copies(cells, labels.classes[:, 0], labels.weights[:, 0])
+    if copies is None:
+        return rows, labels
+    own = np.repeat(np.arange(len(rows)), copies)
+    return rows[own], Labels(labels.classes[own], labels.weights[own] / copies[own, None, None])
 
 
 def _is_multi_label(labels: np.ndarray, probabilities: np.ndarray | None, kind: Kind) -> bool:

@@ -64,47 +64,12 @@ def read_numbers(values: Any, name: str) -> tuple[np.ndarray, str]:
     return numbers, array.dtype.name
 
 
-def read_weights(sample_weight: Any, num_samples: int) -> np.ndarray:
-    """Returns one float64 weight for each sample; ones if `sample_weight` is `None`."""
-    if sample_weight is None:
-        return np.ones(num_samples)
-    weights, _ = read_numbers(sample_weight, "sample_weight")
-    if weights.shape not in ((num_samples,), (num_samples, 1)):
-        raise ValueError(
-            f"`sample_weight` has shape {weights.shape}. Expected ({num_samples},), the length "
-            "of `y_pred`. Pass one weight for each sample."
-        )
-    if weights.min() < 0:
-        raise ValueError(
-            f"`sample_weight` holds the negative weight {weights.min():g}. Expected weights of "
-            "0 or more. Give a sample the weight 0 to leave it out."
-        )
-    if not weights.any():
-        raise ValueError(
-            "`sample_weight` is zero for every sample, so nothing is left to score. "
-            "Give at least one sample a positive weight."
-        )
-    return weights.reshape(num_samples)
-
-
 def require_samples(outputs: np.ndarray) -> None:
     """Refuses outputs that are empty, or a bare number."""
     if outputs.size == 0 or outputs.ndim == 0:
         raise ValueError(
             f"`y_pred` has no samples: its shape is {outputs.shape}. Pass at least one prediction."
         )
-
-
-def read_outputs(y_pred: Any) -> tuple[np.ndarray, str]:
-    """Returns a model's outputs as float64 `(n, width)`, and the type they came in."""
-    outputs, dtype = read_numbers(y_pred, "y_pred")
-    require_samples(outputs)
-    if outputs.ndim not in (1, 2):
-        raise ValueError(
-            f"`y_pred` has shape {outputs.shape}. Expected (samples, classes), or (samples,) "
-            "or (samples, 1) for one sigmoid. Reshape it to one row for each prediction."
-        )
-    return outputs.reshape(len(outputs), -1), dtype
 
 
 def read_probabilities(outputs: np.ndarray, dtype: str) -> tuple[np.ndarray, np.ndarray]:

@@ -5,10 +5,12 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_pcs.models.kinds import Kind, read_layout
+from keras_pcs.models.kinds import Kind
 from keras_pcs.models.masks import mask_of
 from keras_pcs.models.recognising import check_ignore_label
 from keras_pcs.scoring import inputs, scores
+from keras_pcs.scoring.arrays import layout_of
+from keras_pcs.scoring.losses import is_distribution
 
 
 @keras.saving.register_keras_serializable(package="keras_pcs")
@@ -67,8 +69,7 @@ class ExpectedCalibrationError(keras.Metric):
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         """Adds a batch to each bin's sum of weight × (correct - confidence)."""
         values, outputs = self._tensor(y_true), self._tensor(y_pred)
-        lacks_axis = len(values.shape) > len(outputs.shape) > 1
-        kind = read_layout(tuple(outputs.shape), None if lacks_axis else self.axis)
+        kind = layout_of(tuple(values.shape), tuple(outputs.shape), self.axis)
         outputs = _units_last(outputs, kind)
         if (units := outputs.shape[-1]) is None:
             raise ValueError(
@@ -126,16 +127,17 @@ class ExpectedCalibrationError(keras.Metric):
             probabilities = ops.softmax(outputs) if self.from_logits else outputs
         else:
             probabilities = self._of_sigmoid(outputs[..., 0])
-        sums = ops.sum(values, axis=-1)
-        # A row that is not one class's gets an index out of range.
-        from_rows = ops.cast(ops.argmax(values, axis=-1), values.dtype)
-        from_rows = ops.where(ops.abs(sums - 1) <= inputs.SUM_TOLERANCE, from_rows, -0.5)
         # Chosen at run time, because a `tf.data` pipeline may not know the width while tracing.
-        is_index = ops.equal(ops.shape(values)[-1], 1)
-        labels = ops.where(is_index, values[..., 0], from_rows)
+        is_index, first = ops.equal(ops.shape(values)[-1], 1), values[..., :1]
+        if units > 2:
+            indexed = self._tensor(ops.equal(first, ops.arange(units, dtype=self._sum_dtype)))
+        else:
+            indexed = ops.concatenate([1 - first, first], axis=-1)
         if kind.rank:  # One-hot coding turns a void label to zeros.
-            weights = ops.where(ops.logical_or(is_index, ops.not_equal(sums, 0)), weights, 0.0)
-        return self._sums(labels, probabilities, weights, soft=kind.rank > 0 and units == 1)
+            is_void = ops.all(ops.equal(values, 0), axis=-1) & ops.logical_not(is_index)
+            weights = ops.where(is_void, 0.0, weights)
+        named = ops.where(is_index, first[..., 0], self._tensor(ops.argmax(values, axis=-1)))
+        return self._sums(named, ops.where(is_index, indexed, values), probabilities, weights)
 
     def _of_labels(self, values: Any, outputs: Any, weights: Any) -> Any:
         def anywhere(flags: Any) -> Any:
@@ -151,26 +153,22 @@ class ExpectedCalibrationError(keras.Metric):
         is_wide = ops.cast(ops.not_equal(ops.shape(values)[-1], 1), self._sum_dtype)
         self.signs.assign_add(ops.stack(signs) * is_wide)
         ones = ops.ones_like(outputs)
-        return self._sums(values * ones, self._of_sigmoid(outputs), weights * ones, soft=True)
+        shares = ops.stack([ones - values, ones * values], axis=-1)
+        return self._sums(values * ones, shares, self._of_sigmoid(outputs), weights * ones)
 
     def _of_sigmoid(self, outputs: Any) -> Any:
         positive = ops.sigmoid(outputs) if self.from_logits else outputs
         return ops.stack([1 - positive, positive], axis=-1)
 
-    def _sums(self, labels: Any, probabilities: Any, weights: Any, *, soft: bool) -> Any:
+    def _sums(self, labels: Any, shares: Any, probabilities: Any, weights: Any) -> Any:
         """Returns the total weight, and then each bin's gap."""
         if self.ignore_label is not None:
             weights = ops.where(ops.equal(labels, self.ignore_label), 0.0, weights)
-        if soft:
-            labels = ops.where((labels >= 0) & (labels <= 1), ops.round(labels), labels)
         confidences = ops.max(probabilities, axis=-1)
-        correct = ops.equal(ops.cast(ops.argmax(probabilities, axis=-1), self._sum_dtype), labels)
-        valid = (
-            (ops.min(probabilities, axis=-1) >= -inputs.RANGE_TOLERANCE)
-            & (ops.abs(ops.sum(probabilities, axis=-1) - 1) <= inputs.SUM_TOLERANCE)
-            & ops.equal(labels, ops.clip(ops.floor(labels), 0, probabilities.shape[-1] - 1))
-        )
-        gaps = ops.where(valid, ops.cast(correct, self._sum_dtype) - confidences, float("nan"))
+        predicted = ops.one_hot(ops.argmax(probabilities, axis=-1), probabilities.shape[-1])
+        correct = ops.sum(self._tensor(predicted) * shares, axis=-1)
+        valid = is_distribution(probabilities) & is_distribution(shares)
+        gaps = ops.where(valid, correct - confidences, float("nan"))
         # Padding has weight 0 and may carry any label; 0 × NaN would spoil the sum.
         gaps = ops.reshape(ops.where(ops.equal(weights, 0), 0.0, gaps * weights), (-1, 1))
 

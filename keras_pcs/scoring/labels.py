@@ -1,21 +1,54 @@
-"""Reading the labels and weights of any kind of output, as a row of decisions for each sample."""
+"""Reading the labels of any kind of output.
 
-from typing import Any
+A sample holds one or more decisions. The label of each is a few alternative classes with a weight
+for each, so a soft label scores as the votes that it stands for would.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_pcs.models.kinds import Kind
 from keras_pcs.scoring import inputs
-from keras_pcs.scoring.predictions import class_labels
+from keras_pcs.scoring.weights import read_weights
 
-# Smoothed labels and the edges of resized masks lie between 0 and 1, but few near the middle.
-_MOST_UNDECIDED = 0.25
+# Each alternative takes a row of logits. Beyond so many logits, the least likely are sampled.
+_MOST_LOGITS = 2**23
+# Votes differ between samples. So many labels that all give away the same share were smoothed.
+_FEWEST_SMOOTHED, _MOST_SMOOTHING = 20, 0.2
 
 
-def read_targets(
-    y_true: Any, kind: Kind, units: int, sample_weight: Any = None, mask: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Returns each decision's class and weight, both as `(samples, decisions)`.
+class Labels(NamedTuple):
+    """Classes and their weights, both as `(samples, decisions, alternatives)`.
+
+    The likeliest class comes first, and hard labels have no other.
+    """
+
+    classes: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def is_soft(self) -> bool:
+        """Whether some label is a distribution."""
+        return self.classes.shape[2] > 1
+
+    def drawn(self, rng: np.random.Generator) -> np.ndarray:
+        """Returns one class for each decision, which of a soft label is drawn by its share."""
+        ends = self.weights.cumsum(axis=2)
+        chosen = (ends < rng.random((*ends.shape[:2], 1)) * ends[..., -1:]).sum(2, keepdims=True)
+        return np.take_along_axis(self.classes, chosen, axis=2)[..., 0]
+
+
+def read_labels(
+    y_true: Any,
+    kind: Kind,
+    units: int,
+    sample_weight: Any = None,
+    mask: np.ndarray | None = None,
+    *,
+    literal: bool = False,
+) -> Labels:
+    """Checks and converts labels.
 
     Whatever is masked, ignored or of weight 0 may hold any number, and gets class 0 and weight 0.
 
@@ -25,6 +58,7 @@ def read_targets(
         units: Its number of units.
         sample_weight: One for each sample, position or label.
         mask: The output's Keras mask.
+        literal: Whether label smoothing stays. A model that is fitted to it is too unsure.
     """
     values, _ = inputs.read_numbers(y_true, "y_true")
     cells, positions = _cells(values, kind, units)
@@ -32,17 +66,27 @@ def read_targets(
     weights = np.ones(shape)
     for given in (sample_weight, mask):
         if given is not None:
-            weights *= _weights(given, (len(values), *positions), kind, shape[2])
+            weights *= read_weights(given, (len(values), *positions), kind, shape[2])
     if kind.ignore_label is not None:
         weights *= ~_ignored(cells, kind)
     if kind.rank and not kind.multi_label and cells.shape[2] > 1:
         weights *= cells.any(axis=2, keepdims=True)  # One-hot coding turns a void label to zeros.
-    labels, counted = np.zeros(shape, np.int64), weights > 0
-    if kind.multi_label or (kind.rank and units == 1):
-        labels[counted] = _yes_or_no(cells[counted], kind)
-    elif counted.any():
-        labels[counted] = _classes(cells[counted[..., 0]], kind, units)
-    return labels.reshape(len(values), -1), weights.reshape(len(values), -1)
+    weights = weights.reshape(len(values), -1)
+    counted = weights > 0
+    rows = cells.reshape(*weights.shape, -1)[counted]
+
+    if rows.shape[1] > 1:
+        classes, shares = _alternatives(_distributions(rows), literal)
+    elif (kind.multi_label or units <= 2) and (rows % 1).any():
+        _require_shares(rows)
+        classes, shares = _alternatives(np.hstack([1 - rows, rows]), literal)
+    else:
+        _require_indices(rows, kind, units)
+        classes, shares = rows, np.ones((1, 1))
+    full = (*weights.shape, classes.shape[1])
+    labels = Labels(np.zeros(full, np.int64), np.zeros(full))
+    labels.classes[counted], labels.weights[counted] = classes, weights[counted][:, None] * shares
+    return labels
 
 
 def is_one_hot(y_true: Any, kind: Kind, units: int) -> bool:
@@ -62,9 +106,8 @@ def _cells(values: np.ndarray, kind: Kind, units: int) -> tuple[np.ndarray, tupl
             return Kind().cells(values), values.shape[1:-1]
     axes = [[], ["tokens"], ["height", "width"], ["depth", "height", "width"]]
     places = axes[kind.rank] if kind.rank < len(axes) else ["..."]
-    rows = ", ".join(
-        ["samples", *([str(units), *places] if kind.axis == 1 else [*places, str(units)])]
-    )
+    width = str(max(widths))
+    rows = ", ".join(["samples", *([width, *places] if kind.axis == 1 else [*places, width])])
     if kind.multi_label:
         wanted = f"multi-label, with {units} labels. Pass a 0 or 1 for each, of shape ({rows})"
     else:
@@ -75,27 +118,6 @@ def _cells(values: np.ndarray, kind: Kind, units: int) -> tuple[np.ndarray, tupl
     raise ValueError(f"`y_true` has shape {values.shape}, but the predictions are {wanted}.")
 
 
-def _weights(given: Any, shape: tuple[int, ...], kind: Kind, width: int) -> np.ndarray:
-    """Returns weights that broadcast to `(samples, positions, width)`."""
-    weights, _ = inputs.read_numbers(given, "sample_weight")
-    if weights.size and weights.min() < 0:
-        raise ValueError(
-            f"`sample_weight` holds the negative weight {weights.min():g}. Expected weights of "
-            "0 or more. Give a position the weight 0 to leave it out."
-        )
-    if weights.ndim == len(shape) + 1 and kind.axis == 1 and weights.shape[2:] == shape[1:]:
-        weights = np.moveaxis(weights, 1, -1)
-    full: Any = weights.reshape(weights.shape + (1,) * (len(shape) + 1 - weights.ndim))
-    sizes = zip(full.shape[1:], (*shape[1:], width), strict=False)
-    fits = full.ndim == len(shape) + 1 and all(size in (1, wanted) for size, wanted in sizes)
-    if not fits or len(full) != shape[0]:
-        raise ValueError(
-            f"`sample_weight` has shape {weights.shape}. Expected {shape[:1]} for one for each "
-            f"sample, or {(*shape, width) if width > 1 else shape} for one for each label."
-        )
-    return np.broadcast_to(full, (*shape, full.shape[-1])).reshape(shape[0], -1, full.shape[-1])
-
-
 def _ignored(cells: np.ndarray, kind: Kind) -> np.ndarray:
     if kind.multi_label or cells.shape[2] == 1:
         return cells == kind.ignore_label
@@ -103,26 +125,88 @@ def _ignored(cells: np.ndarray, kind: Kind) -> np.ndarray:
     return named | (cells == kind.ignore_label).all(axis=2, keepdims=True)
 
 
-def _yes_or_no(values: np.ndarray, kind: Kind) -> np.ndarray:
+def _alternatives(shares: np.ndarray, literal: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each distribution's classes from the likeliest down, and their shares."""
+    first = shares.argmax(axis=1)[:, None]
+    count = int(np.count_nonzero(shares, axis=1).max(initial=1))
+    if count == 1 or (not literal and _is_smoothed(shares, first)):
+        return first, np.ones((1, 1))
+    most = max(_MOST_LOGITS // shares.size, 2)
+    order = np.argsort(-shares, axis=1, kind="stable")[:, :count]
+    ranked = np.take_along_axis(shares, order, axis=1)
+    if count > most:  # One class, drawn by its share, stands for all the others without bias.
+        rest = ranked[:, most - 1 :].cumsum(axis=1)
+        drawn = (rest < np.random.default_rng(0).random((len(rest), 1)) * rest[:, -1:]).sum(axis=1)
+        order[:, most - 1] = order[np.arange(len(order)), most - 1 + drawn]
+        ranked[:, most - 1] = rest[:, -1]
+    return order[:, :most], ranked[:, :most]
+
+
+def _is_smoothed(shares: np.ndarray, first: np.ndarray) -> bool:
+    least, count = shares.min(), shares.shape[1]
+    if len(shares) < _FEWEST_SMOOTHED or least * count > _MOST_SMOOTHING + 1e-6:
+        return False
+    even = np.allclose(shares.max(axis=1), 1 - least * (count - 1), atol=1e-3)
+    return even and bool(np.ptp(first))
+
+
+def _distributions(rows: np.ndarray) -> np.ndarray:
+    sums = rows.sum(axis=1, keepdims=True)
+    valid = (np.abs(sums[:, 0] - 1) <= inputs.SUM_TOLERANCE) & (rows >= 0).all(axis=1)
+    if valid.all():
+        return rows / sums
+    first = valid.argmin()
+    shown = f"row {first} is {np.array2string(rows[first], precision=3, threshold=10)}"
+    if ((rows >= 0) & (rows <= 1)).all():
+        raise ValueError(
+            f"`y_true` looks like multi-label targets: {shown}. If each class has a sigmoid of "
+            "its own, pass `multi_label=True`. A softmax needs shares that sum to 1."
+        )
+    raise ValueError(
+        f"`y_true` looks like regression targets, which are not supported: {shown}. Expected "
+        "shares that sum to 1. If these are counts of votes, divide each row by its sum."
+    )
+
+
+def _require_shares(values: np.ndarray) -> None:
     if (outside := values[(values < 0) | (values > 1)]).size:
+        if (fractional := outside[outside % 1 != 0]).size:
+            raise _regression(fractional[0])
         raise ValueError(
-            f"`y_true` holds {outside[0]:g}, and a sigmoid's labels are 0 or 1. If that marks what "
-            f"is unknown, pass `ignore_label={outside[0]:g}`. Divide a mask of 0 and 255 by 255."
+            f"`y_true` holds {outside[0]:g}, and a sigmoid's labels are from 0 to 1. If that marks "
+            f"what is unknown, pass `ignore_label={outside[0]:g}`. Divide a mask of 0 and 255 by "
+            "255."
         )
-    if np.count_nonzero(np.abs(values - 0.5) < 0.25) > _MOST_UNDECIDED * len(values):
-        raise ValueError(
-            "`y_true` holds many values near 0.5, which look like regression targets. Expected a 0 "
-            f"or 1 for each {'label' if kind.multi_label else 'position'}."
-        )
-    return values > 0.5
 
 
-def _classes(rows: np.ndarray, kind: Kind, units: int) -> np.ndarray:
-    if kind.rank and rows.shape[1] == 1:
-        strange = np.unique(rows[(rows < 0) | (rows >= units)])
-        if len(strange) == 1 and strange[0].is_integer():
-            raise ValueError(
-                f"`y_true` holds the label {strange[0]:.0f}, and the classes are 0 to {units - 1}. "
-                f"If it marks padding or void, pass `ignore_label={strange[0]:.0f}`."
-            )
-    return class_labels(rows, units)
+def _require_indices(indices: np.ndarray, kind: Kind, units: int) -> None:
+    if kind.multi_label or (kind.rank and units == 1):
+        return _require_shares(indices)
+    if (fractional := indices[indices % 1 != 0]).size:
+        raise _regression(fractional[0])
+    num_classes = max(units, 2)
+    if not len(strange := np.unique(indices[(indices < 0) | (indices >= num_classes)])):
+        return
+    if kind.rank and len(strange) == 1:
+        raise ValueError(
+            f"`y_true` holds the label {strange[0]:.0f}, and the classes are 0 to {units - 1}. "
+            f"If it marks padding or void, pass `ignore_label={strange[0]:.0f}`."
+        )
+    low, high = indices.min(), indices.max()
+    if low >= 1 and high == num_classes:
+        advice = "They look 1-based: subtract 1."
+    elif num_classes == 2 and (np.abs(indices) == 1).all():
+        advice = "Replace -1 with 0."
+    else:
+        advice = "Number the classes in the order of the model's outputs."
+    raise ValueError(
+        f"`y_true` has labels out of range, from {low:.0f} to {high:.0f}. Expected 0 to "
+        f"{num_classes - 1}, as the predictions have {num_classes} classes. {advice}"
+    )
+
+
+def _regression(value: float) -> ValueError:
+    return ValueError(
+        f"`y_true` holds fractional values such as {value}, which look like regression targets. "
+        "Pass the class of each sample, and check that labels and predictions are not swapped."
+    )

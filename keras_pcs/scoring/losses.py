@@ -56,11 +56,11 @@ class _ClassLoss(keras.Loss):
             other = ops.zeros_like(outputs) if self.from_logits else 1 - outputs
             outputs = ops.concatenate([other, outputs], axis=1)
         shares = class_shares(y_true, outputs.shape[1])
-        valid = _is_distribution(shares)
+        valid = is_distribution(shares)
         if self.from_logits:
             logits = ops.clip(outputs, -_LARGEST_LOGIT, _LARGEST_LOGIT)
         else:
-            valid = valid & _is_distribution(outputs)
+            valid = valid & is_distribution(outputs)
             logits = ops.log(ops.maximum(outputs, _TINY))
         # A compiled step cannot raise on values, and a plausible loss would hide the mistake.
         return ops.where(valid, self._losses(shares, ops.log_softmax(logits)), math.nan)
@@ -182,9 +182,10 @@ def _focused(shares: Any, logs: Any, base: Any, gamma: Any) -> Any:
     return -ops.power(ops.maximum(base, _TINY), gamma) * _of_label(shares, logs)
 
 
-def _is_distribution(rows: Any) -> Any:
-    sums_to_one = ops.abs(ops.sum(rows, axis=1) - 1) <= inputs.SUM_TOLERANCE
-    return sums_to_one & (ops.min(rows, axis=1) >= -inputs.RANGE_TOLERANCE)
+def is_distribution(rows: Any) -> Any:
+    """Tells which rows of a tensor, along its last axis, are shares that sum to 1."""
+    sums_to_one = ops.abs(ops.sum(rows, axis=-1) - 1) <= inputs.SUM_TOLERANCE
+    return sums_to_one & (ops.min(rows, axis=-1) >= -inputs.RANGE_TOLERANCE)
 
 
 def _non_negative(name: str, value: float) -> float:

@@ -27,8 +27,8 @@ def expected_calibration_error(
     Each token, each pixel and each label of a multi-label output counts as one sample.
 
     Args:
-        y_true: Class indices or one-hot rows, for each sample or position. For several labels, a 0
-            or 1 for each.
+        y_true: Class indices, one-hot rows or rows of shares, for each sample or position. For a
+            sigmoid, and for each of several labels, 0, 1 or a share between them.
         y_pred: Outputs of shape `(n, classes)`, or `(n,)` or `(n, 1)` for one sigmoid. Tokens or
             pixels have axes of their own before the last.
         from_logits: Whether `y_pred` holds logits and not probabilities.

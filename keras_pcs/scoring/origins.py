@@ -1,13 +1,15 @@
 """Where each row of some predictions came from, when a sample has several.
 
 A row is one decision: the class of a token or a pixel, a yes or no to one label, or the class that
-one of several outputs gives.
+one of several outputs gives. A soft label has a row for each class that it gives a share.
 """
 
 import dataclasses
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+
+from keras_pcs.models.kinds import Kind
 
 
 class Part(NamedTuple):
@@ -19,6 +21,7 @@ class Part(NamedTuple):
         multi_label: Whether each label is a row.
         dense: Whether it has positions.
         thinned: Whether its rows are a weighted sample.
+        ignored: The class that is not scored, if any.
     """
 
     name: str
@@ -26,6 +29,13 @@ class Part(NamedTuple):
     multi_label: bool = False
     dense: bool = False
     thinned: bool = False
+    ignored: int | None = None
+
+    @classmethod
+    def of(cls, name: str, kind: Kind, units: int, thinned: bool = False) -> "Part":
+        """Describes an output with so many units."""
+        ignored = None if kind.multi_label else kind.ignore_label
+        return cls(name, max(units, 2), kind.multi_label, kind.rank > 0, thinned, ignored)
 
     @property
     def num_classes(self) -> int:

@@ -1,7 +1,7 @@
 """A classifier's predictions with their labels, in the one form that every score reads."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,76 +15,9 @@ _MILD_FLOOR = -30.0
 _CELLS_AT_ONCE = 2**17  # So many logits, with what is made of them, stay in the processor's cache.
 
 
-def class_labels(y_true: Any, num_classes: int) -> np.ndarray:
-    """Returns the class index of each sample.
-
-    Args:
-        y_true: Indices of shape `(n,)` or `(n, 1)`, or one-hot rows. A smoothed or soft row
-            stands for its most likely class.
-        num_classes: The number of classes. One sigmoid output has two; 1 is read as 2.
-
-    Returns:
-        An int64 array of shape `(n,)`.
-
-    Raises:
-        ValueError: If `y_true` does not name exactly one of the classes for each sample.
-    """
-    num_classes = max(num_classes, 2)
-    values, _ = inputs.read_numbers(y_true, "y_true")
-    if values.shape[1:] == (num_classes,):
-        return _labels_from_rows(values)
-    if values.ndim == 1 or values.shape[1:] == (1,):
-        return _labels_from_indices(values.reshape(-1), num_classes)
-    raise ValueError(
-        f"`y_true` has shape {values.shape}, but the predictions have {num_classes} classes. "
-        f"Pass class indices of shape (samples,) or (samples, 1), or one-hot rows of shape "
-        f"(samples, {num_classes})."
-    )
-
-
-def _labels_from_rows(rows: np.ndarray) -> np.ndarray:
-    is_distribution = (np.abs(rows.sum(axis=1) - 1) <= inputs.SUM_TOLERANCE) & (rows >= 0).all(1)
-    if not is_distribution.all():
-        first = is_distribution.argmin()
-        shown = f"row {first} is {np.array2string(rows[first], precision=3, threshold=10)}"
-        if ((rows >= 0) & (rows <= 1)).all():
-            raise ValueError(
-                f"`y_true` looks like multi-label targets: {shown}. If each class has a sigmoid of "
-                "its own, pass `multi_label=True`. A softmax needs one class for each sample."
-            )
-        raise ValueError(
-            f"`y_true` looks like regression targets, which are not supported: {shown}. Expected "
-            "shares that sum to 1. Give each sample exactly one class."
-        )
-    return rows.argmax(axis=1).astype(np.int64)
-
-
-def _labels_from_indices(indices: np.ndarray, num_classes: int) -> np.ndarray:
-    fractional = indices != np.floor(indices)
-    if fractional.any():
-        raise ValueError(
-            f"`y_true` holds fractional values such as {indices[fractional][0]}, which look like "
-            "regression targets. Expected whole class indices. Pass the class of each sample, "
-            "and check that labels and predictions are not swapped."
-        )
-    if ((indices < 0) | (indices >= num_classes)).any():
-        low, high = indices.min(), indices.max()
-        if low >= 1 and high == num_classes:
-            advice = "They look 1-based: subtract 1."
-        elif num_classes == 2 and (np.abs(indices) == 1).all():
-            advice = "Replace -1 with 0."
-        else:
-            advice = "Number the classes in the order of the model's outputs."
-        raise ValueError(
-            f"`y_true` has labels out of range, from {low:.0f} to {high:.0f}. Expected 0 to "
-            f"{num_classes - 1}, as the predictions have {num_classes} classes. {advice}"
-        )
-    return indices.astype(np.int64)
-
-
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """Logits, labels and weights of `n` samples. The constructor checks nothing; `read` does.
+    """Logits, labels and weights of `n` rows. `read_predictions` makes them of a user's arrays.
 
     Attributes:
         logits: float64 `(n, k)` with `k >= 2`. One sigmoid logit `z` is the columns `[0, z]`.
@@ -94,6 +27,8 @@ class Predictions:
             resamples move whole units. `None` makes each row a unit of its own.
         origin: Each row's sample, output and label, unless each sample is one row. An output with
             fewer classes than another has the lowest logits in its spare columns.
+        redundancy: How many units are worth one independent unit. It is above 1 where there are
+            groups that could not be told apart.
     """
 
     logits: np.ndarray
@@ -101,35 +36,7 @@ class Predictions:
     weights: np.ndarray
     units: np.ndarray | None = None
     origin: Origin | None = None
-
-    @classmethod
-    def read(
-        cls, y_true: Any, y_pred: Any, *, from_logits: bool, sample_weight: Any = None
-    ) -> Self:
-        """Checks and converts labels and a model's outputs.
-
-        Probabilities are kept as given. Only their logarithms are floored, at the point where
-        their type underflows, so that a probability of 0 has a finite loss: 87.3, or 17.3 in
-        float16. A sigmoid output of exactly 1 is floored likewise, where its type rounds to 1.
-
-        Args:
-            y_true: Labels, in any form that `class_labels` takes.
-            y_pred: Outputs of shape `(n, k)`, or `(n,)` or `(n, 1)` for one sigmoid.
-            from_logits: Whether `y_pred` holds logits and not probabilities.
-            sample_weight: One weight for each sample, or `None` for equal weights.
-
-        Raises:
-            ValueError: If an argument is not what is described above.
-        """
-        outputs, dtype = inputs.read_outputs(y_pred)
-        labels = class_labels(y_true, outputs.shape[1])
-        if len(labels) != len(outputs):
-            raise ValueError(
-                f"`y_true` and `y_pred` have unequal lengths: {len(labels)} labels and "
-                f"{len(outputs)} predictions. Pass one label for each prediction."
-            )
-        weights = inputs.read_weights(sample_weight, len(outputs))
-        return cls.of_outputs(outputs, dtype, labels, weights, from_logits)
+    redundancy: float = 1.0
 
     @classmethod
     def of_outputs(
@@ -140,7 +47,12 @@ class Predictions:
         weights: np.ndarray,
         from_logits: bool,
     ) -> Self:
-        """Joins what `inputs.read_outputs` returned to checked labels and weights."""
+        """Joins `(n, units)` outputs, which came in `dtype`, to checked labels and weights.
+
+        Probabilities are kept as given. Only their logarithms are floored, at the point where
+        their type underflows, so that a probability of 0 has a finite loss: 87.3, or 17.3 in
+        float16. A sigmoid output of exactly 1 is floored likewise, where its type rounds to 1.
+        """
         is_sigmoid = outputs.shape[1] == 1
         if from_logits:
             logits = np.hstack([np.zeros_like(outputs), outputs]) if is_sigmoid else outputs
@@ -162,7 +74,8 @@ class Predictions:
         """Returns the samples that indices, a boolean mask or a slice select."""
         units = None if self.units is None else self.units[indices]
         arrays = self.logits[indices], self.labels[indices], self.weights[indices]
-        taken = type(self)(*arrays, units, self.origin and self.origin.take(indices))
+        origin = self.origin and self.origin.take(indices)
+        taken = type(self)(*arrays, units, origin, self.redundancy)
         # Every cached array has one row for each sample. Carrying them over keeps given
         # probabilities as given, and spares a bootstrap its softmaxes.
         for name in vars(self).keys() - vars(taken).keys():
@@ -171,7 +84,19 @@ class Predictions:
 
     def with_logits(self, logits: np.ndarray) -> Self:
         """Returns other predictions of the same samples."""
-        return type(self)(logits, self.labels, self.weights, self.units, self.origin)
+        return replace(self, logits=logits)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each sample has one decision. With soft labels it still has several rows."""
+        parts = self.origin.parts if self.origin else ()
+        return len(parts) < 2 and not any(part.multi_label or part.dense for part in parts)
+
+    @property
+    def scored_classes(self) -> np.ndarray:
+        """A mask of one output's classes, without the one that is ignored."""
+        ignored = self.origin.parts[0].ignored if self.origin else None
+        return np.arange(self.logits.shape[1]) != ignored
 
     @property
     def has_several_outputs(self) -> bool:
@@ -192,7 +117,8 @@ class Predictions:
             rows = self.origin.outputs == number
             arrays = self.logits[rows, : part.num_classes], self.labels[rows], self.weights[rows]
             units = None if self.units is None else self.units[rows]
-            found.append(type(self)(*arrays, units, self.origin.take(rows).alone(number)))
+            origin = self.origin.take(rows).alone(number)
+            found.append(type(self)(*arrays, units, origin, self.redundancy))
         return found
 
     def by_label(self) -> list[Self]:

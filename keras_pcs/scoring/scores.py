@@ -84,7 +84,8 @@ def classwise_ece(p: Predictions, num_bins: int = 15) -> float:
     size = num_classes * num_bins
     predicted = np.bincount(cells.ravel(), (p.probabilities * p.weights[:, None]).ravel(), size)
     observed = np.bincount(cells[np.arange(len(p)), p.labels], p.weights, size)
-    return float(np.abs(observed - predicted).sum() / (num_classes * p.weights.sum()))
+    gaps = np.abs(observed - predicted).reshape(num_classes, -1).sum(axis=1)
+    return float(gaps[p.scored_classes].mean() / p.weights.sum())
 
 
 def binary_ece(p: Predictions, num_bins: int = 15) -> float:

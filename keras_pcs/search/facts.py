@@ -22,11 +22,12 @@ def identified(comparison: Comparison, outcome: SearchOutcome, **fingerprints: s
         "Classes": names and _listed(names),
         "Result's calibration": _calibration(contenders[outcome.verdict.winner].calibration),
         "Baseline's calibration": _calibration(next(iter(contenders.values())).calibration),
+        "Candidates": ", ".join(contenders),
         "Search": _pairs(
             objective=objective and read_objective(objective).name,
-            strategy=settings["strategy"][0],
+            **({"strategy": settings["strategy"][0]} if outcome.trials else {}),
             trials=len(outcome.trials),
-            **{key: settings[key] for key in ("blend", "calibration", "holdout", "seed")},
+            **{key: settings[key] for key in ("calibration", "holdout", "seed")},
         ),
         "Fine-tuning": _fine_tuning(settings),
         "Fingerprints": _pairs(

@@ -25,11 +25,15 @@ class Contender:
 
 @dataclasses.dataclass(frozen=True)
 class Verdict:
-    """Each stage's best candidate by name, the user's own first, and which of them won."""
+    """Each stage's best candidate by name, the user's own first, and which of them won.
+
+    `thresholds` has an array for each scored output. A result of format version 1 has none.
+    """
 
     contenders: Mapping[str, Contender]
     winner: str
     comparison: Comparison
+    thresholds: Sequence[np.ndarray] | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +45,7 @@ class SearchOutcome:
         settings: The search's, as in its journal.
         versions: Of the libraries that ran it.
         seen: The hashes of the inputs that trained the model, and of those that chose the winner.
+            A sample can be guessed from its hash, so they are never saved.
     """
 
     verdict: Verdict

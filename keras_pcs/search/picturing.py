@@ -43,9 +43,10 @@ def take_pictures(
         shape = list(np.shape(head.output.pick(outputs)))
         if head.kind.axis is not None:
             del shape[head.kind.axis]
+        classes, shares = task.read(head, table)
         cells, labels, weights = (
             _plane(array[0].reshape(*shape[1:], -1))
-            for array in (head.cells(outputs), *task.read(head, table))
+            for array in (head.cells(outputs), classes[..., 0], shares.sum(axis=2))
         )
         columns = np.arange(cells.size) % head.units
         logits = calibrated_logits(head.logits(cells), calibration, columns)

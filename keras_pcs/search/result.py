@@ -1,21 +1,26 @@
 """What a search returns."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_pcs.calibration.maps import calibration_to_dict
 from keras_pcs.calibration.scaling import Calibration
-from keras_pcs.data.groups import find_groups, given_groups
-from keras_pcs.data.identity import overlaps
+from keras_pcs.data.batches import map_arrays
+from keras_pcs.data.checks.groups import given_groups
+from keras_pcs.data.checks.overlap import overlaps
 from keras_pcs.data.ids import of_rows, read_ids
 from keras_pcs.data.reading import open_held_out
 from keras_pcs.data.wrappers import Coding
+from keras_pcs.evaluation.held_out import read_held_out
 from keras_pcs.evaluation.working import WorkingModel
+from keras_pcs.models.head import Head
 from keras_pcs.models.preprocessing import preprocessing_of
 from keras_pcs.predecessors.reader import Combination
-from keras_pcs.report.comparison import Comparison
+from keras_pcs.report.comparison import Comparison, with_examples
 from keras_pcs.report.findings import strict_json
 from keras_pcs.report.names import name_subgroups
 from keras_pcs.report.page import render_fragment, save_page
@@ -30,6 +35,11 @@ from keras_pcs.storage.files import PathLike, local_folder
 from keras_pcs.study.objectives import read_objective
 from keras_pcs.study.records import combination_to_json, trial_to_json
 
+_UNCHECKED = (
+    "A saved result keeps nothing of single samples, so it takes your word that none of these "
+    "trained or chose it."
+)
+
 
 class SearchResult:
     """The outcome of `PredecessorCombinationSearch.search`. In a notebook it shows its report.
@@ -41,6 +51,10 @@ class SearchResult:
             Any training, new batch-norm statistics and calibration came after that. None where the
             user's own weights won.
         calibration: The calibration that is in `model`.
+        thresholds: One for each class or label, at which `model` predicts each as often as the
+            user's model did. A sigmoid says yes where its probability is above its threshold, and a
+            softmax picks the largest probability divided by its threshold. For several outputs it
+            is a dict by name. None for a result that was saved without them.
         trials: The strategy's trials, in order. The best screened trial is listed twice: as it was
             screened, and as it was scored in full. Its epochs are the centres of its windows.
     """
@@ -50,11 +64,18 @@ class SearchResult:
         winner = self._verdict.contenders[self._verdict.winner]
         self.model: keras.Model = self.candidate(self._verdict.winner)
         self.combination: Combination | None = winner.combination
-        self.calibration: Calibration = winner.calibration
+        heads, thresholds = outcome.blueprint.heads, self._verdict.thresholds
+        self.calibration: Calibration = _with_axes(winner.calibration, heads)
+        self.thresholds: Any = None
+        if thresholds:
+            named = {
+                h.output.title: t[-h.units :].copy() for h, t in zip(heads, thresholds, strict=True)
+            }
+            self.thresholds = named if heads[1:] else named.popitem()[1]
         self.trials = list(outcome.trials)
 
     def summary(self) -> str:
-        """Returns the answer in five lines, and then the result beside the free baselines."""
+        """Returns the answer in a few lines, and then the result beside the free baselines."""
         return str(self._verdict.comparison)
 
     def candidate(self, name: str) -> keras.Model:
@@ -77,18 +98,19 @@ class SearchResult:
         blueprint, size = outcome.blueprint, outcome.settings["batch_sizes"][1]
         data = Coding.from_settings(outcome.settings).encode(data, "data")
         other = open_held_out(data, "data", size, prepare=preprocessing_of(blueprint.model))
-        members = None
         if by is not None:
             codes, ids = read_ids(by, "by", "data")
             codes = of_rows(codes, other.table, data, "by", "data")
-            members = Membership(*name_subgroups(codes, ids, by))
         working = WorkingModel(blueprint.model, blueprint.sample, heads=blueprint.heads)
-        if groups is None:
-            units, note = find_groups(other, None)
-        else:
-            units, note = given_groups(groups, other, data, "data")
+        given = None if groups is None else given_groups(groups, other, data, "data")
+        samples, note = read_held_out(other, "data", working.task, given)
+        members = None
+        if by is not None:
+            members = Membership(*name_subgroups(codes[other.table.locate(samples.table)], ids, by))
         lost = outcome.objective is None and "The search's objective was not saved, so this is NLL."
-        samples, rows = working.task.samples(other.table, "data", units), []
+        is_seen = other.name in (outcome.settings[key] for key in ("train_data", "validation_data"))
+        is_seen |= any(overlaps(other.inputs, inputs) for inputs in outcome.seen)
+        unchecked, rows = not (is_seen or outcome.seen) and _UNCHECKED, []
         for name, contender in contenders.items():
             working.load(contender.weights)
             raw = working.predict_finite(samples, "data")
@@ -104,45 +126,68 @@ class SearchResult:
             read_objective(outcome.objective),
             told["baseline"],
             data_name="these data",
-            independent=not any(overlaps(other.inputs, inputs) for inputs in outcome.seen),
+            independent=not is_seen,
+            thresholds=self._verdict.thresholds,
             final=True,
             class_names=told["class_names"],
             by=members,
-            notes=[*filter(None, [note, lost]), *moves],
+            notes=[*filter(None, [note, lost, unchecked]), *moves],
             pictures=pictures,
             seed=outcome.settings["seed"],
         )
         return identified(comparison, outcome, these_data=other.name)
 
-    def save_report(self, path: PathLike) -> None:
-        """Writes the summary and its plots as one self-contained HTML page."""
-        save_page(path, self._verdict.comparison, combination=self.combination, trials=self.trials)
+    def save_report(self, path: PathLike, *, examples: int = 0) -> None:
+        """Writes the summary and its plots as one self-contained HTML page.
+
+        Args:
+            path: The file.
+            examples: How many of your images it may show, of a model that labels pixels. At most
+                three are kept for that.
+        """
+        comparison = with_examples(self._verdict.comparison, examples)
+        save_page(path, comparison, combination=self.combination, trials=self.trials)
 
     def to_dict(self) -> dict[str, Any]:
         """Returns what the summary says, and how it came about, as strict JSON.
 
-        It has the keys of `Comparison.to_dict`, and `combination`, `calibration`, `trials`,
-        `settings` and `versions`. A number that is undefined or unbounded is `None`.
+        It has the keys of `Comparison.to_dict`, and `combination`, `calibration`, `thresholds`,
+        `trials`, `settings` and `versions`. A number that is undefined or unbounded is `None`.
         """
         fields = {
             "combination": combination_to_json(self.combination),
             "calibration": calibration_to_dict(self.calibration),
+            "thresholds": map_arrays(np.ndarray.tolist, self.thresholds),
             "trials": list(map(trial_to_json, self.trials)),
             "settings": self._outcome.settings,
             "versions": self._outcome.versions,
         }
         return self._verdict.comparison.to_dict() | strict_json(fields, lambda _: None)
 
-    def save(self, directory: PathLike) -> None:
-        """Writes the whole result into a folder, in the place of any that was saved there."""
-        write_outcome(local_folder(directory), self._outcome)
+    def save(self, directory: PathLike, *, examples: int = 0) -> None:
+        """Writes the whole result into a folder, in the place of any that was saved there.
+
+        Args:
+            directory: The folder.
+            examples: How many of your images it may keep for `save_report`.
+        """
+        comparison = with_examples(self._verdict.comparison, examples)
+        verdict = dataclasses.replace(self._verdict, comparison=comparison)
+        write_outcome(local_folder(directory), dataclasses.replace(self._outcome, verdict=verdict))
 
     def __repr__(self) -> str:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        comparison = self._verdict.comparison
+        comparison = with_examples(self._verdict.comparison, 0)  # Notebooks get passed on too.
         return render_fragment(comparison, combination=self.combination, trials=self.trials)
+
+
+def _with_axes(calibration: Calibration, heads: Sequence[Head]) -> Calibration:
+    if calibration.outputs is None:
+        return dataclasses.replace(calibration, axis=heads[0].kind.axis)
+    pairs = zip(calibration.outputs, heads, strict=True)
+    return Calibration(outputs=tuple(_with_axes(own, [head]) for own, head in pairs))
 
 
 def load_result(

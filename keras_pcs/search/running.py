@@ -50,6 +50,7 @@ def conclude(study: Study, journal: Journal, trials: Trials, verbose: int) -> Se
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # Run from a checkout.
         versions["keras_pcs"] = importlib.metadata.version("keras-pcs")
     settings = as_json(study.identity.settings | {"holdout": study.split.kind})
+    settings |= {"frames": study.frames} if study.frames else {}
     blueprint, objective = study.working.detached_blueprint(), study.objective.spec
     seen = study.split.seen
     outcome = SearchOutcome(verdict, blueprint, tried, objective, settings, versions, seen)

@@ -31,7 +31,7 @@ from keras_pcs.storage.parking import ParkedWeights
 from keras_pcs.study import records
 from keras_pcs.study.objectives import NLL, ErrorPlusECE
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _INDEX = "result.json"
 # A file is named by its contents, so saving again never touches what the old index lists.
 _OWN_FILE = re.compile(r"result-([0-9a-f]{16})\.(keras|safetensors)")
@@ -92,7 +92,7 @@ def write_outcome(folder: Path, outcome: SearchOutcome) -> None:
             "comparison": to_state(verdict.comparison),
             "trials": list(map(records.trial_to_json, outcome.trials)),
             "objective": [type(objective).__name__, vars(objective)] if known else None,
-            "seen": add_tensors(dict(enumerate(outcome.seen))),
+            "thresholds": verdict.thresholds and [own.tolist() for own in verdict.thresholds],
             "settings": outcome.settings,
             "versions": outcome.versions,
         }
@@ -179,15 +179,22 @@ def _outcome(fields: dict[str, Any], path: Callable[[str], Path], custom: Any) -
     )
     if not heads:
         raise ValueError("no output is scored")
-    objective = fields["objective"]
+    objective, seen = fields["objective"], []
+    if fields["format_version"] == 1:
+        thresholds, seen = None, list(safetensors.numpy.load_file(path(fields["seen"])).values())
+    elif (thresholds := fields["thresholds"]) is not None:
+        thresholds = [np.array(own, float) for own in thresholds]
+        pairs = zip(thresholds, heads, strict=True)
+        if not all(t.shape == (h.width,) and ((t > 0) & (t <= 1)).all() for t, h in pairs):
+            raise ValueError("the thresholds do not match the outputs")
     return SearchOutcome(
-        Verdict(contenders, fields["winner"], comparison),
+        Verdict(contenders, fields["winner"], comparison, thresholds),
         Blueprint(model, heads, _blank_inputs(fields["inputs"])),
         list(map(records.trial_from_json, fields["trials"])),
         objective and _OBJECTIVES[objective[0]](**objective[1]),
         fields["settings"],
         fields["versions"],
-        list(safetensors.numpy.load_file(path(fields["seen"])).values()),
+        seen,
     )
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from keras_pcs.calibration.scaling import check_method
-from keras_pcs.data.groups import find_groups, given_groups
+from keras_pcs.data.checks.groups import given_groups
 from keras_pcs.data.reading import open_held_out, open_training
 from keras_pcs.data.wrappers import unwrap
 from keras_pcs.evaluation.cache import usual_cache_bytes
@@ -41,7 +41,7 @@ from keras_pcs.study.lineage import require_same_run
 from keras_pcs.study.loading import Loader
 from keras_pcs.study.objectives import ObjectiveSpec, read_objective
 from keras_pcs.study.records import Trial
-from keras_pcs.study.splits import split_validation
+from keras_pcs.study.splits import Arguments, read_class_shares, split_validation
 from keras_pcs.study.study import Study
 
 
@@ -88,7 +88,12 @@ class PredecessorCombinationSearch:
             fraction of `validation_data`, or other data, is set aside and only judges the winner.
             With None the best score wins, and no gain is claimed.
         groups: One id for each validation sample, such as its patient's. A group is never split.
-            By default, copies, near copies and neighbours in a sequence are looked for.
+            By default, groups are looked for.
+        class_shares: How common the classes are where the model will be used: as in the
+            `"validation"` data, as in the `"training"` data, or a share or a count for each. By
+            default the first, but validation data that look balanced by hand are refused.
+        allow_overlap: Whether new samples will have copies or near copies in the training data as
+            often as the validation samples do. By default such validation data are refused.
         class_names: What the summary and the page call the classes, in the outputs' order. By
             default, a wrapper's `classes_`. For several outputs, a dict with a list for each.
         batch_size: For arrays. By default it is inferred from training, or else 32.
@@ -118,6 +123,8 @@ class PredecessorCombinationSearch:
         ignore_label: int | None = None,
         holdout: Any = "auto",
         groups: Any = None,
+        class_shares: Any = None,
+        allow_overlap: bool = False,
         class_names: Any = None,
         batch_size: int | None = None,
         validation_steps: int | None = None,
@@ -135,6 +142,7 @@ class PredecessorCombinationSearch:
         tuning, screened = _read_fine_tune(fine_tune), fine_tune == "auto"
         model, coding = unwrap(model)
         train_data = coding.encode(train_data, "train_data")
+        coding = coding.following(train_data)
         validation_data = coding.encode(validation_data, "validation_data")
         holdout = coding.encode(holdout, "holdout")
         folder = local_folder(directory)
@@ -169,13 +177,15 @@ class PredecessorCombinationSearch:
             validation_data, "validation_data", batch_size, validation_steps, prepare
         )
         working.confirm_heads(validation.table)
-        trained_on, training_name = training.identify()
-        if groups is None:
-            units = find_groups(validation, training)
-        else:
-            units = given_groups(groups, validation, validation_data)
         task = working.task
-        split = split_validation(validation, units, holdout, task, trained_on, seed, prepare)
+        told = Arguments(
+            holdout,
+            read_class_shares(class_shares, task, coding.classes),
+            allow_overlap,
+            None if groups is None else given_groups(groups, validation, validation_data),
+            prepare,
+        )
+        split = split_validation(validation, training, task, told, seed)
         baseline = working.predict_finite(split.validation, "validation_data")
         split = split.enough(baseline, seed)
         if split.holdout and split.kind == "data":
@@ -189,7 +199,7 @@ class PredecessorCombinationSearch:
         settings = {
             **description.describe_network(working, reader.manifest.entries, grouping),
             "model": state,
-            "train_data": training_name,
+            "train_data": split.training_name,
             "validation_data": validation.name,
             "holdout": share,
             "batch_sizes": [training.batch_size, validation.table.batch_size],
@@ -231,6 +241,7 @@ class PredecessorCombinationSearch:
             identity=Identity(settings, probes),
             journals=journals,
             class_names=class_names,
+            frames=coding.frames,
         )
 
     def search(

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_pcs.calibration.calibrators import calibrator_for_model
-from keras_pcs.calibration.maps import describe
+from keras_pcs.calibration.maps import describe, rescale
+from keras_pcs.decisions.thresholds import fit_thresholds
 from keras_pcs.report.rows import Row
 from keras_pcs.search.choosing import Entrant, preferences
 from keras_pcs.search.other_outputs import describe_moves
@@ -17,7 +18,7 @@ from keras_pcs.study.study import Study
 
 _LEARNED = (
     "The result learned from validation labels, and does better on those samples than it will on "
-    "new ones. Use other data to score it yourself or to set a threshold."
+    "new ones. Use other data to score it yourself or to tune a threshold."
 )
 
 
@@ -43,7 +44,7 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
             calibration = contenders[twin].calibration
         candidates[name] = candidate
         rows[name] = Row(name, raw, calibrated, max(record.tried, len(study.records(record.kind))))
-        entries.append(Entrant(rows[name], candidate.logits is not None, stage.least_lead))
+        entries.append(Entrant(rows[name], candidate.logits is not None))
         if split.holdout:
             held[name] = row_of(name, study.predict(candidate, split.holdout), calibration)
         mix = candidate.combination
@@ -73,6 +74,8 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
             baseline = "your calibrated model"
     chosen, shown = contenders[winner], split.holdout or study.samples
     returned = row_of(winner, (held or rows)[winner].raw, chosen.calibration)
+    unflattered = rescale(rows[winner].raw, chosen.calibration)
+    thresholds = list(map(fit_thresholds, rows[own].raw.by_output(), unflattered.by_output()))
     study.loader.load(candidates[winner])
     pictures = list(take_pictures(working, shown, returned.calibrated, chosen.calibration))
     notes = [*notes, *describe_moves(working, contenders[own], chosen, shown)]
@@ -85,9 +88,10 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
         independent=split.kind is not None,
         chosen_here=split.kind == "auto" or winner not in (first, own),
         returned=returned,
+        thresholds=thresholds,
         pictures=pictures,
         class_names=study.class_names,
         notes=notes,
         seed=study.seed,
     )
-    return Verdict(contenders, winner, comparison)
+    return Verdict(contenders, winner, comparison, thresholds)

@@ -101,6 +101,8 @@ def mean(study: Study, copies: Sequence[Candidate]) -> Candidate:
 
 def lacks_units(study: Study) -> str | None:
     """Says why nothing may be learned from the validation labels, if that is so."""
+    if study.samples.redundancy > 1:
+        return "the validation samples have groups that could not be told apart"
     fewest = _FEWEST_LARGE_UNITS if study.working.task.is_large else _FEWEST_UNITS
     if study.samples.take(study.samples.weights > 0).num_units >= fewest:
         return None

@@ -108,7 +108,8 @@ def probe_loss(loss: Any, task: Task, samples: Samples, training: TrainingData) 
 
 def probe_split(ranking: Samples) -> list[float]:
     """Tells apart the searches that share a name: with and without a holdout, or other groups."""
-    return [len(ranking), 0 if ranking.units is None else zlib.crc32(ranking.units.tobytes())]
+    units = 0 if ranking.units is None else zlib.crc32(ranking.units.tobytes())
+    return [len(ranking), units, *[ranking.redundancy] * (ranking.redundancy > 1)]
 
 
 def as_json(value: Any) -> Any:

@@ -64,10 +64,14 @@ class Objective:
     def __call__(self, raw: Predictions, calibrated: Predictions) -> float:
         return self.score(self.terms(raw, calibrated))
 
+    def gain(self, row: Row, rival: Row, seed: int) -> tuple[float, float]:
+        """Returns how much better `row` scores than `rival`, and the standard error of that."""
+        gain = self(rival.raw, rival.calibrated) - self(row.raw, row.calibrated)
+        return gain, standard_error(row, rival, None if self.spec == NLL() else self, seed)
+
     def lead(self, row: Row, rival: Row, seed: int) -> float:
         """Returns by how many standard errors `row` scores better than `rival`."""
-        gain = self(rival.raw, rival.calibrated) - self(row.raw, row.calibrated)
-        error = standard_error(row, rival, None if self.spec == NLL() else self, seed)
+        gain, error = self.gain(row, rival, seed)
         return gain / max(error, 1e-12)
 
     def score(self, terms: tuple[float, ...]) -> float:

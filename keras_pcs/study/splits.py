@@ -7,10 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from keras_pcs.data.groups import Grouping, find_groups
-from keras_pcs.data.identity import check_overlap
-from keras_pcs.data.reading import HeldOutData, Prepare, open_held_out
+from keras_pcs.data.checks.groups import Grouping
+from keras_pcs.data.checks.overlap import check_equal_rows
+from keras_pcs.data.checks.shares import shares_of
+from keras_pcs.data.checks.sketches import Sketcher
+from keras_pcs.data.checks.survey import survey_training
+from keras_pcs.data.checks.validation import Reference
+from keras_pcs.data.reading import HeldOutData, Prepare, TrainingData, open_held_out
 from keras_pcs.data.splitting import number_units
+from keras_pcs.decisions.prevalence import read_shares
+from keras_pcs.evaluation.held_out import read_held_out
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.task import Task
 from keras_pcs.scoring.predictions import Predictions
@@ -35,6 +41,7 @@ class Split:
         holdout: Those that only judge the winner, if any.
         kind: The user's `holdout`: "auto", None or a fraction. For data of its own it is "data".
         seen: The hashes of the training inputs, and of the validation inputs.
+        training_name: A name for the training data's contents.
         note: What the user should know about how the samples were used.
     """
 
@@ -43,6 +50,7 @@ class Split:
     holdout: Samples | None
     kind: str | float | None
     seen: tuple[np.ndarray, np.ndarray]
+    training_name: str
     note: str | None
 
     def enough(self, own: Predictions, seed: int) -> Self:
@@ -86,28 +94,42 @@ class Split:
         return share, samples.take(~samples.stratified(share or 0, seed))
 
 
-def split_validation(
-    data: HeldOutData,
-    grouping: Grouping,
-    holdout: Any,
-    task: Task,
-    trained_on: np.ndarray,
-    seed: int,
-    prepare: Prepare,
-) -> Split:
-    """Divides the validation data, and refuses any that the model has seen.
+@dataclasses.dataclass(frozen=True)
+class Arguments:
+    """What the user said of the validation data. The search's arguments describe the first three.
 
-    Args:
-        data: The validation data.
-        grouping: Its units.
-        holdout: The user's argument.
-        task: Reads the labels.
-        trained_on: The hashes of the training inputs.
-        seed: Decides the split.
-        prepare: What named data go through before the network.
+    Attributes:
+        groups: Those that they named.
+        prepare: What the data of a holdout go through before the network.
     """
-    ranking = samples = task.samples(data.table, "validation_data", grouping.units)
-    kind, judging = holdout, None
+
+    holdout: Any
+    class_shares: np.ndarray | str | None
+    allow_overlap: bool
+    groups: Grouping | None
+    prepare: Prepare
+
+
+def split_validation(
+    data: HeldOutData, training: TrainingData, task: Task, told: Arguments, seed: int
+) -> Split:
+    """Checks the validation data against the training data, and divides them."""
+    sketcher, holdout, shares = Sketcher(data.table), told.holdout, told.class_shares
+    survey = survey_training(training, sketcher, task.classes)
+    size = task.num_classes if shares is None else None
+    reference = Reference(survey, sketcher, told.allow_overlap, size)
+    if isinstance(shares, str):
+        known = survey.samples.classes
+        shares = (
+            shares_of(known, task.num_classes, weighted=False) if shares == "training" else None
+        )
+
+    def read(data: HeldOutData, name: str, groups: Grouping | None) -> tuple[Samples, str | None]:
+        samples, note = read_held_out(data, name, task, groups, reference)
+        return samples if shares is None else _with_shares(samples, shares, name), note
+
+    samples, note = read(data, "validation_data", told.groups)
+    ranking, kind, judging = samples, holdout, None
     if isinstance(holdout, numbers.Real):
         kind = float(holdout)
         mask = samples.stratified(kind, seed) if 0 < kind < 1 else np.zeros(1, bool)
@@ -118,13 +140,43 @@ def split_validation(
         if holdout != "auto":
             raise _bad_holdout(holdout, samples)
     elif holdout is not None:
-        named = open_held_out(holdout, "holdout", samples.table.batch_size, prepare=prepare)
-        check_overlap(named.inputs, trained_on, "holdout", "train_data")
-        check_overlap(named.inputs, data.inputs, "holdout", "validation_data")
-        kind, judging = "data", task.samples(named.table, "holdout", find_groups(named, None).units)
-    check_overlap(data.inputs, trained_on, "validation_data", "train_data")
+        named = open_held_out(holdout, "holdout", samples.table.batch_size, prepare=told.prepare)
+        kind, (judging, _) = "data", read(named, "holdout", None)
+        if not told.allow_overlap:
+            check_equal_rows(named.inputs, data.inputs, "holdout", "validation_data")
     _warn_if_few(samples, task)
-    return Split(samples, ranking, judging, kind, (trained_on, data.inputs), grouping.note)
+    if shares is not None:
+        weighted = "The samples were weighted so that each class has the share in `class_shares`."
+        note = " ".join(filter(None, [note, weighted]))
+    seen = survey.samples.inputs, data.inputs
+    return Split(samples, ranking, judging, kind, seen, survey.name, note)
+
+
+def read_class_shares(given: Any, task: Task, classes: list[Any] | None) -> np.ndarray | str | None:
+    """Reads the argument `class_shares`. `classes` are a wrapper's labels."""
+    if given is None or (isinstance(given, str) and given == "validation"):
+        return given
+    if not task.is_plain:
+        raise ValueError(
+            "`class_shares` needs one class for each sample. With several labels, tokens or "
+            "pixels, give the validation data sample weights."
+        )
+    if not isinstance(given, str):
+        return read_shares(given, "class_shares", classes or list(range(task.num_classes)))
+    if given != "training":
+        raise ValueError(
+            '`class_shares` must be "validation", "training", or a share or a count for each '
+            f"class. Received: {given!r}."
+        )
+    return given
+
+
+def _with_shares(samples: Samples, shares: np.ndarray, name: str) -> Samples:
+    rows = samples.rows or samples
+    found = np.bincount(rows.labels, rows.weights, len(shares)) / rows.weights.sum()
+    if not shares[found > 0].any():
+        raise ValueError(f"`class_shares` gives no share to any class that `{name}` has.")
+    return samples.reweighted(shares[rows.labels] / np.maximum(found[rows.labels], 1e-300))
 
 
 def _bad_holdout(holdout: Any, samples: Samples) -> ValueError:
@@ -136,7 +188,7 @@ def _bad_holdout(holdout: Any, samples: Samples) -> ValueError:
 
 
 def _warn_if_few(validation: Samples, task: Task) -> None:
-    if validation.rows:  # Some label or class is nearly always rare, and borrows from the others.
+    if not task.is_plain:  # Some label or class is nearly always rare, and borrows from the others.
         fewest = _FEWEST_LARGE_SAMPLES if task.is_large else _FEWEST_SAMPLES
         if (count := np.count_nonzero(validation.weights)) < fewest:
             warnings.warn(

@@ -21,12 +21,10 @@ class Stage(abc.ABC):
     Attributes:
         kind: Names its records. Journals hold this text.
         version: Raise it when the code changes what `run` makes.
-        least_lead: The standard errors by which its candidate must beat the user's model to win.
     """
 
     kind: ClassVar[str]
     version: ClassVar[int] = 1
-    least_lead: ClassVar[float] = 0
 
     @property
     def title(self) -> str:

@@ -40,6 +40,7 @@ class Study:
         identity: What the journal is known by.
         journals: The folder that holds it.
         class_names: For the summary. They change no figure, so they are no part of `identity`.
+        frames: The training data's columns, by which a result reads other data.
         choices: For each block that changed in training, the epochs at which it differs.
         heat_scores: Whole epochs' scores on a part of the samples.
     """
@@ -60,6 +61,7 @@ class Study:
     identity: Identity
     journals: Path
     class_names: list[str] | None = None
+    frames: dict[str, list[str]] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         changing = self.loader.changing

@@ -13,6 +13,7 @@ from keras_pcs.calibration.scaling import (
     rescale,
 )
 from keras_pcs.scoring import scores
+from keras_pcs.scoring.arrays import read_predictions
 from keras_pcs.scoring.predictions import Predictions
 
 
@@ -28,7 +29,7 @@ def class_weighted(n):
     """The best sigmoid under balanced class weights, on data with 1% positives."""
     labels = np.arange(n) < n // 100
     x = np.random.default_rng(0).normal(size=n) + 2 * labels
-    return Predictions.read(labels, 2 * x - 2, from_logits=True)
+    return read_predictions(labels, 2 * x - 2, from_logits=True)
 
 
 def test_the_temperature_makes_confidence_equal_accuracy():
@@ -58,7 +59,7 @@ def test_only_the_public_fit_warns_at_a_bound(method, label, bound):
         calibration = fit_calibration([label], [[1, 0]], method=method, from_logits=True)
     assert caught[0].filename == __file__
     assert calibration.temperature == bound
-    assert fit_scaling(Predictions.read([label], [[1, 0]], from_logits=True), method) == calibration
+    assert fit_scaling(read_predictions([label], [[1, 0]], from_logits=True), method) == calibration
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -193,7 +194,7 @@ def test_each_richer_fit_is_at_least_as_likely(n, k, temperature, seed):
 
 
 def test_rescale_divides_and_then_shifts():
-    p = Predictions.read([0], [[2, 4]], from_logits=True)
+    p = read_predictions([0], [[2, 4]], from_logits=True)
     assert rescale(p, Calibration(2, np.array([1, 4]))).logits.tolist() == [[1, 5]]
     assert p.logits.tolist() == [[2, 4]]
     assert rescale(p, fit_scaling(p, None)) is p

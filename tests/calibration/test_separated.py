@@ -7,7 +7,7 @@ from scipy import special
 import keras_pcs
 from keras_pcs.report.comparison import compare_rows
 from keras_pcs.report.rows import Row
-from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.arrays import read_predictions
 from keras_pcs.study.objectives import read_objective
 
 
@@ -25,7 +25,7 @@ def test_a_calibrated_model_stays_nearly_so():
 
 
 def test_the_summary_says_when_calibration_did_harm():
-    raw = Predictions.read(*easy(500, np.random.default_rng(0)), from_logits=False)
+    raw = read_predictions(*easy(500, np.random.default_rng(0)), from_logits=False)
     comparison = compare_rows(
         [Row("your model", raw, raw.with_logits(20 * raw.logits))],
         result=0,

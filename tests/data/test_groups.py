@@ -4,8 +4,9 @@ import keras
 import numpy as np
 import pytest
 
-from keras_pcs.data.groups import find_groups, given_groups
-from keras_pcs.data.reading import open_held_out, open_training
+from keras_pcs.data.checks.groups import given_groups
+from keras_pcs.data.reading import open_held_out
+from tests.data.checking import checked
 
 NOTHING = (None, None)
 X, Y, IDS = np.arange(24.0)[:, None], np.arange(24) % 5, np.arange(24) // 3
@@ -51,12 +52,10 @@ def given(groups, data=(X, Y), **options):
 def find(x, training=None, y=None):
     """Returns the units in the order of `x`, and the note."""
     y = np.zeros(len(keras.tree.flatten(x)[0]), int) if y is None else y
-    held_out = open_held_out((x, y), "validation_data")
     if training is not None:
-        labels = np.zeros(len(keras.tree.flatten(training)[0]), int)
-        training = open_training((training, labels), 256, None, None)
-    units, note = find_groups(held_out, training)
-    return None if units is None else units[np.argsort(held_out.table.rows)], note
+        training = training, np.resize(y, len(keras.tree.flatten(training)[0]))
+    table, (units, note, _) = checked((x, y), training, allow_overlap=True)
+    return None if units is None else units[np.argsort(table.rows)], note
 
 
 def copies(rng, groups, size, features, noise):
@@ -212,17 +211,15 @@ def test_copies_are_found_across_padded_lengths(rng):
         (np.pad(part, [(0, 0), (0, 1 + number % 3)]), y)
         for number, (part, y) in enumerate(batched(x, ids, 20))
     ]
-    held_out = open_held_out(Batches(batches), "validation_data")
-    units = find_groups(held_out, None).units
-    assert same_sets(units, held_out.table.column(held_out.table.columns.y))
+    table, grouping = checked(Batches(batches))
+    assert same_sets(grouping.units, table.column(table.columns.y))
 
 
 def test_no_global_generator_moves(rng):
     x, ids = copies(rng, 40, 5, 6, 0.05)
     stream = Batches(batched(rng.normal(size=(1000, 6)), np.zeros(1000, int), 50))
-    held_out, training = open_held_out((x, ids % 2), "data"), open_training(stream, *[None] * 3)
     before = np.random.get_state()  # noqa: NPY002
-    assert find_groups(held_out, training).note
+    assert checked((x, 0 * ids), stream)[1].note
     np.testing.assert_equal(np.random.get_state(), before)  # noqa: NPY002
 
 

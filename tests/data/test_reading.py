@@ -7,9 +7,11 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 
-from keras_pcs.data.identity import check_overlap, hash_rows
+from keras_pcs.data.checks.overlap import check_equal_rows
+from keras_pcs.data.identity import hash_rows
 from keras_pcs.data.reading import open_held_out, open_training
 from tests import toys
+from tests.data.checking import surveyed
 
 X, Y = toys.problem(50, 0)
 
@@ -55,7 +57,7 @@ def test_every_form_gives_the_same_samples(form, tmp_path):
     assert other.name == clean.name
     np.testing.assert_array_equal(contents(other).x, contents(clean).x)
     np.testing.assert_array_equal(contents(other).y, contents(clean).y)
-    assert open_training(data, None, None, None).identify()[1] == clean.name
+    assert surveyed(data).name == clean.name
 
 
 def test_several_inputs_and_weights_stay_with_their_samples():
@@ -85,7 +87,7 @@ def test_data_are_streamed(tmp_path):
     on_disk = np.memmap(tmp_path / "x", "float32", "w+", shape=(1000, 10_000)), np.zeros(1000)
     tracemalloc.start()
     for data in (Large(), on_disk):
-        open_training(data, 10, None, None).identify()
+        surveyed(data, 10)
         assert sum(len(b.y) for b in open_held_out(data, "data", 10).table.epoch(0)) == 1000
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -95,7 +97,7 @@ def test_data_are_streamed(tmp_path):
 def test_augmented_data_keep_one_name():
     data = tf.data.Dataset.from_tensor_slices((X, Y)).batch(16)
     data = data.map(lambda x, y: (x + tf.random.normal(tf.shape(x)), y))
-    assert len({open_training(data, None, None, None).identify()[1] for _ in range(2)}) == 1
+    assert len({surveyed(data).name for _ in range(2)}) == 1
 
 
 @pytest.mark.parametrize(("steps", "size"), [(4, 16), (5, 10), (None, 32), (1000, 32)])
@@ -128,22 +130,22 @@ def test_steps_bound_an_endless_dataset():
 @pytest.mark.parametrize("categories", [3, 8, 30])
 def test_natural_duplicates_are_no_overlap_but_a_leak_among_them_is(categories):
     rows = hash_rows(np.random.default_rng(0).integers(categories, size=(2500, 4)))
-    check_overlap(rows[2000:], rows[:2000], "a", "b")
+    check_equal_rows(rows[2000:], rows[:2000], "a", "b")
     if categories > 3:  # With fewer, every possible row is in the training data anyway.
         with pytest.raises(ValueError, match="500 of the 500"):
-            check_overlap(rows[2000:], rows, "a", "b")
+            check_equal_rows(rows[2000:], rows, "a", "b")
 
 
 def test_a_small_leak_warns():
     with pytest.warns(UserWarning, match="20 of the 1000"):
-        check_overlap(np.arange(1000), np.arange(980, 3000), "a", "b")
+        check_equal_rows(np.arange(1000), np.arange(980, 3000), "a", "b")
 
 
 @pytest.mark.parametrize("known", [True, False], ids=["known to be endless", "of unknown length"])
 def test_endless_training_data_are_read_for_as_long_as_in_training(known):
     data = tf.data.Dataset.from_tensor_slices((X, Y)).repeat().batch(8)
     data = data if known else data.filter(lambda x, y: True)
-    assert len(open_training(data, None, None, 3).identify()[0]) == 24
+    assert len(surveyed(data, steps=3).samples) == 24
 
 
 def test_a_generator_that_seems_endless_warns():
@@ -157,12 +159,11 @@ def test_a_generator_that_seems_endless_warns():
         assert len(open_held_out(data, "validation_data").table) == 2001
 
 
-def test_an_overlap_warns_in_proportion():
-    with pytest.warns(UserWarning, match="2 of the 1200 .* matter little") as caught:
-        check_overlap(np.arange(1200), np.arange(1198, 3000), "a", "b")
-    assert "wrongly" not in str(caught[0].message)
-    with pytest.warns(UserWarning, match="40 of the 1200 .* calibrated wrongly"):
-        check_overlap(np.arange(1200), np.arange(1160, 3000), "a", "b")
+def test_an_overlap_is_refused_from_a_twentieth_on():
+    with pytest.warns(UserWarning, match=r"60 of the 1200 .* matter little"):
+        check_equal_rows(np.arange(1200), np.arange(1140, 3000), "a", "b")
+    with pytest.raises(ValueError, match=r"61 of the 1200 .* calibrated wrongly"):
+        check_equal_rows(np.arange(1200), np.arange(1139, 3000), "a", "b")
 
 
 @pytest.mark.parametrize("columns", [["age", "city"], ["city", "age"]])

@@ -69,7 +69,7 @@ LABEL_FORMS = {
         {"from_logits": True},
         (FLAGS.ravel(), SIGMOID.ravel()),
     ),
-    "smoothed": (0.9 * LABELS[0] + 0.05, LABELS[1], {}, (FLAGS.ravel(), SIGMOID.ravel())),
+    "soft": (0.9 * LABELS[0] + 0.05, LABELS[1], {}, (0.9 * FLAGS.ravel() + 0.05, SIGMOID.ravel())),
     "unknown": (
         np.where(UNKNOWN, -1, LABELS[0]),
         LABELS[1],
@@ -174,7 +174,7 @@ def test_background_flatters_the_ece_but_not_that_of_each_class():
         (255 * FLAGS[..., 0], SIGMOID[..., :1], {}, "Divide a mask"),
         (CLASSES, first(SOFTMAX), {}, "`axis=1`"),
         (ONE_HOT, SIGMOID, {}, "`multi_label=True`"),
-        (RNG.random(SIGMOID.shape), SIGMOID, {}, "regression"),
+        (RNG.normal(size=SIGMOID.shape), SIGMOID, {}, "regression"),
         (CLASSES, SOFTMAX, {"sample_weight": np.ones((30, 6))}, r"Expected \(30,\).*\(30, 5, 6\)"),
         (CLASSES, SOFTMAX, {"ignore_label": [0, 1]}, "one integer"),
         (CLASSES, SOFTMAX, {"axis": 2}, "`axis` must be"),
@@ -191,7 +191,7 @@ def test_what_is_unclear_is_refused_with_its_remedy(y_true, y_pred, options, mes
 def test_a_calibration_applies_in_the_shape_that_it_was_fitted_to(form, method):
     y_true, y_pred, options, _ = (FORMS | LABEL_FORMS)[form]
     calibration = keras_pcs.fit_calibration(y_true, y_pred, method=method, **options)
-    calibrated = calibration.apply(y_pred, axis=options.get("axis", -1))
+    calibrated = calibration.apply(y_pred)
     assert calibrated.shape == y_pred.shape
     before, after = (
         metrics.negative_log_likelihood(y_true, p, **options) for p in (y_pred, calibrated)

@@ -7,6 +7,7 @@ from keras_pcs.report import checking
 from keras_pcs.report.reliability import noise_floor
 from keras_pcs.report.rows import Row
 from keras_pcs.scoring import scores
+from keras_pcs.scoring.arrays import read_predictions
 from keras_pcs.scoring.predictions import Predictions
 
 
@@ -38,7 +39,7 @@ def test_a_wrong_mean_is_named_although_top_label_errors_cancel(compare):
     # Too sure of class 0 and too unsure of class 1, at the same confidence.
     stated = np.repeat([0.2, 0.8, 0.2], [217, 217, 566])
     labels = np.r_[np.arange(217) < 66, np.ones(217), np.arange(566) < 177]
-    p = Predictions.read(labels, stated, from_logits=False)
+    p = read_predictions(labels, stated, from_logits=False)
     assert (round(stated.mean(), 2), labels.mean()) == (0.33, 0.46)
     assert scores.ece(p) < 0.05
     comparison = compare([Row("own", p, p)], class_names=["well", "ill"])
@@ -51,7 +52,7 @@ def test_a_wrong_mean_is_named_although_top_label_errors_cancel(compare):
 
 def test_an_ece_within_the_noise_does_not_vouch_for_a_miscalibrated_model(compare):
     labels = np.r_[np.arange(500) < 165, np.arange(500) < 465]
-    p = Predictions.read(labels, np.repeat([0.2, 0.8], 500), from_logits=False)
+    p = read_predictions(labels, np.repeat([0.2, 0.8], 500), from_logits=False)
     assert scores.ece(p) < noise_floor(p, 0)[2]
     assert "ECE of 0.00% does not show this" in " ".join(str(compare([Row("own", p, p)])).split())
 
@@ -74,7 +75,7 @@ def test_one_class_of_many_is_named():
 def test_a_bend_that_keeps_the_mean_and_the_slope_is_found_in_a_band():
     stated = np.repeat([0.2, 0.5, 0.8], 1000)
     labels = np.concatenate([np.arange(1000) < count for count in (150, 600, 750)])
-    (fault,) = checking.find_faults(Predictions.read(labels, stated, from_logits=False), None)
+    (fault,) = checking.find_faults(read_predictions(labels, stated, from_logits=False), None)
     assert "from 30% to 50% average 50%, against 60% observed" in fault
 
 
@@ -92,5 +93,5 @@ def test_copies_in_one_unit_are_no_more_evidence_than_one():
 def test_certain_predictions_are_flagged_only_if_they_are_wrong():
     stated = special.expit(np.repeat([-800, 800], 50))
     for labels, count in [(stated, 0), (stated[::-1], 1)]:
-        p = Predictions.read(labels, stated, from_logits=False)
+        p = read_predictions(labels, stated, from_logits=False)
         assert len(checking.find_faults(p, None)) == count

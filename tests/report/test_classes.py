@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from scipy.special import expit
 from sklearn import metrics
 
 from keras_pcs.report import classes
-from keras_pcs.report.comparison import Row
+from keras_pcs.scoring.arrays import read_predictions
 from keras_pcs.scoring.predictions import Predictions
 
 
@@ -26,14 +25,5 @@ def test_scores_match_scikit_learn_with_ties_weights_and_absent_classes(k, prese
 
 
 def test_ranking_tells_saturated_probabilities_apart():
-    p = Predictions.read([0, 1], [800.0, 900.0], from_logits=True)
+    p = read_predictions([0, 1], [800.0, 900.0], from_logits=True)
     assert classes.ranking_scores(p) == (1.0, 1.0)
-
-
-def test_thresholds_are_read_from_float32_probabilities_that_saturate():
-    z = np.linspace(-40, 40, 201)
-    raw, calibrated = (
-        Predictions.read(z > 0, expit(x).astype(np.float32), from_logits=False)
-        for x in (z, z / 4 - 1)
-    )
-    assert classes.moved_thresholds(Row("", raw, calibrated)) == pytest.approx((4, -1), abs=1e-3)

@@ -5,9 +5,10 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics
 
-from keras_pcs.report.comparison import Row
+from keras_pcs.decisions.thresholds import fit_thresholds
+from keras_pcs.report.comparison import Row, to_state
 from keras_pcs.scoring import scores
-from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.arrays import read_predictions
 
 RIVAL = "temperature scaling on the holdout"
 
@@ -72,14 +73,18 @@ def test_verdict(make_rows, compare, noises, result, expected):
         ),
         ((0, 2), {"result": 0}, "no row gains over 1%", "score it"),
         ((0.3, 0), {"final": True}, "too few samples to tell. NLL", "compare on more samples"),
-        ((4, 2), {"final": True}, "better than", "ship `result.model`. If that fault matters"),
+        ((4, 2), {"final": True}, "better than", "before you rely on its probabilities"),
+        ((0, 1), {"final": True}, "worse than", "do not ship it"),
+        ((2, 0), {"final": True, "result": 0}, 'the row "blend" clearly beats it', "before you"),
     ],
 )
-def test_the_summary_opens_with_five_lines(make_rows, compare, noises, settings, outcome, step):
+def test_the_summary_opens_with_the_answer(make_rows, compare, noises, settings, outcome, step):
     rows = make_rows(dict(zip(("your model", "blend"), noises, strict=True)))
     longest = "confidence-dependent temperature and bias scaling with a probability floor"
     comparison = compare(rows, calibration_name=longest, **settings)
-    got, baseline, weighed, _, advice = str(comparison).split("\n\n")[0].splitlines()
+    got, baseline, weighed, *_, advice = to_state(comparison)["answer"]
+    assert str(comparison).startswith(f"{got}\n{baseline}\n{weighed}\n")
+    assert "candidate" not in advice or not settings.get("final")
     assert got.endswith(f'the row "{comparison.to_dict()["result"]}".')
     assert baseline.startswith(f"Baseline: your model with {longest[:50]}")
     assert weighed.startswith(f"Outcome: {outcome}")
@@ -107,19 +112,42 @@ def test_class_figures_are_for_two_classes_or_rare_ones(make_rows, compare):
     assert "AUROC" not in str(compare(make_rows(noises)))
     rare = str(compare(make_rows(noises, prior=np.array([0, 0, -4]))))
     assert "AUROC" in rare
-    assert "Calibration changed no decision of the result." in rare
     assert "classwise" not in rare
-    assert "did not move the decision threshold" in str(compare(make_rows(noises, k=2)))
+    assert "same decisions as your model" in str(compare(make_rows({"before": 1}, k=2)))
 
 
-def test_a_bias_is_reported_as_a_threshold_or_a_count(make_rows, compare):
-    text = " ".join(str(compare(make_rows({"before": 0}, k=2, bias=[0, -1]))).split())
-    # z / 2 - 1 is 0 at z = 2, and -1 at z = 0.
-    assert "probability of 0.881 now maps to 0.5" in text
-    assert "predict class 1 above 0.269" in text
+def decisions(rows, compare):
+    thresholds = [fit_thresholds(rows[0].raw, rows[-1].calibrated)]
+    return " ".join(str(compare(rows, thresholds=thresholds)).split())
+
+
+def test_a_bias_is_reported_in_the_first_lines_and_as_a_threshold(make_rows, compare):
+    (row,) = make_rows({"before": 0}, k=2, bias=[0, -1])
+    text, y = decisions([row], compare), row.raw.labels
+    before, after = (metrics.recall_score(y, p.logits.argmax(1)) for p in (row.raw, row.calibrated))
+    assert f"recall of class 1 goes from {before:.0%} to {after:.0%}." in text.split("Next:")[0]
+    assert "do so above 0.269" in text  # z / 2 - 1 is -1 at z = 0.
     (row,) = make_rows({"before": 0}, bias=[0, 1, 0])
-    changed = sum(row.raw.logits.argmax(1) != (row.raw.logits + np.array([0, 2, 0])).argmax(1))
-    assert f"changed {changed} of the result's 600 decisions" in str(compare([row]))
+    changed = np.mean(row.raw.logits.argmax(1) != (row.raw.logits + np.array([0, 2, 0])).argmax(1))
+    assert f"Decisions: {changed:.1%} of your model's change" in decisions([row], compare)
+
+
+def test_decisions_are_set_against_the_users_model_and_not_the_results_own_logits(
+    make_rows, compare
+):
+    own, result = make_rows({"own": 0, "cool-down": 0}, k=2)
+    weighted = own.raw.with_logits(own.raw.logits + np.array([0, 4]))
+    text = decisions([Row("own", weighted, own.calibrated), result], compare)
+    assert "Decisions:" in text
+    assert "do so above 0.119" in text
+    assert "Decisions:" not in decisions(make_rows({"own": 0.3, "other": 0}, k=2), compare)
+
+
+def test_no_range_reaches_below_a_loss_of_nothing(make_rows, compare):
+    rows = make_rows({"before": 6, "blend": 0}, n=12)
+    told = compare([rows[0], Row("blend", rows[1].raw, rows[1].calibrated, 600)], chosen_here=True)
+    assert told.to_dict()["differences"]["blend"]["nll"]["low"] == -told.rows["before"]["objective"]
+    assert "from -100.0% to" in " ".join(str(told).split())
 
 
 def test_text_fits_100_columns(make_rows, compare):
@@ -141,7 +169,7 @@ def test_text_fits_100_columns(make_rows, compare):
 def test_one_class_and_constant_predictions(compare, weights):
     n = len(weights)
     before, after = (
-        Predictions.read([0] * n, [p] * n, from_logits=False, sample_weight=weights)
+        read_predictions([0] * n, [p] * n, from_logits=False, sample_weight=weights)
         for p in (0.4, 0.0)
     )
     comparison = compare([Row("before", before, before), Row("blend", after, after)])

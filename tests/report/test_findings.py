@@ -26,6 +26,7 @@ def test_to_dict_is_strict_json(comparison):
         "faults": [],
         "class_names": None,
         "subgroups": {},
+        "labels": {},
         "num_samples": 3,
         "num_units": 3,
         "num_classes": 2,

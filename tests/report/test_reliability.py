@@ -4,7 +4,7 @@ from scipy import stats
 from sklearn.calibration import calibration_curve
 
 from keras_pcs.report.reliability import noise_floor, reliability_curve
-from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.arrays import read_predictions
 
 
 @pytest.mark.parametrize("k", [2, 4])
@@ -23,7 +23,7 @@ def test_curve_matches_scikit_learn_and_wilson(make_rows, k):
 
 def test_a_band_rests_on_the_effective_number_of_samples():
     # (Σw)² / Σw² = 6² / 12 = 3, and two thirds of the weight is positive.
-    p = Predictions.read([1, 1, 0, 0], [0.5] * 4, from_logits=False, sample_weight=[3, 1, 1, 1])
+    p = read_predictions([1, 1, 0, 0], [0.5] * 4, from_logits=False, sample_weight=[3, 1, 1, 1])
     curve = reliability_curve(p)
     expected = stats.binomtest(2, 3).proportion_ci(method="wilson")
     assert (*curve.low, *curve.high) == pytest.approx(expected)
@@ -38,7 +38,7 @@ def test_a_diagram_has_as_many_bins_as_the_samples_can_fill(make_rows, n, least,
 
 def test_noise_floor_of_one_confidence_is_half_normal():
     weights = np.tile([0.0, 1.0, 3.0], 1000)
-    p = Predictions.read([0] * 3000, [0.77] * 3000, from_logits=False, sample_weight=weights)
+    p = read_predictions([0] * 3000, [0.77] * 3000, from_logits=False, sample_weight=weights)
     ece = stats.halfnorm(scale=np.sqrt(0.77 * 0.23) * np.linalg.norm(weights) / weights.sum())
     mean, low, high = noise_floor(p, 0)
     assert (mean, high) == pytest.approx((ece.mean(), ece.ppf(0.975)), rel=0.08)

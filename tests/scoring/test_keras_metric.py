@@ -67,7 +67,7 @@ def test_half_precision_does_not_stop_the_count():
 
 @pytest.mark.parametrize(
     ("label", "row"),
-    [(1, [-1.0, 2.0]), (1, [0.9, 0.8]), (2, [0.5, 0.5]), (0.5, [0.5, 0.5]), ([1, 1], [0.5, 0.5])],
+    [(1, [-1.0, 2.0]), (1, [0.9, 0.8]), (2, [0.5, 0.5]), (1.5, [0.5, 0.5]), ([1, 1], [0.5, 0.5])],
 )
 def test_bad_values_give_nan_unless_their_weight_is_zero(label, row):
     assert np.isnan(float(ExpectedCalibrationError()([label], [row])))

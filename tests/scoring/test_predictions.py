@@ -3,10 +3,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from keras_pcs.models.kinds import Kind
 from keras_pcs.scoring import scores
-from keras_pcs.scoring.predictions import Predictions, class_labels
+from keras_pcs.scoring.arrays import read_predictions
+from keras_pcs.scoring.labels import read_labels
 
 ONE_HOT = np.eye(3)[[0, 2, 1, 2]]
+
+
+def class_labels(y_true, units):
+    return read_labels(y_true, Kind(), units).classes[:, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +80,8 @@ def test_bad_labels_name_their_cause(y_true, num_classes, cause):
         ([1], [[-1, 1]], None, "from_logits"),
         ([1], [1.5], None, "from_logits"),
         ([1], [[0.9, 0.8, 0.1]], None, "from_logits.*multi-label"),
-        ([0], np.full((1, 2, 2), 0.5), None, "`y_pred` has shape"),
+        ([0], np.full((1, 2, 2), 0.5), None, "`y_true` has shape"),
+        ([0.2, 0.7], [0, 1], None, "swapped"),
         ([0, 1], [0.5, 0.5], [1], "`sample_weight` has shape"),
         ([0, 1], [0.5, 0.5], [1, -1], "negative"),
         ([0, 1], [0.5, 0.5], [0, 0], "zero for every sample"),
@@ -83,14 +90,14 @@ def test_bad_labels_name_their_cause(y_true, num_classes, cause):
 )
 def test_bad_predictions_name_their_cause(y_true, y_pred, weights, cause):
     with pytest.raises(ValueError, match=cause):
-        Predictions.read(y_true, y_pred, from_logits=False, sample_weight=weights)
+        read_predictions(y_true, y_pred, from_logits=False, sample_weight=weights)
 
 
 @pytest.mark.parametrize(
     ("y_pred", "from_logits"), [([0.75], False), ([[0.75]], False), ([np.log(3)], True)]
 )
 def test_one_sigmoid_is_the_columns_zero_and_z(y_pred, from_logits):
-    p = Predictions.read([1], y_pred, from_logits=from_logits)
+    p = read_predictions([1], y_pred, from_logits=from_logits)
     np.testing.assert_allclose(p.logits, [[0, np.log(3)]])
     np.testing.assert_allclose(p.probabilities, [[0.25, 0.75]])
     assert p.weights.tolist() == [1.0]
@@ -100,7 +107,7 @@ def test_one_sigmoid_is_the_columns_zero_and_z(y_pred, from_logits):
 def test_rounded_thirds_are_accepted_and_kept_as_given(dtype):
     thirds = keras.ops.cast(np.full((2, 3), 1 / 3, "float32"), dtype)
     given = keras.ops.convert_to_numpy(thirds).astype("float64")
-    p = Predictions.read([0, 1], thirds, from_logits=False)
+    p = read_predictions([0, 1], thirds, from_logits=False)
     np.testing.assert_array_equal(p.probabilities, given)
     np.testing.assert_array_equal(p.take([1]).probabilities, given[1:])
 
@@ -118,19 +125,19 @@ def test_rounded_thirds_are_accepted_and_kept_as_given(dtype):
     ],
 )
 def test_a_probability_is_floored_only_where_its_type_ends(label, y_pred, dtype, loss):
-    p = Predictions.read([label], np.array(y_pred, dtype), from_logits=False)
+    p = read_predictions([label], np.array(y_pred, dtype), from_logits=False)
     assert scores.nll(p) == pytest.approx(loss, abs=0.01)
 
 
 def test_huge_logits_do_not_overflow():
-    p = Predictions.read([1], [[1e4, -1e4]], from_logits=True)
+    p = read_predictions([1], [[1e4, -1e4]], from_logits=True)
     assert p.probabilities.tolist() == [[1, 0]]
     assert scores.nll(p) == 2e4
 
 
 @pytest.mark.parametrize("indices", [[1, 2], slice(1, 3), np.array([False, True, True])])
 def test_take_keeps_rows_together(indices):
-    p = Predictions.read([0, 1, 0], [1, 2, 3], from_logits=True, sample_weight=[4, 5, 6])
+    p = read_predictions([0, 1, 0], [1, 2, 3], from_logits=True, sample_weight=[4, 5, 6])
     assert p.correct.tolist() == [False, True, False]
     taken = p.take(indices)
     assert len(taken) == 2
@@ -142,6 +149,6 @@ def test_take_keeps_rows_together(indices):
 
 def test_later_changes_to_the_callers_arrays_do_not_reach_the_predictions():
     logits = np.array([[1.0, 2.0]])
-    p = Predictions.read([0], logits, from_logits=True)
+    p = read_predictions([0], logits, from_logits=True)
     logits[:] = 0
     assert p.logits.tolist() == [[1, 2]]

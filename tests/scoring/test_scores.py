@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keras_pcs.scoring import scores
+from keras_pcs.scoring.arrays import read_predictions
 from keras_pcs.scoring.predictions import Predictions
 
 SCORES = [
@@ -47,7 +48,7 @@ def test_binned_scores_match_their_definitions(num_bins):
     rng = np.random.default_rng(0)
     probabilities = rng.dirichlet(np.ones(5), 300)
     labels, weights = rng.integers(0, 5, 300), rng.uniform(0.1, 2, 300)
-    p = Predictions.read(labels, probabilities, from_logits=False, sample_weight=weights)
+    p = read_predictions(labels, probabilities, from_logits=False, sample_weight=weights)
     top = ece_by_loop(probabilities.max(1), probabilities.argmax(1) == labels, weights, num_bins)
     each = [ece_by_loop(probabilities[:, c], labels == c, weights, num_bins) for c in range(5)]
     assert scores.ece(p, num_bins) == pytest.approx(top)
@@ -55,19 +56,19 @@ def test_binned_scores_match_their_definitions(num_bins):
 
 
 def test_error_is_weighted():
-    p = Predictions.read([0, 0], [0.2, 0.9], from_logits=False, sample_weight=[3, 1])
+    p = read_predictions([0, 0], [0.2, 0.9], from_logits=False, sample_weight=[3, 1])
     assert scores.error(p) == 0.25
 
 
 def test_adaptive_bins_hold_equal_counts():
     # The gaps are 1 - 0.65 and 0.85 - 0.5; equal-width bins would let them cancel.
-    p = Predictions.read([1, 1, 0, 1], [0.6, 0.7, 0.8, 0.9], from_logits=False)
+    p = read_predictions([1, 1, 0, 1], [0.6, 0.7, 0.8, 0.9], from_logits=False)
     assert scores.adaptive_ece(p, 2) == pytest.approx(0.35)
     assert scores.ece(p, 2) == pytest.approx(0)
 
 
 def test_adaptive_bins_do_not_split_equal_confidences_by_position():
-    p = Predictions.read([1] * 24 + [0] * 6, [0.8] * 30, from_logits=False)
+    p = read_predictions([1] * 24 + [0] * 6, [0.8] * 30, from_logits=False)
     assert scores.adaptive_ece(p) == pytest.approx(0)
 
 
@@ -75,7 +76,7 @@ def test_adaptive_bins_do_not_split_equal_confidences_by_position():
 @pytest.mark.parametrize("num_bins", [5, 10, 15, 100])
 def test_a_value_on_an_edge_is_in_the_bin_that_it_closes(dtype, num_bins):
     edges = (np.arange(num_bins + 1) / num_bins).astype(dtype)
-    p = Predictions.read(np.zeros_like(edges), edges, from_logits=False)
+    p = read_predictions(np.zeros_like(edges), edges, from_logits=False)
     bins = scores.bin_indices(p.probabilities, num_bins)
     assert bins[:, 1].tolist() == [0, *range(num_bins)]
     assert bins[::-1, 0].tolist() == [0, *range(num_bins)]

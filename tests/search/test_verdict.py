@@ -26,17 +26,16 @@ def entrant(name, lead, tried=1, **fields):
 @pytest.mark.parametrize(
     ("others", "expected"),
     [
-        ([entrant("a", 0.9)], []),
-        ([entrant("a", 1.1)], ["a"]),
-        ([entrant("a", 1.5, tried=30)], []),
-        ([entrant("a", 0.6, crossed=True)], ["a"]),
-        ([entrant("a", 1.9, crossed=True, least_lead=2)], []),
-        ([entrant("fitted", 5.5, crossed=True), entrant("plain", 5)], ["plain", "fitted"]),
-        ([entrant("fitted", 7, crossed=True), entrant("plain", 5)], ["fitted", "plain"]),
+        ([entrant("a", 0.8)], []),
+        ([entrant("a", 1.0)], ["a"]),
+        ([entrant("a", 1.2, tried=30)], []),
+        ([entrant("a", 0.7, crossed=True)], ["a"]),
+        ([entrant("fitted", 4.9, crossed=True), entrant("plain", 5)], ["fitted", "plain"]),
+        ([entrant("lucky", 5.3, tried=30), entrant("plain", 5)], ["plain", "lucky"]),
         ([entrant("a", -3), entrant("b", 3)], ["b"]),
     ],
 )
-def test_a_lead_within_the_noise_goes_to_the_candidate_that_fitted_less(others, expected):
+def test_a_lead_is_shrunk_by_its_noise_and_its_luck(others, expected):
     order = preferences([entrant("own", 0), *others], read_objective(None), seed=0)
     assert order == [*expected, "own"]
 

@@ -51,7 +51,7 @@ class Descent(keras.Model):
         self.built = True
         self.compile(
             keras.optimizers.Adam(beta_1=momentum, epsilon=_LOSS_SCALE * 1e-7),
-            keras.losses.SparseCategoricalCrossentropy(from_logits=True, dtype="float32"),
+            keras.losses.CategoricalCrossentropy(from_logits=True, dtype="float32"),
             **self._working().compile_options,
         )
         self.optimizer.build(self.trainable_variables)

@@ -44,7 +44,6 @@ class Blend(Stage):
 
     kind = "blend"
     version = 2
-    least_lead = 2  # It learns from nothing but validation labels, so a lucky one can do harm.
     cache_bytes: int = dataclasses.field(compare=False)
     polishing: Polishing | None = dataclasses.field(default_factory=Polishing)
     mixing: Mixing = dataclasses.field(default_factory=Mixing)

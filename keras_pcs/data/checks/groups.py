@@ -1,20 +1,19 @@
 """Which held-out rows belong together: as the user says, or as their inputs show."""
 
-import itertools
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
+from keras_pcs.data.checks.exchange import Neighbours
+from keras_pcs.data.checks.neighbours import find_blocks, has_copies, link_copies
+from keras_pcs.data.checks.sketches import Sketcher
+from keras_pcs.data.checks.survey import Survey, TrainingSurvey
 from keras_pcs.data.ids import of_rows, read_ids
-from keras_pcs.data.neighbours import find_blocks, has_copies, link_copies
-from keras_pcs.data.reading import HeldOutData, TrainingData
-from keras_pcs.data.sketches import Sketcher
-from keras_pcs.data.tables import Table
+from keras_pcs.data.reading import HeldOutData
 
 _FEWEST_ROWS = 30  # Fewer cannot show anything beyond chance.
-_MOST_TRAINING_ROWS = 200_000
 _ADVICE = "If you know which samples belong together, pass `groups=`."
 
 
@@ -24,10 +23,12 @@ class Grouping(NamedTuple):
     Attributes:
         units: A number for each row of the table, or None if every row is its own unit.
         note: What was noticed and done, for the summary.
+        redundancy: Above 1, there are groups of about so many units that could not be told apart.
     """
 
     units: np.ndarray | None
     note: str | None
+    redundancy: float = 1.0
 
 
 def given_groups(
@@ -50,24 +51,53 @@ def given_groups(
     return Grouping(units if units.max() + 1 < len(units) else None, None)
 
 
-def find_groups(held_out: HeldOutData, training: TrainingData | None) -> Grouping:
-    """Notices copies, near copies and neighbours in a sequence.
+def find_groups(
+    held: Survey, sketcher: Sketcher, rows: np.ndarray, training: TrainingSurvey | None
+) -> Grouping:
+    """Notices copies, neighbours in a sequence, and groups that only their labels give away.
 
-    Training data show which likenesses are natural. Without them, only close copies count.
+    Args:
+        held: The held-out samples.
+        sketcher: What sketched them.
+        rows: Their places in the user's data.
+        training: It shows which likenesses are natural. Without it, only close copies count.
     """
-    table, count = held_out.table, len(held_out.table)
-    if count < _FEWEST_ROWS:
+    if len(held) < _FEWEST_ROWS:
         return Grouping(None, None)
-    sketcher = Sketcher(table)
-    points, classes = sketcher.sketch_table(), _classes(table)
+    classes = _renumber(held.classes.numbers) * held.classes.plain
+    neighbours = training and Neighbours.of(held, training)
+    if not neighbours:
+        return _tell_apart(
+            held, classes, sketcher, rows, has_copies(held.points, classes, sketcher)
+        )
+    linked = neighbours.show_copies or neighbours.group_size(None) > 1
+    grouping = _tell_apart(held, classes, sketcher, rows, linked)
+    if neighbours.group_size(grouping.units) == 1:
+        return grouping
+    # The estimate misses the members of a group that lie further apart than strangers do.
+    units = len(held) if grouping.units is None else grouping.units.max() + 1
+    size = np.ceil(1.5 * neighbours.group_size(None) * units / len(held)).clip(2, max(units / 5, 2))
+    note = (
+        "Validation samples that look alike share their label more often than chance explains, as "
+        "several of one patient would. These groups could not all be told apart, so no weight was "
+        "fitted to validation labels, and the intervals are those of about "
+        f"{units / size:,.0f} independent samples. {_ADVICE}"
+    )
+    return Grouping(grouping.units, note, float(size))
+
+
+def _tell_apart(
+    held: Survey, classes: np.ndarray, sketcher: Sketcher, rows: np.ndarray, linked: bool
+) -> Grouping:
+    points, count = held.points, len(held)
     links, copies = np.empty((2, 0), int), None
-    if has_copies(points, classes, sketcher, lambda: _sketch_some(training, sketcher, count)):
-        links = np.hstack([link_copies(points), _link_equal(held_out.inputs)])
+    if linked:
+        links = np.hstack([link_copies(points), _link_equal(held.inputs)])
         copies = _join(links, count)
     copied = 0 if copies is None else np.count_nonzero(np.bincount(copies)[copies] > 1)
     # Copies that stand side by side look like a sequence, and their own sets are the finer units.
     if copied < 0.9 * count:
-        blocks = find_blocks(points, classes, sketcher, np.argsort(table.rows))
+        blocks = find_blocks(points, classes, sketcher, np.argsort(rows))
         if blocks is not None:
             joined = _join(np.hstack([links, _link_equal(blocks)]), count)
             if joined is None or 2 * joined.max() < blocks.max():  # Copies chain the blocks up.
@@ -84,27 +114,6 @@ def find_groups(held_out: HeldOutData, training: TrainingData | None) -> Groupin
         f"{copied:,} of the {count:,} validation samples are copies or near copies of others, and "
         f"were kept together, which leaves {copies.max() + 1:,} groups. {_ADVICE}",
     )
-
-
-def _classes(table: Table) -> np.ndarray:
-    """Numbers each row's class. Rows with a label for each pixel or token count as one class."""
-    labels = keras.tree.flatten(table.columns.y)[0]
-    first = table.take(slice(1)).column(labels)
-    if first.ndim > 2 or (first.size > 1 and first.max() > 1):
-        return np.zeros(len(table), int)
-    classes = np.empty(len(table), object if first.dtype == object else float)
-    for part in table.batch_positions():
-        y = table.take(part).column(labels).reshape(len(part), -1)
-        classes[part] = y.argmax(axis=1) if y.shape[1] > 1 else y[:, 0]
-    return _renumber(np.rint(classes) if classes.dtype == float else classes)
-
-
-def _sketch_some(training: TrainingData | None, sketcher: Sketcher, rows: int) -> np.ndarray | None:
-    if training is None:
-        return None
-    batches = -(-min(2 * rows, _MOST_TRAINING_ROWS) // training.batch_size)
-    some = itertools.islice(training.source.epoch(0), batches)
-    return np.concatenate([sketcher.sketch(batch.x) for batch in some], dtype="float32")
 
 
 def _link_equal(values: np.ndarray) -> np.ndarray:

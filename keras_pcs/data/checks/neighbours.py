@@ -4,54 +4,36 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from keras_pcs.data.sketches import Sketcher
+from keras_pcs.data.checks.sketches import Sketcher
 
 _PROBES = 300  # The rows that are tested before any work is done on all.
 _NEIGHBOURS = 64  # Also the size of the largest set of copies that can be seen.
-_LEAF = 1024
+_LEAF, _AT_ONCE = 1024, 2048
 _FEWEST_BLOCKS = 10
 _LAGS_IN_BLOCK = 4  # A block is so many times as long as rows stay alike.
 # The distance to a row's last copy is at most this share of that to the next row.
 _LOOSE, _TIGHT = 0.75, 0.5
-_LINKED = 0.85  # Once there are copies, a link too many costs less than a link too few.
+LINKED = 0.85  # Once there are copies, a link too many costs less than a link too few.
 
 
-def has_copies(
-    points: np.ndarray,
-    classes: np.ndarray,
-    sketcher: Sketcher,
-    read_reference: Callable[[], np.ndarray | None],
-) -> bool:
-    """Tells whether a tenth of the rows have copies that chance does not explain.
+def has_copies(points: np.ndarray, classes: np.ndarray, sketcher: Sketcher) -> bool:
+    """Tells whether a tenth of the rows have close copies, with too much detail to meet by chance.
 
     Args:
         points: The rows' sketches, in a random order.
         classes: Their classes.
         sketcher: What made the sketches.
-        read_reference: Returns the sketches of some training rows, if there are any.
     """
     probes = np.arange(min(len(points), _PROBES))
-    enough = max(len(probes) / 10, 12)
-    nearest, distances = _nearest(points, probes)
-    sizes = _count_copies(distances, _LOOSE)
+    neighbours, distances = nearest(points, points[probes], _NEIGHBOURS, probes)
+    sizes = count_copies(distances, _TIGHT)
     # A cluster that makes up most of a class is that class.
     members = np.bincount(classes)[classes[probes]]
     eligible = (members > 2 * (sizes + 1)) | (distances[:, 0] < distances[probes, sizes] / 100)
     found = np.flatnonzero(eligible & (sizes > 0))
-    if len(found) < enough:
+    if len(found) < max(len(probes) / 10, 12):
         return False
-    varied = sketcher.differ_widely(found, nearest[found, sizes[found]])
-    reference = read_reference()
-    if reference is None:
-        return varied and int(np.count_nonzero(_count_copies(distances, _TIGHT)[found])) >= enough
-    # Clusters that belong to the population, as a table's cells do, have training rows in them.
-    nearest, distances = _nearest(np.concatenate([points, reference]), probes)
-    sizes = _count_copies(distances, _LOOSE) * eligible
-    unshared = np.cumprod(nearest < len(points), axis=1).sum(axis=1)
-    count = int(np.count_nonzero((sizes > 0) & (unshared >= sizes)))
-    chance = np.sum((len(points) / (len(points) + len(reference))) ** sizes[sizes > 0])
-    # The leading rows of a sorted stream miss many cells, so plain rows need more evidence.
-    return count - chance >= enough + 3 * chance**0.5 and (varied or count > 0.9 * len(probes))
+    return sketcher.differ_widely(found, neighbours[found, sizes[found]])
 
 
 def link_copies(points: np.ndarray) -> np.ndarray:
@@ -61,11 +43,13 @@ def link_copies(points: np.ndarray) -> np.ndarray:
     # Comparing within leaves keeps the cost near linear. What one tree parts, another joins.
     for _ in range(1 if len(points) <= _LEAF else 4):
         for leaf in _leaves(points, np.arange(len(points)), rng):
-            nearest, distances = _nearest(points[leaf], np.arange(len(leaf)))
-            sizes = _count_copies(distances, _LINKED)
-            rows, ranks = np.nonzero(np.arange(nearest.shape[1]) < sizes[:, None])
+            found, distances = nearest(
+                points[leaf], points[leaf], _NEIGHBOURS, np.arange(len(leaf))
+            )
+            sizes = count_copies(distances, LINKED)
+            rows, ranks = np.nonzero(np.arange(found.shape[1]) < sizes[:, None])
             linked = np.zeros((len(leaf), len(leaf)), bool)
-            linked[rows, nearest[rows, ranks]] = True
+            linked[rows, found[rows, ranks]] = True
             mutual = linked & linked.T
             # One link for each row, to its first copy, is enough to join them all.
             rows = np.flatnonzero(mutual.any(axis=1))
@@ -127,27 +111,46 @@ def find_blocks(
     return np.searchsorted(cuts, np.argsort(order), side="right")
 
 
-def _nearest(points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the nearest other points of some rows and their distances, the closest first."""
-    count = min(_NEIGHBOURS, len(points) // 2)
-    queries = points[rows].astype(float)
-    kept, squares = [], []
-    for start in range(0, len(points), 4096):
-        part = points[start : start + 4096].astype(float)
-        square = -2 * queries @ part.T
-        square += np.sum(part**2, axis=1)
-        own = np.flatnonzero((rows >= start) & (rows < start + len(part)))
-        square[own, rows[own] - start] = np.inf
-        best = np.argpartition(square, min(count, len(part)) - 1)[:, :count]
-        kept.append(start + best)
-        squares.append(np.take_along_axis(square, best, 1))
-    best = np.argsort(np.hstack(squares))[:, :count]
-    square = np.take_along_axis(np.hstack(squares), best, 1) + np.sum(queries**2, axis=1)[:, None]
+def nearest(
+    points: np.ndarray, queries: np.ndarray, count: int, own: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each query's nearest points and their distances, the closest first.
+
+    Args:
+        points: The sketches to search.
+        queries: Other sketches.
+        count: How many to find, which is cut to half the points.
+        own: Each query's own position among the points, which is left out, or else -1.
+    """
+    count, own = min(count, len(points) // 2), np.full(len(queries), -1) if own is None else own
+    doubled = -2 * queries
+    for start in range(0, len(points), _AT_ONCE):
+        part = points[start : start + _AT_ONCE]
+        squares = doubled @ part.T
+        squares += np.einsum("nk,nk->n", part, part)
+        inside = np.flatnonzero((own >= start) & (own < start + len(part)))
+        squares[inside, own[inside] - start] = np.inf
+        if not start:
+            found = np.argpartition(squares, count - 1)[:, :count]
+            best = np.take_along_axis(squares, found, 1)
+            continue
+        # Few points beat the best so far, and sorting only those is several times faster.
+        hits = np.flatnonzero(squares < best.max(axis=1, keepdims=True))
+        rows, columns = np.divmod(hits, len(part))
+        places = count + np.arange(len(rows)) - np.searchsorted(rows, rows)
+        room = [(0, 0), (0, places.max(initial=count) + 1 - count)]
+        found, best = np.pad(found, room), np.pad(best, room, constant_values=np.inf)
+        found[rows, places], best[rows, places] = start + columns, squares[rows, columns]
+        kept = np.argpartition(best, count - 1)[:, :count]
+        found, best = (np.take_along_axis(array, kept, 1) for array in (found, best))
+    differences = points[found] - queries[:, None]
     # The floor lies above rounding errors, which would look like gaps between exact copies.
-    return np.take_along_axis(np.hstack(kept), best, 1), np.sqrt(square.clip(1e-8))
+    distances = np.sqrt(np.einsum("qnk,qnk->qn", differences, differences).clip(1e-8))
+    order = np.lexsort((found, distances))
+    return np.take_along_axis(found, order, 1), np.take_along_axis(distances, order, 1)
 
 
-def _count_copies(distances: np.ndarray, ratio: float) -> np.ndarray:
+def count_copies(distances: np.ndarray, ratio: float = _LOOSE) -> np.ndarray:
     """Counts each row's neighbours before a gap that is too wide for chance, if it has one.
 
     Among independent points in `d` dimensions, `k * d * log(r[k + 1] / r[k])` is exponential with

@@ -1,17 +1,20 @@
 """Inputs of any kind as short vectors, which lie close together if the inputs are alike."""
 
+import copy
 import dataclasses
+import functools
 import re
 import zlib
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
 
 import keras
 import numpy as np
 
 from keras_pcs.data.tables import Table
 
-_SIZE = 64
+_FREQUENCIES = 8  # Along each side of an image.
+_SIZE = _FREQUENCIES**2
 _MOST_VALUES = 1024  # So many of an image's values tell it from another as well as all do.
 _MANY = 5  # Two one-hot categories differ in four values.
 _WORD = re.compile(rb"\w+|\S")
@@ -20,7 +23,11 @@ Encode = Callable[[np.ndarray], np.ndarray]
 
 
 class Sketcher:
-    """Sketches rows on the scales of a table's own inputs. Positions are those in the table."""
+    """Sketches rows on the scales of a table's own inputs. Positions are those in the table.
+
+    Attributes:
+        sample: The inputs of some of its rows.
+    """
 
     def __init__(self, table: Table) -> None:
         width = sum(array.size for array in _arrays(table.inputs(np.arange(1))))
@@ -28,19 +35,40 @@ class Sketcher:
         self._table = dataclasses.replace(table, batch_size=batch_size)
         commonest = np.bincount(table.shapes[table.rows]).argmax()
         alike = np.flatnonzero(table.shapes[table.rows] == commonest)
-        sample = _arrays(table.inputs(alike[: np.clip(batch_size, 32, 512)]))
-        self._encoders = [_choose_encoder(array, seed) for seed, array in enumerate(sample)]
+        self.sample = table.inputs(alike[: np.clip(batch_size, 32, 512)])
+        self._image = next((n for n, a in enumerate(_arrays(self.sample)) if _is_image(a)), None)
+        self._encoders = [_choose_encoder(a, seed) for seed, a in enumerate(_arrays(self.sample))]
+
+    def of(self, table: Table) -> Self:
+        """Returns a sketcher of another table, on the same scales."""
+        other = copy.copy(self)
+        other._table = dataclasses.replace(table, batch_size=self._table.batch_size)
+        other.sample = other._table.inputs(next(other._table.batch_positions()))
+        return other
+
+    def shared(self, x: Any) -> list[np.ndarray]:
+        """Returns the arrays of some inputs, without named ones that the table lacks."""
+        if isinstance(x, Mapping) and isinstance(self.sample, Mapping):
+            x = {name: x[name] for name in self.sample if name in x}
+        return _arrays(x)
 
     def sketch(self, x: Any) -> np.ndarray:
-        """Returns a vector for each sample in a batch of inputs."""
-        return np.sum([f(a) for f, a in zip(self._encoders, _arrays(x), strict=False)], axis=0)
+        """Returns `(samples, views, size)` for a batch of inputs.
+
+        Images have a second view, which shifting, mirroring and brightness hardly change.
+        """
+        arrays = self.shared(x)
+        pairs = zip(self._encoders, arrays, strict=False)
+        views = [np.sum([encode(array) for encode, array in pairs], axis=0, dtype="float32")]
+        views += [] if self._image is None else [_spectrum(arrays[self._image])]
+        return np.stack(views, axis=1)
 
     def sketch_table(self) -> np.ndarray:
-        """Returns a vector for each row."""
-        points = np.empty((len(self._table), _SIZE), "float32")
-        for part, x in self._read(np.arange(len(points))):
-            points[part] = self.sketch(x)
-        return points
+        """Returns the sketch of each row."""
+        parts, points = zip(
+            *((p, self.sketch(x)) for p, x in self._read(np.arange(len(self._table)))), strict=True
+        )
+        return np.concatenate(points)[np.argsort(np.concatenate(parts))]
 
     def bags(self, positions: np.ndarray) -> np.ndarray:
         """Returns vectors that ignore where a value stands, so overlapping windows are close."""
@@ -77,22 +105,56 @@ def _choose_encoder(sample: np.ndarray, seed: int) -> Encode:
 
     def select(array: np.ndarray) -> np.ndarray:
         flat = _fit(array.reshape(len(array), -1), width)
-        return (flat if width == len(kept) else flat[:, kept]).real.astype(float)
+        return (flat if width == len(kept) else flat.take(kept, 1)).real.astype("float32")
 
-    known = np.ma.masked_invalid(select(sample))
+    known = np.ma.masked_invalid(select(sample).astype(float))
     centre = known.mean(axis=0).filled(0)
     # By its deviation alone, a rare flag would outweigh all other columns.
     scale = np.ma.maximum(known.std(axis=0), known.ptp(axis=0) / 4).filled(0)
-    scale[scale == 0] = 1
+    scale[scale < 1e-30] = 1
+    centre, scale = centre.astype("float32"), scale.astype("float32")
     projection = np.linalg.qr(rng.normal(size=(max(len(kept), _SIZE), _SIZE)))[0][: len(kept)]
     projection = (projection * max(len(kept) / _SIZE, 1) ** 0.5).astype("float32")
 
     def encode(array: np.ndarray) -> np.ndarray:
-        values = ((select(array) - centre) / scale).clip(-8, 8).astype("float32")
+        values = select(array)
+        values -= centre
+        values /= scale
+        values.clip(-8, 8, out=values)
         values[np.isnan(values)] = 0
         return values @ projection
 
     return encode
+
+
+def _is_image(array: np.ndarray) -> bool:
+    is_numeric = array.dtype.kind in "fiu" and array.ndim in (3, 4)
+    return is_numeric and sorted(array.shape[1:])[-2] >= 2 * _FREQUENCIES
+
+
+def _spectrum(images: np.ndarray) -> np.ndarray:
+    """Returns the strength of each image's lowest frequencies, as a vector of length 1."""
+    if images.ndim == 4:
+        channels = np.moveaxis(images, 1 if images.shape[1] < images.shape[3] else 3, 0)
+        images = functools.reduce(np.add, (channel.astype("float32") for channel in channels[:4]))
+    grey, steps = np.nan_to_num(images.astype("float32", copy=False)), np.arange(_FREQUENCIES)
+
+    def waves(size: int) -> np.ndarray:
+        """Cosines and sines that fade at the edges, where a shift cuts and pads."""
+        angles = 2 * np.pi * np.outer(np.arange(size), steps) / size
+        window = np.hanning(size + 2)[1:-1, None] ** 0.75
+        return (window * np.hstack([np.cos(angles), np.sin(angles)])).astype("float32")
+
+    down, across = map(waves, grey.shape[1:])
+    sums = down.T @ (grey.reshape(-1, grey.shape[2]) @ across).reshape(len(grey), len(down), -1)
+    flat = np.outer(down.sum(axis=0), across.sum(axis=0))
+    sums -= sums[:, :1, :1] * (flat / flat[0, 0])  # The mean brightness.
+    (cc, cs), (sc, ss) = (np.split(half, 2, axis=2) for half in np.split(sums, 2, axis=1))
+    # Mirroring exchanges the two diagonal directions, so those are added.
+    sizes = np.hypot(cc - ss, cs + sc) + np.hypot(cc + ss, cs - sc)
+    sizes = (sizes * np.hypot(steps, steps[:, None], dtype="float32")).reshape(len(grey), -1)
+    sizes -= sizes.mean(axis=1, keepdims=True)
+    return sizes / np.maximum(np.linalg.norm(sizes, axis=1, keepdims=True), 1e-20)
 
 
 def _bag(array: np.ndarray, seed: int) -> np.ndarray:

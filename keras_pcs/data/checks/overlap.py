@@ -1,0 +1,184 @@
+"""Held-out samples that the model has already seen: as they are, changed a little, or as copies."""
+
+import math
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_pcs.data.checks.neighbours import LINKED, count_copies, nearest
+from keras_pcs.data.checks.sketches import Sketcher
+from keras_pcs.data.checks.survey import Survey, TrainingSurvey
+
+# Beyond this share of unexplained overlap, scores describe the training data and not new data.
+_TOLERATED = 0.05
+_PROBES, _NEIGHBOURS = 512, 32
+_FEWEST_ROWS = 30
+_CLEAR = 4.5  # Standard errors.
+_HARM = "A model looks better on samples that it has seen, and would be calibrated wrongly."
+_OVERRIDE = "If new samples will be just as close to the training data, pass `allow_overlap=True`."
+
+
+class _Twins(NamedTuple):
+    """How some rows stand to their nearest training rows.
+
+    Attributes:
+        tight: How many of those are equal to each, or far nearer than the others.
+        loose: The same for a narrower gap.
+        agree: `(rows, neighbours)`, whether they have its label.
+    """
+
+    tight: np.ndarray
+    loose: np.ndarray
+    agree: np.ndarray
+
+
+def overlaps(held_out: np.ndarray, used: np.ndarray) -> bool:
+    """Tells from their hashes whether so many held-out inputs were used that scores mislead."""
+    return _excess(held_out, used) > _TOLERATED * len(held_out)
+
+
+def check_equal_rows(held_out: np.ndarray, used: np.ndarray, name: str, used_name: str) -> None:
+    """Refuses held-out inputs that are among the used ones, and warns if only a few are."""
+    if _excess(held_out, used) <= 0:
+        return
+    message = (
+        f"`{name}` and `{used_name}` overlap: {np.isin(held_out, used).sum()} of the "
+        f"{len(held_out)} samples in the first are also in the second."
+    )
+    if overlaps(held_out, used):
+        raise ValueError(
+            f"{message} {_HARM} Keep the two apart; after `fit(validation_split=...)`, pass only "
+            f"the part before the split as `train_data`. {_OVERRIDE}"
+        )
+    warnings.warn(
+        f"{message} So few matter little, and may be chance duplicates. Drop them to silence this.",
+        stacklevel=5,
+    )
+
+
+def check_overlap(held: Survey, training: TrainingSurvey, sketcher: Sketcher, name: str) -> None:
+    """Refuses held-out samples of which the model has trained on some version."""
+    cause = None
+    if not overlaps(held.inputs, training.samples.inputs):
+        views = zip(held.views(), training.samples.views(), strict=True)
+        causes = (_too_near(*pair, sketcher) for pair in views)
+        cause = _passing_by(held, training) or next(filter(None, causes), None)
+    if cause:
+        raise ValueError(f"`{name}` and `train_data` overlap: {cause}. {_HARM} {_OVERRIDE}")
+    check_equal_rows(held.inputs, training.samples.inputs, name, "train_data")
+
+
+def _excess(held_out: np.ndarray, used: np.ndarray) -> float:
+    """Counts the shared inputs that chance does not explain, given their hashes.
+
+    A table of a few categories repeats rows by nature. A new sample has a twin in a set about as
+    often as that set's own samples do.
+    """
+    # Oversampling makes twins in one set alone, so the other bounds the estimate.
+    bound = (_count_twins(held_out) + 3) * len(used) / len(held_out)
+    expected = min(_count_twins(used) / len(used) * len(held_out), bound)
+    return np.isin(held_out, used).sum() - expected - 4 * math.sqrt(expected)
+
+
+def _count_twins(hashes: np.ndarray) -> int:
+    counts = np.unique(hashes, return_counts=True)[1]
+    return int(counts[counts > 1].sum())
+
+
+def _passing_by(held: Survey, training: TrainingSurvey) -> str | None:
+    """Augmentation leaves a few samples as they are, and other ones in each pass.
+
+    How many are in both of two passes then tells how many there are in all, by Chapman's estimate.
+    """
+    if training.again is None:
+        return None
+    passes = training.samples.inputs, training.again
+    if min(_excess(held.inputs, own) for own in passes) <= 0:
+        return None
+    first, second = (np.isin(held.inputs, own) for own in passes)
+    total = (first.sum() + 1) * (second.sum() + 1) / ((first & second).sum() + 1) - 1
+    if total <= max(_TOLERATED / 2 * len(held), 2 * (first | second).sum()):
+        return None
+    return (
+        "each pass over the second holds other samples of the first, so its augmentation is "
+        "given them all. Split the samples before you build the training pipeline"
+    )
+
+
+def _too_near(held: Survey, training: Survey, sketcher: Sketcher) -> str | None:
+    """A new sample lies no nearer to the training rows than those lie to each other."""
+    if min(len(held), len(training.points)) < _FEWEST_ROWS:
+        return None
+    rows = np.random.default_rng(0).permutation(len(held))[:_PROBES]
+    own = np.arange(min(len(training.points), _PROBES))
+    new, old = _twins(held.take(rows), training, None), _twins(training.take(own), training, own)
+
+    def exceeds(first: np.ndarray, second: np.ndarray, least: float) -> bool:
+        error = math.sqrt(first.var() / len(first) + second.var() / len(second))
+        return first.mean() - second.mean() > max(least, _CLEAR * error)
+
+    # Where noise hides a twin among its neighbours, it still has the same label.
+    twinned = [(t.tight > 0) & t.agree[:, 0] for t in (new, old)]
+    leads = [t.agree[:, 0] - t.agree[:, 1:5].mean(axis=1) for t in (new, old)]
+    if any(exceeds(first, second, 2 * _TOLERATED) for first, second in (twinned, leads)):
+        return (
+            "samples of the first lie far nearer to training samples than those lie to each other, "
+            "as if they were the same ones with noise, rounding or augmentation. Split the samples "
+            "before you change any"
+        )
+    readings = new, new._replace(tight=new.loose)
+    if any(_were_copied(held, rows, twins, training, sketcher) for twins in readings):
+        return (
+            "many samples of the first have copies with the same label in the second, as when "
+            "samples are oversampled or augmented and then split, or a patient is on both sides. "
+            "Split first, by patient if there are any, and resample only the training data"
+        )
+    return None
+
+
+def _twins(probes: Survey, training: Survey, own: np.ndarray | None) -> _Twins:
+    found, distances = nearest(training.points, probes.points, _NEIGHBOURS, own)
+    ranked = np.sort(training.inputs[: len(training.points)])
+    equal = np.searchsorted(ranked, probes.inputs, "right") - np.searchsorted(ranked, probes.inputs)
+    equal -= own is not None
+    agree = training.classes.numbers[found] == probes.classes.numbers[:, None]
+    gaps = count_copies(distances), count_copies(distances, LINKED)
+    count, loose = (np.where(equal > 0, equal, gap) for gap in gaps)
+    return _Twins(count, loose, agree)
+
+
+def _were_copied(
+    held: Survey, rows: np.ndarray, twins: _Twins, training: Survey, sketcher: Sketcher
+) -> bool:
+    """Tells copies that were made before the split from rows that repeat by nature.
+
+    Copies are about equally many for each row, and always have its label. They fill one class and
+    leave another alone, or else they have too much detail to meet by chance.
+    """
+    labels, classes = np.unique(held.classes.numbers[rows], return_inverse=True)
+    ranked = np.sort(training.classes.numbers[: len(training.points)])
+    members = (np.searchsorted(ranked, labels, "right") - np.searchsorted(ranked, labels))[classes]
+    twinned = (twins.tight > 0) & (2 * twins.tight < members)  # Or else its twins are its class.
+    sizes = np.bincount(classes)
+    rates = np.bincount(classes, twinned) / sizes
+    suspects = twinned & ((twinned.mean() >= 0.5) | ((rates >= 0.5) & (sizes >= 10))[classes])
+    counts = twins.tight[suspects]
+    if len(counts) < max(2 * _TOLERATED * len(rows), 15) or counts.std() > counts.mean():
+        return False
+    inside, differ = np.arange(twins.agree.shape[1]) < counts[:, None], ~twins.agree[suspects]
+    within = differ[inside].mean()
+    beyond = differ[~inside].mean() if not inside.all() else 0.5
+    rate = rates[classes[suspects]].mean()
+    is_partial = ((rates < rate / 2) & (sizes >= 10)).any()
+    if within >= beyond * (0.25 if is_partial else 0.05) or beyond < _TOLERATED:
+        return False
+    if is_partial and rate > 0.9 and len(np.unique(held.inputs[rows[suspects]])) >= _FEWEST_ROWS:
+        return True
+    # Nobody copies all their data so often, unless each copy is changed.
+    are_equal = np.isin(held.inputs[rows[suspects]], training.inputs).mean() > 0.9
+    if not is_partial and np.median(counts) > (4 if are_equal else 16):
+        return False
+    some = rows[suspects][:25]
+    found, distances = nearest(held.points, held.points[some], 2 * _NEIGHBOURS, some)
+    return sketcher.differ_widely(some, found[np.arange(len(some)), count_copies(distances)])
