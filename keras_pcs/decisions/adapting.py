@@ -14,13 +14,21 @@ if TYPE_CHECKING:
 
 
 def as_sklearn(
-    model: Any, *, classes: Any = None, from_logits: bool | None = None
+    model: Any,
+    *,
+    classes: Any = None,
+    from_logits: bool | None = None,
+    multi_label: bool | None = None,
 ) -> "FittedClassifier":
     """Returns a model as a fitted scikit-learn classifier, with your own labels.
 
     It has `predict_proba`, `predict`, `score` and `classes_`. Its `fit` does nothing and its clones
     stay fitted, so no tool retrains the model. As everywhere in scikit-learn, `classes_` is sorted,
     and the columns of `predict_proba` follow it.
+
+    For a multi-label model, `predict_proba` has each label's own probability and `predict` a 0 or 1
+    for each, as with scikit-learn's `MLPClassifier`. The columns and `classes_` then keep the order
+    of the model's outputs, which is that of the labels that trained it.
 
     Example:
 
@@ -37,6 +45,7 @@ def as_sklearn(
         classes: The label of each output, in order. One sigmoid has two, the negative class first.
             By default they are a wrapper's `classes_`, or else 0, 1, ...
         from_logits: Whether the model returns logits. By default the model shows it.
+        multi_label: Whether each output is a yes or no of its own. By default the model shows it.
     """
     if importlib.util.find_spec("sklearn") is None:
         raise ImportError("`as_sklearn` needs scikit-learn. Run `pip install scikit-learn`.")
@@ -47,14 +56,14 @@ def as_sklearn(
     classes = coding.classes if classes is None else classes
     labels = None if classes is None else _read_classes(classes)
     try:
-        (head,) = blueprint_of(model, from_logits=from_logits).heads
+        (head,) = blueprint_of(model, from_logits=from_logits, multi_label=multi_label).heads
     except NoSampleError as error:
         if labels is None or from_logits is None:
             raise ValueError(f"{error} Pass both `classes` and `from_logits`.") from error.__cause__
-        return FittedClassifier(model, labels, from_logits, coding.columns)
-    labels = np.arange(head.num_classes) if labels is None else labels
-    check_count(labels, head.num_classes)
-    return FittedClassifier(model, labels, head.from_logits, coding.columns)
+        return FittedClassifier(model, labels, from_logits, coding.columns, bool(multi_label))
+    labels = np.arange(head.width) if labels is None else labels
+    check_count(labels, head.width)
+    return FittedClassifier(model, labels, head.from_logits, coding.columns, head.kind.multi_label)
 
 
 def _read_classes(classes: Any) -> np.ndarray:

@@ -18,6 +18,7 @@ class FittedClassifier(ClassifierMixin, BaseEstimator):
         classes: The labels, in the order of its outputs.
         from_logits: Whether it returns logits.
         columns: The columns to take from a DataFrame. By default all, as they come.
+        multi_label: Whether each output is a yes or no of its own.
     """
 
     def __init__(
@@ -26,16 +27,23 @@ class FittedClassifier(ClassifierMixin, BaseEstimator):
         classes: np.ndarray,
         from_logits: bool,
         columns: list[str] | None = None,
+        multi_label: bool = False,
     ) -> None:
         self.model = model
         self.classes = classes
         self.from_logits = from_logits
         self.columns = columns
+        self.multi_label = multi_label
 
     @property
     def classes_(self) -> np.ndarray:
-        """The labels, sorted. scikit-learn's metrics assume that the columns are in this order."""
-        return np.sort(self.classes)
+        """The labels, in the order of the columns of `predict_proba`."""
+        return self.classes[self._order]
+
+    @property
+    def _order(self) -> np.ndarray:
+        # scikit-learn's metrics assume sorted classes, but match several labels by their columns.
+        return np.arange(len(self.classes)) if self.multi_label else np.argsort(self.classes)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Does nothing, so that tools which refit their estimator keep the calibrated model."""
@@ -44,13 +52,16 @@ class FittedClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Returns each sample's probabilities, with a column for each of `classes_`."""
         batches = input_batches(self.model, Coding(columns=self.columns).inputs(X, "X"), "X")
-        predicted = probabilities(self.model, batches, self.from_logits, "X")
+        predicted = probabilities(self.model, batches, self.from_logits, "X", self.multi_label)
         check_count(self.classes, predicted.shape[1])
-        return predicted[:, np.argsort(self.classes)]
+        return predicted[:, self._order]
 
     def predict(self, X: Any) -> np.ndarray:
-        """Returns each sample's most probable label."""
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        """Returns each sample's most probable label, or a 0 or 1 for each of several."""
+        predicted = self.predict_proba(X)
+        if self.multi_label:
+            return (predicted > 0.5).astype(int)
+        return self.classes_[predicted.argmax(axis=1)]
 
     def __sklearn_is_fitted__(self) -> bool:
         return True

@@ -28,9 +28,13 @@ def input_batches(model: keras.Model, inputs: Any, name: str) -> Generator[Any, 
 
 
 def probabilities(
-    model: keras.Model, batches: Iterable[Any], from_logits: bool, name: str
+    model: keras.Model,
+    batches: Iterable[Any],
+    from_logits: bool,
+    name: str,
+    multi_label: bool = False,
 ) -> np.ndarray:
-    """Returns a column for each class, also of one sigmoid."""
+    """Returns a column for each class, also of one sigmoid, or else for each label."""
     # A KerasHub task's own method would preprocess the batches a second time.
     parts = [keras.Model.predict_on_batch(model, batch) for batch in batches]
     outputs = np.concatenate([keras.tree.flatten(part)[0] for part in parts])
@@ -39,8 +43,10 @@ def probabilities(
             f"The model predicts NaN or infinity for {np.count_nonzero(~finite):,} samples of "
             f"`{name}`, first at position {finite.argmin()}. Check them for missing values."
         )
-    logits = Predictions.read(np.zeros(len(outputs)), outputs, from_logits=from_logits).logits
-    return special.softmax(logits, axis=1)
+    rows = outputs.reshape(-1, 1) if multi_label else outputs
+    logits = Predictions.read(np.zeros(len(rows)), rows, from_logits=from_logits).logits
+    shares = special.softmax(logits, axis=1)
+    return shares[:, 1].reshape(outputs.shape) if multi_label else shares
 
 
 def _conformed(model: keras.Model, batch: Any, name: str) -> Any:

@@ -23,7 +23,10 @@ class NoSampleError(ValueError):
 
 
 def blueprint_of(
-    model: keras.Model, batch: Any = None, from_logits: bool | None = None
+    model: keras.Model,
+    batch: Any = None,
+    from_logits: bool | None = None,
+    multi_label: bool | None = None,
 ) -> Blueprint:
     """Finds the head of a model, which is not changed.
 
@@ -31,6 +34,7 @@ def blueprint_of(
         model: A built model.
         batch: Some of its inputs. By default they are made up.
         from_logits: The user's word on whether it returns logits.
+        multi_label: The user's word on whether each unit is a yes or no of its own.
     """
     sample = _made_up(model) if batch is None else map_arrays(lambda a: a[:_PROBE_SIZE], batch)
     copy = copy_model(model, sample)
@@ -39,10 +43,14 @@ def blueprint_of(
             f"The model has {count} outputs. Pass a model of the classifier's alone, such as "
             "`keras.Model(model.input, model.outputs[0])`."
         )
-    head = read_head(copy, sample, loss=_loss(model), from_logits=from_logits)
-    if not head.kind.is_plain:
-        has = "is multi-label" if head.kind.multi_label else "has a class for each token or pixel"
-        raise ValueError(f"The model {has}, and this needs one that gives each sample one class.")
+    head = read_head(
+        copy, sample, loss=_loss(model), from_logits=from_logits, multi_label=multi_label
+    )
+    if head.kind.rank:
+        raise ValueError(
+            "The model predicts for each token or pixel, and this needs one that gives each sample "
+            "one class, or one set of labels."
+        )
     if head.linear is not None and not _bias_reaches_output(copy, head, sample):
         head = dataclasses.replace(head, linear=None)
     return Blueprint(model, (head,), sample)
@@ -92,7 +100,9 @@ def _bias_reaches_output(copy: keras.Model, head: Head, sample: Any) -> bool:
         scale_and_shift(layer, 1.0, shift)
         moved = head.sketch(_run(copy, sample)) - expected
     moved[:, -head.units :] -= shift
-    return bool(np.ptp(moved, axis=1).max() < _FAR / 20)
+    # A shift common to a softmax's row is no error.
+    errors = np.abs(moved) if head.kind.multi_label else np.ptp(moved, axis=1)
+    return bool(errors.max() < _FAR / 20)
 
 
 def _run(model: keras.Model, sample: Any) -> list[np.ndarray]:

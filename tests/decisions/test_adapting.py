@@ -158,8 +158,24 @@ def test_other_models_are_refused_at_once():
     inputs = keras.Input((6,))
     with pytest.raises(ValueError, match="2 outputs"):
         keras_pcs.as_sklearn(keras.Model(inputs, [layers.Dense(3)(inputs) for _ in range(2)]))
-    with pytest.raises(ValueError, match="multi-label"):
-        keras_pcs.as_sklearn(keras.Model(inputs, layers.Dense(3, "sigmoid")(inputs)))
+    steps = layers.Reshape((2, 3))(inputs)
+    with pytest.raises(ValueError, match="each token or pixel"):
+        keras_pcs.as_sklearn(keras.Model(inputs, layers.Dense(3, "softmax")(steps)))
+
+
+@pytest.mark.parametrize("activation", ["sigmoid", None])
+def test_several_labels_each_get_a_column_in_the_models_order(activation):
+    model = keras.Sequential([keras.Input((6,)), layers.Dense(3, activation)])
+    model.set_weights([2 * np.eye(6, 3), np.zeros(3)])
+    told = None if activation else True
+    classifier = base.clone(keras_pcs.as_sklearn(model, classes=NAMES, multi_label=told))
+    truth = scipy.special.expit(2 * X[:200, :3])
+    y = (np.random.default_rng(0).random(truth.shape) < truth).astype(int)
+    assert classifier.classes_.tolist() == NAMES.tolist()
+    np.testing.assert_allclose(classifier.predict_proba(X[:200]), truth, atol=1e-6)
+    np.testing.assert_array_equal(classifier.predict(X[:200]), truth > 0.5)
+    auroc = metrics.get_scorer("roc_auc")(classifier, X[:200], y)
+    assert auroc == pytest.approx(metrics.roc_auc_score(y, truth))
 
 
 def test_without_scikit_learn_the_message_says_to_install_it(loans, monkeypatch):
