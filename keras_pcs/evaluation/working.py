@@ -28,6 +28,7 @@ from keras_pcs.models.experiments import holds_for
 from keras_pcs.models.head import Head, bypassing
 from keras_pcs.models.masks import mask_of
 from keras_pcs.models.outputs import Output, all_outputs
+from keras_pcs.models.padding import has_lost_mask, padding_mask, skip_padding_in_training
 from keras_pcs.models.preprocessing import has_preprocessor
 from keras_pcs.models.recognising import Hints, read_heads
 from keras_pcs.models.weights import (
@@ -86,6 +87,8 @@ class WorkingModel:
         self.heads = heads or read_heads(
             self.network, sample, hints or Hints(), loss=loss, labels=labels
         )
+        self._lost_masks = [h.output for h in self.heads if has_lost_mask(self.network, h, sample)]
+        skip_padding_in_training(self.network, self._lost_masks)
         self.norms = adaptable_layers(self.network, constants or set())
         _freeze(self.network, constants or set())
         self.compile_options = (
@@ -226,7 +229,7 @@ class WorkingModel:
 
     @functools.cached_property
     def _survey(self) -> tuple[tuple[tuple[int, ...], ...], list[bool], list[Output]]:
-        """Each head's shape, whether it has a Keras mask, and the other outputs."""
+        """Each head's shape, whether Keras gives it a mask, and the other outputs."""
         outputs = self.network(as_tensors(self._sample), training=False)
         own = [head.output.pick(outputs) for head in self.heads]
         scored = [head.output for head in self.heads]
@@ -235,11 +238,10 @@ class WorkingModel:
 
     def _masks(self, head: Head, table: Table) -> list[np.ndarray] | None:
         def run(network: keras.Model, inputs: Any) -> Any:
-            return keras.ops.cast(
-                mask_of(head.output.pick(network(inputs, training=False))), "int8"
-            )
+            return keras.ops.cast(padding_mask(network, head, inputs, lost=lost), "int8")
 
-        if not self._survey[1][self.heads.index(head)]:
+        lost = head.output in self._lost_masks
+        if not (lost or self._survey[1][self.heads.index(head)]):
             return None
         view, table = self._compiled(run), self.evened(table)
         masks: dict[int, np.ndarray] = {}

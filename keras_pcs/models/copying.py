@@ -54,6 +54,7 @@ def copy_model(model: keras.Model, sample: Any = None) -> keras.Model:
     for source, target in zip(all_layers(model), all_layers(copy), strict=True):
         if target is not source:
             target.trainable = source.trainable
+            target.supports_masking = source.supports_masking  # No config records it.
             copy_state(source, target)
     for source, target in zip(model.weights, copy.weights, strict=True):
         target.trainable = source.trainable
