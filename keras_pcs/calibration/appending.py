@@ -1,143 +1,147 @@
-"""A calibration as stock Keras layers and operations after a model's output."""
+"""Adding the layers of a calibration after a model's outputs.
 
-import dataclasses
-from collections.abc import Mapping
-from typing import Any
+`load_weights` skips whatever a file holds beyond the model's own layers, so it would drop these
+without a word. But it finds a layer by its place. So one layer, or else the whole model, moves into
+a nested model, and loading the result's weights into the original architecture fails.
+"""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import keras
-import numpy as np
-from keras import layers, ops
+from keras import layers
 
-from keras_pcs.calibration.maps import ENTROPY_OFFSET, Calibration, linear_map
-from keras_pcs.models.head import MASKED_LOGIT, Head
-from keras_pcs.models.kinds import CROWDING_OFFSET, Kind
-from keras_pcs.models.weights import all_layers, is_stock
+from keras_pcs.calibration.map_layers import MapLayers
+from keras_pcs.calibration.maps import Calibration
+from keras_pcs.models.copying import as_tensors
+from keras_pcs.models.directness import final_squash, maker_of, only_squashes, shows_graph
+from keras_pcs.models.head import Head
+from keras_pcs.models.kinds import Kind
+from keras_pcs.models.masks import mask_of
+from keras_pcs.models.nesting import nest_last_weights
+from keras_pcs.models.weights import is_stock
 
 
-def append(model: keras.Model, head: Head, calibration: Calibration, sample: Any) -> keras.Model:
-    """Returns `model`, which may be changed, followed by the calibration.
+class Rest(NamedTuple):
+    """What a head's weights did not take, and what they have divided its logits by."""
 
-    A `Sequential` model stays one, and any other becomes a functional model.
+    head: Head
+    calibration: Calibration
+    softened: float = 1.0
+
+
+def append(model: keras.Model, rests: Sequence[Rest], sample: Any) -> keras.Model:
+    """Returns `model`, which may be changed, followed by the calibration of some outputs.
+
+    A `Sequential` model stays one unless its output has a mask. Any other becomes functional.
     """
-    squash = None if head.squash is None else all_layers(model)[head.squash]
-    masked = head.is_masked(model, sample)
-    if masked:
-        squash = None  # The logits before it lack the mask.
-    built = hasattr(model, "inputs")
-    if type(model) is keras.Sequential and built and len(model.outputs) == 1:
-        shape = model.outputs[0].shape
-        exact = squash is model.layers[-1] and _make_linear(squash)
-        if squash is model.layers[-1] and type(squash) is layers.Softmax:
-            exact = model.pop() is squash
-        values = keras.Input(shape[1:], dtype="float32")
-        calibrated = _activation(head, None)(_logits(values, head, calibration, exact, masked))
-        model.add(keras.Model(values, calibrated, name=_free_name("calibration", model)))
+    heads = [rest.head for rest in rests]
+    squashes = [final_squash(model, head, sample) for head in heads]
+    masks = _masks(model, heads, sample)
+    maps = [
+        MapLayers(head, calibration, squash is not None, softened, head.is_masked(model, sample), m)
+        for (head, calibration, softened), squash, m in zip(rests, squashes, masks, strict=True)
+    ]
+    # Keras warns that a nested model destroys a mask that it is given, although it does not.
+    flat = any(mask is not None for mask in masks)
+    # An output is named after its layer, and losses and labels find it by that name.
+    names = list(model.output_names) if isinstance(model, keras.Function) else []
+    body: Any = None
+    if shows_graph(model):
+        model = _up_to_logits(model, heads, squashes)
+        body = None if flat else nest_last_weights(model)
+
+    if isinstance(body, keras.Sequential) and len(body.outputs) == 1:
+        values = keras.Input(body.outputs[0].shape[1:], dtype="float32")
+        calibrated = _activation(heads[0], "calibrated")(maps[0].logits(values, "map"))
+        name = _claim("calibration", {layer.name for layer in body.layers})
+        body.add(keras.Model(values, calibrated, name=name))
+        return body
+
+    if is_open := isinstance(body, keras.Function):
+        inputs, outputs, taken = body.input, body.output, {op.name for op in body.operations}
+    else:
+        inputs = _inputs_for(model, sample, heads[0].kind)
+        outputs, taken = model(inputs), {model.name}
+    # By place, since the logits behind one output may be another output.
+    ends = keras.tree.flatten(outputs)
+    places = keras.tree.pack_sequence_as(outputs, list(range(len(ends))))
+    owners = {own.head.output.pick(places): own for own in maps}
+    for place, values in enumerate(ends):
+        own, title = owners.get(place), names[place] if len(names) == len(ends) else None
+        if own:
+            logits = _added(own, values, _claim("calibration", taken), flat)
+            ends[place] = _activation(own.head, _claim(title or "calibrated", taken))(logits)
+        elif title and not is_open:
+            ends[place] = layers.Identity(dtype=values.dtype, name=_claim(title, taken))(values)
+    return keras.Model(inputs, keras.tree.pack_sequence_as(outputs, ends), name=model.name)
+
+
+def _masks(model: keras.Model, heads: Sequence[Head], sample: Any) -> list[int | None]:
+    """Returns the number of axes of each head's Keras mask, if it has one."""
+    # A loaded result has only blank inputs, which a closed vocabulary rejects.
+    with contextlib.suppress(Exception):
+        outputs = model(as_tensors(sample), training=False)
+        masks = [mask_of(head.output.pick(outputs)) for head in heads]
+        return [None if mask is None else len(mask.shape) for mask in masks]
+    return [None] * len(heads)
+
+
+def _up_to_logits(model: keras.Model, heads: Sequence[Head], squashes: list[Any]) -> keras.Model:
+    """Returns a plain model without the heads' final squashes, and frees their outputs' names."""
+    for squash in squashes:
+        if squash is not None and not only_squashes(squash):
+            squash.activation = keras.activations.linear
+    if isinstance(model, keras.Sequential):
+        if squashes[0] is not None and only_squashes(squashes[0]):
+            model.pop()
         return model
+    outputs, taken = model.output, {op.name for op in model.operations}
+    for head, squash in zip(heads, squashes, strict=True):
+        last = maker_of(model, head.output.pick(outputs))
+        if is_stock(last):
+            last.name = _claim(f"{last.name}_uncalibrated", taken)
+        if squash is not None and only_squashes(squash):
+            outputs = head.output.replace(outputs, keras.tree.flatten(squash.input)[0])
+    return keras.Model(model.input, outputs, name=model.name)
 
-    if isinstance(model, keras.Function):
-        inputs, outputs = model.input, model.output
-    else:
-        sequential = isinstance(model, keras.Sequential) and built
-        inputs = model.inputs[0] if sequential else _inputs_like(sample, head.kind)
-        outputs = model(inputs)
-    values, exact, name = head.output.pick(outputs), False, None
-    last: Any = next((layer for layer in model.layers if _gives(layer, values)), None)
-    if last is not None and last is squash:
-        source = getattr(last, "input", None)
-        if type(last) in (layers.Softmax, layers.Activation) and not isinstance(source, list):
-            values, exact = source, True
-        elif len(keras.tree.flatten(outputs)) == 1:  # Another output might read the probabilities.
-            exact = _make_linear(last)
-    if last is not None and is_stock(last):
-        # An output is named after its layer, and losses and labels find it by that name.
-        name, last.name = last.name, _free_name(f"{last.name}_uncalibrated", model)
-    if masked or head.kind.rank:
-        values = ops.copy(values)  # It sheds the mask, of which Keras would warn.
-    # In a model of their own, the operations' automatic names cannot meet those of a loaded model.
+
+def _added(own: MapLayers, values: Any, name: str, flat: bool) -> Any:
+    if flat:
+        return own.logits(values, name)
     inner = keras.Input(values.shape[1:], dtype="float32")
-    logits = _logits(inner, head, calibration, exact, masked)
-    values = keras.Model(inner, logits, name=_free_name("calibration", model))(values)
-    values = _activation(head, name or _free_name("calibrated", model))(values)
-    return keras.Model(inputs, head.output.replace(outputs, values), name=model.name)
+    return keras.Model(inner, own.logits(inner, "map"), name=name)(values)
 
 
-def _logits(values: Any, head: Head, calibration: Calibration, exact: bool, masked: bool) -> Any:
-    """Returns calibrated logits, of an output or with `exact` of logits that nothing rounded."""
-    reader = dataclasses.replace(head, squash=None, from_logits=head.from_logits or exact)
-    logits = reader.tensor_logits(values)
-    if masked:
-        logits = ops.where(_last(values, head.kind) > 0, logits, MASKED_LOGIT)
-    if calibration.by_label is None:
-        logits = _of_classes(logits, head, calibration)
-    else:
-        logits = _of_labels(logits, calibration)
-    if head.kind.axis == 1:
-        return ops.transpose(logits, (0, head.kind.rank + 1, *range(1, head.kind.rank + 1)))
-    return logits[..., 0] if len(values.shape) < len(logits.shape) else logits
-
-
-def _last(values: Any, kind: Kind) -> Any:
-    return ops.transpose(values, (0, *range(2, kind.rank + 2), 1)) if kind.axis == 1 else values
-
-
-def _of_labels(logits: Any, calibration: Calibration) -> Any:
-    assert calibration.by_label is not None
-    scales, shifts = calibration.by_label.T.astype("float32")
-    odds = logits * (scales / np.float32(calibration.temperature)) + shifts
-    if calibration.coupling is None:
-        return odds
-    a, b, c, d = calibration.coupling
-    expected = ops.sum(ops.sigmoid(logits), axis=-1, keepdims=True)
-    return odds * a + b + ops.softplus(odds) * c + ops.log(expected + CROWDING_OFFSET) * d
-
-
-def _of_classes(logits: Any, head: Head, calibration: Calibration) -> Any:
-    size = head.num_classes
-    shift = np.zeros(size) if calibration.bias is None else calibration.bias
-    if calibration.matrix is not None:
-        dense = layers.Dense(size, dtype="float32", trainable=False)
-        logits = dense(logits)
-        dense.set_weights([linear_map(calibration, size), shift])
-    elif calibration.temperature != 1 or shift.any():
-        scale = 1 / calibration.temperature
-        logits = layers.Rescaling(scale, shift.tolist(), dtype="float32")(logits)
-    if calibration.bend is not None:
-        scale, of_entropy, of_depth = calibration.bend
-        # The bound keeps a masked logit of -inf from giving NaN.
-        logs = ops.maximum(ops.log_softmax(logits), -1e9)
-        entropy = ops.negative(ops.sum(ops.exp(logs) * logs, axis=-1, keepdims=True))
-        factors = ops.power(entropy + ENTROPY_OFFSET, of_entropy) * scale
-        logits = logs * factors * ops.power(1 - logs, of_depth)
-    if floor := calibration.floor:
-        logits = ops.log(ops.softmax(logits) * (1 - floor) + floor / size)
-    return logits[..., 1:] - logits[..., :1] if head.units == 1 else logits
-
-
-def _activation(head: Head, name: str | None) -> keras.Layer:
-    sigmoid = head.units == 1 or head.kind.multi_label
-    activation = "linear" if head.from_logits else "sigmoid" if sigmoid else "softmax"
-    if activation == "softmax" and head.kind.axis == 1:
+def _activation(head: Head, name: str) -> keras.Layer:
+    if head.from_logits:
+        activation = "linear"
+    elif head.is_sigmoid:
+        activation = "log_sigmoid" if head.logs else "sigmoid"
+    elif head.kind.axis == 1:
         return layers.Softmax(axis=1, dtype="float32", name=name)
+    else:
+        activation = "softmax"
     return layers.Activation(activation, dtype="float32", name=name)
 
 
-def _make_linear(layer: keras.Layer) -> bool:
-    """Removes a layer's activation, if saving the layer is sure to record that."""
-    if not (is_stock(layer) and hasattr(layer, "activation")):
-        return False
-    layer.activation = keras.activations.linear
-    return True
-
-
-def _gives(layer: keras.Layer, tensor: keras.KerasTensor) -> bool:
-    return getattr(layer, "output", None) is tensor
-
-
-def _free_name(name: str, model: keras.Model) -> str:
-    taken = {layer.name for layer in model.layers}
+def _claim(name: str, taken: set[str]) -> str:
     while name in taken:
         name += "_again"
+    taken.add(name)
     return name
+
+
+def _inputs_for(model: keras.Model, sample: Any, kind: Kind) -> Any:
+    def like(own: keras.KerasTensor) -> keras.KerasTensor:
+        return keras.Input(batch_shape=own.shape, dtype=own.dtype, sparse=own.sparse, name=own.name)
+
+    if isinstance(model, keras.Function):
+        return keras.tree.map_structure(like, model.input)
+    if isinstance(model, keras.Sequential) and hasattr(model, "inputs"):
+        return like(model.inputs[0])
+    return _inputs_like(sample, kind)
 
 
 def _inputs_like(sample: Any, kind: Kind, name: Any = None) -> Any:

@@ -1,15 +1,15 @@
 """Putting a calibration into a model: into its head's weights, and the rest after them."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_pcs.calibration.appending import append
+from keras_pcs.calibration.appending import Rest, append
 from keras_pcs.calibration.maps import Calibration, calibrated_logits, linear_map
 from keras_pcs.models.copying import run_eagerly
+from keras_pcs.models.directness import final_squash
 from keras_pcs.models.head import Head
 from keras_pcs.models.weights import all_layers
 
@@ -31,28 +31,29 @@ def fold_each(
 ) -> keras.Model:
     """Does what `fold` does, for the heads of one or several outputs."""
     pairs = zip(heads, calibration.outputs or [calibration] * len(heads), strict=True)
-    left, extended = [(head, _absorb(model, head, own, sample)) for head, own in pairs], False
-    for head, rest in left:
-        if rest != Calibration():
-            # Added layers move the positions by which a head knows its own.
-            head = dataclasses.replace(head, linear=None, squash=None) if extended else head
-            model, extended = append(model, head, rest, sample), True
-    return model
+    rests = [_absorb(model, head, own, sample) for head, own in pairs]
+    rests = [rest for rest in rests if rest.calibration != Calibration()]
+    return append(model, rests, sample) if rests else model
 
 
-def _absorb(model: keras.Model, head: Head, calibration: Calibration, sample: Any) -> Calibration:
+def _absorb(model: keras.Model, head: Head, calibration: Calibration, sample: Any) -> Rest:
     """Writes what it can into the head's weights, and returns the rest."""
-    # A coupling reads the uncalibrated probabilities.
-    if calibration == Calibration() or head.linear is None or calibration.coupling is not None:
-        return calibration
+    if calibration == Calibration() or head.linear is None:
+        return Rest(head, calibration)
     layer, lines = all_layers(model)[head.linear], calibration.by_label
     mixes = calibration.matrix is not None or (lines is not None and (lines[:, 0] != 1).any())
-    if (mixes and not commutes(model, head, sample)) or not _assign(layer, head, calibration):
-        return calibration
+    # A coupling reads the uncalibrated probabilities.
+    fits = calibration.coupling is None and (not mixes or commutes(model, head, sample))
+    if not (fits and _assign(layer, head, calibration)):
+        # What was scored had exact logits, so those that the added layers read must not saturate.
+        rounded = not head.from_logits and final_squash(model, head, sample) is None
+        temperature = calibration.temperature
+        softens = rounded and temperature > 1 and _assign(layer, head, Calibration(temperature))
+        return Rest(head, calibration, temperature if softens else 1.0)
     if layer.bias is None and lines is not None and lines[:, 1].any():
-        return Calibration(by_label=np.column_stack([np.ones(len(lines)), lines[:, 1]]))
+        return Rest(head, Calibration(by_label=np.column_stack([np.ones(len(lines)), lines[:, 1]])))
     bias = calibration.bias if layer.bias is None else None
-    return Calibration(bias=bias, bend=calibration.bend, floor=calibration.floor)
+    return Rest(head, Calibration(bias=bias, bend=calibration.bend, floor=calibration.floor))
 
 
 def is_plain(model: keras.Model) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from keras_pcs.data.batches import map_arrays
 from keras_pcs.evaluation.blueprint import Blueprint
 from keras_pcs.models.copying import copy_model, run_eagerly
+from keras_pcs.models.directness import without_linear
 from keras_pcs.models.head import Head, scale_and_shift
 from keras_pcs.models.recognising import read_head
 from keras_pcs.models.weights import all_layers
@@ -52,7 +53,7 @@ def blueprint_of(
             "one class, or one set of labels."
         )
     if head.linear is not None and not _bias_reaches_output(copy, head, sample):
-        head = dataclasses.replace(head, linear=None)
+        head = without_linear(copy, head, sample)
     return Blueprint(model, (head,), sample)
 
 
@@ -93,7 +94,7 @@ def _loss(model: keras.Model) -> Any:
 
 def _bias_reaches_output(copy: keras.Model, head: Head, sample: Any) -> bool:
     """Tells whether the linear layer's bias shifts the logits. A low floor shows only far out."""
-    layer = all_layers(copy)[head.linear or 0]
+    layer, head = all_layers(copy)[head.linear or 0], dataclasses.replace(head, damping=1.0)
     shift = np.linspace(-_FAR, 0, head.units) * (layer.bias is not None)
     with head.bypassed(copy):
         expected = head.sketch(_run(copy, sample))

@@ -23,7 +23,7 @@ from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.task import Task
 from keras_pcs.models.augmentation import without_augmentation
 from keras_pcs.models.copying import as_tensors, copy_model
-from keras_pcs.models.directness import is_direct
+from keras_pcs.models.directness import is_direct, without_linear
 from keras_pcs.models.experiments import holds_for
 from keras_pcs.models.head import Head, bypassing
 from keras_pcs.models.masks import mask_of
@@ -112,7 +112,7 @@ class WorkingModel:
             batches = (even.inputs(filled) for _, filled in even.full_batches())
             if holds_for(self.network, head, self.outputs, batches):
                 return head
-            return dataclasses.replace(head, linear=None, squash=None)
+            return without_linear(self.network, head, self._sample)
 
         even = self.evened(table)
         if (heads := tuple(map(confirmed, self.heads))) != self.heads:

@@ -15,6 +15,7 @@ import numpy as np
 
 from keras_pcs.models.copying import copy_model, rewire, run_eagerly
 from keras_pcs.models.head import Head
+from keras_pcs.models.squashes import layers_and_squashes
 from keras_pcs.models.weights import all_layers, is_stock
 
 
@@ -36,7 +37,7 @@ def without_augmentation(
             return model, heads  # As when the graph itself passes `training=True` to a layer.
     except (TypeError, ValueError):
         return model, heads  # As when a layer is given a dict of images and labels.
-    before, after = all_layers(copy), all_layers(bare)
+    before, after = layers_and_squashes(copy), layers_and_squashes(bare)
 
     def moved(index: int | None) -> int | None:
         return None if index is None else after.index(before[index])

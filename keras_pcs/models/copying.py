@@ -14,6 +14,7 @@ import keras
 
 from keras_pcs.models.preprocessing import has_preprocessor, is_preprocessor
 from keras_pcs.models.sharing import from_config_sharing
+from keras_pcs.models.squashes import squash_kind
 from keras_pcs.models.state import copy_state, copy_vocabulary
 from keras_pcs.models.weights import (
     all_layers,
@@ -228,6 +229,8 @@ def rewire(
 
 
 def _rebuild_from_config(layer: keras.Layer, copies: dict[int, Any]) -> keras.Layer:
+    if not isinstance(layer, keras.Layer) and squash_kind(layer):
+        return type(layer).from_config(layer.get_config())  # Scoring bypasses it.
     if isinstance(layer, keras.layers.Lambda) or not isinstance(layer, keras.Layer):
         return layer  # Functions and bare operations have no state.
     try:

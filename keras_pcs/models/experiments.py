@@ -9,19 +9,19 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Literal
+from typing import Any
 
 import keras
 import numpy as np
 import scipy.special
 
 from keras_pcs.models.copying import run_eagerly
-from keras_pcs.models.head import HALF_MASKED_LOGIT, Head, scale_and_shift
+from keras_pcs.models.head import DAMPING, HALF_DAMPING, HALF_MASKED_LOGIT, Head, scale_and_shift
+from keras_pcs.models.squashes import SQUASHES, Squash, layers_and_squashes, squash_kind
 from keras_pcs.models.weights import all_layers
 
-Squash = Literal["softmax", "sigmoid"]
-
 _CANDIDATES = 8  # How many layers from the end are tried for each role and output.
+_SUM_TOLERANCE = 2e-2
 
 
 @dataclasses.dataclass
@@ -54,31 +54,46 @@ class Probe:
     def sums_to_one(self) -> bool:
         """Whether they could be those of one choice among classes."""
         sums = self.values.sum(axis=1)
-        return self.in_range and (self.head.units == 1 or np.allclose(sums, 1, atol=2e-2))
+        return self.in_range and (self.head.units == 1 or np.allclose(sums, 1, atol=_SUM_TOLERANCE))
+
+    @property
+    def is_log_softmax(self) -> bool:
+        """Whether they could be the logarithms of such a choice."""
+        totals = scipy.special.logsumexp(self.values, axis=1)
+        return self.head.units > 1 and np.allclose(totals, 0, atol=_SUM_TOLERANCE)
 
     @functools.cached_property
     def squash(self) -> tuple[int, Squash] | tuple[None, None]:
-        """The layer whose softmax or sigmoid gives the output, and which of the two it is."""
-        kinds = [squash_kind(layer) for layer in all_layers(self.model)]
+        """The layer or operation whose squash gives the output, and which squash it is."""
+        parts, tolerance = layers_and_squashes(self.model), _tolerance(self.model)
+        kinds = {index: kind for index, part in enumerate(parts) if (kind := squash_kind(part))}
+        layers = [index for index in kinds if isinstance(parts[index], keras.Layer)]
+        bare = [index for index in kinds if index not in layers]
         shown = self.values.any(axis=1) | (self.head.kind.rank == 0)  # A mask zeroes padding.
-        for index in self._from_the_end([kind is not None for kind in kinds]):
+        for index in self._from_the_end(layers) + self._from_the_end(bare):
             with dataclasses.replace(self.head, squash=index).bypassed(self.model):
-                raw = self.head.few_cells(run_eagerly(self.model, self.sample))
-            sigmoid = kinds[index] == "sigmoid"
-            expected = scipy.special.expit(raw) if sigmoid else scipy.special.softmax(raw, axis=1)
-            if np.allclose(expected[shown], self.values[shown], atol=_tolerance(self.model)):
-                return index, "sigmoid" if sigmoid else "softmax"
+                expected = SQUASHES[kinds[index]](self.head.few_cells(self._run()))
+            if np.allclose(expected[shown], self.values[shown], rtol=tolerance, atol=tolerance):
+                return index, kinds[index]
         return None, None
 
     @functools.cached_property
-    def linear(self) -> tuple[int | None, bool | None]:
-        """The layer that scales and shifts the logits, and whether the output is logits."""
-        squash, _ = self.squash
-        linear = self._find_linear(squash, from_logits=squash is None)
-        if squash is not None or linear is not None:
-            return linear, squash is None
-        linear = self._find_linear(None, from_logits=False) if self.in_range else None
-        return linear, None if linear is None else False
+    def found(self) -> Head | None:
+        """The head as far as its layers show what it returns, or None if they do not."""
+        (squash, kind), head = self.squash, self.head
+        if kind is not None:
+            head = self._squashed(kind, squash)
+            return self._with_linear(head) or head
+        if self.is_log_softmax:
+            head = self._squashed("log_softmax")
+            return self._with_linear(head) or head
+        guesses = [head]
+        if self.in_range:
+            several = head.units > 1 and self.sums_to_one
+            guesses.append(self._squashed("softmax" if several else "sigmoid"))
+        elif (self.values <= 0).all():  # First, since far below 0 it passes for logits too.
+            guesses.insert(0, self._squashed("log_sigmoid"))
+        return next(filter(None, map(self._with_linear, guesses)), None)
 
     def moves_others(self, head: Head) -> bool:
         """Tells whether another output is computed from this head's logits or probabilities."""
@@ -87,100 +102,106 @@ class Probe:
             own = head.output.pick(outputs)
             return [leaf for leaf in keras.tree.flatten(outputs) if leaf is not own]
 
-        if head.linear is None or not others(self.outputs):
+        if not others(self.outputs):
             return False
-        with head.bypassed(self.model), _nudged(self.model, head.linear):
-            after = others(run_eagerly(self.model, self.sample))
+        nudged = contextlib.nullcontext() if head.linear is None else _nudged(self.model, head)
+        with head.bypassed(self.model), nudged:
+            after = others(self._run())
         pairs = zip(others(self.outputs), after, strict=True)
         return not all(np.array_equal(first, second) for first, second in pairs)
 
-    def _find_linear(self, squash: int | None, *, from_logits: bool) -> int | None:
-        rounded = not from_logits and squash is None
-        kind = dataclasses.replace(self.head.kind, multi_label=rounded and not self.sums_to_one)
-        head = dataclasses.replace(self.head, squash=squash, from_logits=from_logits, kind=kind)
+    def _squashed(self, kind: Squash, squash: int | None = None) -> Head:
+        """Returns the guess for an output that this kind of squash gave."""
+        several = kind.endswith("sigmoid") and self.head.units > 1
+        return dataclasses.replace(
+            self.head,
+            from_logits=kind == "log_softmax",
+            squash=squash,
+            kind=dataclasses.replace(self.head.kind, multi_label=several),
+            logs=kind.startswith("log_"),
+        )
+
+    def _with_linear(self, guess: Head) -> Head | None:
+        """Returns the guess with its linear layer, if it has one."""
         layers = all_layers(self.model)
-        with head.bypassed(self.model):  # Only here is a `Dense` with a softmax linear.
-            candidates = self._from_the_end([_is_linear(layer, head.units) for layer in layers])
-            if not candidates:
-                return None
-            before = head.sketch(run_eagerly(self.model, self.sample))
-            for index in candidates:
-                with _nudged(self.model, index) as shift:
-                    after = head.sketch(run_eagerly(self.model, self.sample))
-                if _follows(head, before, after, shift, _tolerance(self.model)):
-                    return index
+        with guess.bypassed(self.model):  # Only here is a `Dense` with a softmax linear.
+            candidates = [i for i, layer in enumerate(layers) if _is_linear(layer, guess.units)]
+        damping = 1.0 if guess.is_exact else HALF_DAMPING if _is_half(self.model) else DAMPING
+        for index in self._from_the_end(candidates):
+            head = dataclasses.replace(guess, linear=index, damping=damping)
+            with head.bypassed(self.model):
+                if holds_for(self.model, head, lambda _: self._run(), [self.sample]):
+                    return head
         return None
 
-    def _from_the_end(self, eligible: list[bool]) -> list[int]:
-        most = _CANDIDATES * len(keras.tree.flatten(self.outputs))
-        return [index for index, flag in enumerate(eligible) if flag][::-1][:most]
+    def _run(self) -> Any:
+        return run_eagerly(self.model, self.sample)
+
+    def _from_the_end(self, eligible: list[int]) -> list[int]:
+        return eligible[::-1][: _CANDIDATES * len(keras.tree.flatten(self.outputs))]
 
 
 def holds_for(
     model: keras.Model, head: Head, run: Callable[[Any], Any], batches: Iterable[Any]
 ) -> bool:
-    """Repeats on all the samples the experiment that found the linear layer on a few.
+    """Tests that scaling and shifting the head's linear layer does the same to its logits.
 
     Args:
         model: A copy, which is changed for a moment.
         head: Its head, which has a linear layer.
-        run: Runs the model on a batch, up to its logits.
+        run: Runs the `bypassed` model on a batch.
         batches: The inputs.
     """
-    assert head.linear is not None
     tolerance = _tolerance(model)
+    undamped = dataclasses.replace(head, damping=1.0)
     for inputs in batches:
         before = head.sketch(run(inputs))
-        with _nudged(model, head.linear) as shift:
-            after = head.sketch(run(inputs))
         sound = np.isfinite(before).all(axis=1)  # Any other row is refused later, by its number.
-        if not _follows(head, before[sound], after[sound], shift, tolerance):
+        with _nudged(model, head) as shift:
+            after, expected = head.sketch(run(inputs)), 2 * before
+        expected[:, -head.units :] += shift
+        # A mask that follows the layer hides a class whatever its logit is.
+        hidden = (before <= HALF_MASKED_LOGIT / 2) & (after <= HALF_MASKED_LOGIT / 2)
+        expected[hidden] = after[hidden]
+        if not _agree(head, after[sound], expected[sound], tolerance):
             return False
+        if head.damping != 1:  # Damped logits would slip under a cap that the real ones meet.
+            with _nudged(model, head, head.damping, 0):
+                real = undamped.sketch(run(inputs))
+            if not _agree(head, real[sound], before[sound], tolerance):
+                return False
     return True
 
 
 @contextlib.contextmanager
-def _nudged(model: keras.Model, index: int) -> Iterator[np.ndarray | float]:
-    """Doubles a linear layer's output, and shifts it by what is yielded."""
-    layer = all_layers(model)[index]
-    saved, shift = layer.get_weights(), np.linspace(1, -1, layer.kernel.shape[-1])
-    scale_and_shift(layer, 2.0, shift)
+def _nudged(
+    model: keras.Model, head: Head, scale: float = 2, reach: float = 1
+) -> Iterator[np.ndarray | float]:
+    """Scales the linear layer's output, and shifts it by what is yielded."""
+    assert head.linear is not None
+    layer = all_layers(model)[head.linear]
+    saved, shift = layer.get_weights(), np.linspace(reach, -reach, layer.kernel.shape[-1])
+    scale_and_shift(layer, scale, shift)
     try:
         yield 0.0 if layer.bias is None else shift
     finally:
         layer.set_weights(saved)
 
 
-def _follows(
-    head: Head, before: np.ndarray, after: np.ndarray, shift: np.ndarray | float, tolerance: float
-) -> bool:
-    """Tells whether the logits have moved as a `_nudged` layer's output has."""
-    expected = 2 * before
-    expected[:, -head.units :] += shift
-    # A mask that follows the layer hides a class whatever its logit is.
-    hidden = (before <= HALF_MASKED_LOGIT / 2) & (after <= HALF_MASKED_LOGIT / 2)
-    expected[hidden] = after[hidden]
-    rounded = not head.from_logits and head.squash is None
-    if rounded and head.kind.multi_label:
-        after, expected = map(scipy.special.expit, (after, expected))
-    elif rounded:
-        after, expected = (scipy.special.softmax(z, axis=1) for z in (after, expected))
-    return np.allclose(after, expected, rtol=tolerance, atol=tolerance)
+def _agree(head: Head, found: np.ndarray, expected: np.ndarray, tolerance: float) -> bool:
+    """Compares two sketches. Behind a squash, only their probabilities are known."""
+    if head.squash is None and (head.logs or not head.from_logits):
+        squash = SQUASHES["sigmoid" if head.kind.multi_label else "softmax"]
+        found, expected = squash(found), squash(expected)
+    return np.allclose(found, expected, rtol=tolerance, atol=tolerance)
+
+
+def _is_half(model: keras.Model) -> bool:
+    return any("16" in str(layer.compute_dtype) for layer in all_layers(model))
 
 
 def _tolerance(model: keras.Model) -> float:
-    half = any("16" in str(layer.compute_dtype) for layer in all_layers(model))
-    return 3e-2 if half else 1e-3
-
-
-def squash_kind(layer: keras.Layer) -> Squash | None:
-    """Returns what a layer turns logits into probabilities with, if it does."""
-    if isinstance(getattr(type(layer), "activation", None), property):
-        return None  # A recurrent layer only shows its cell's, which cannot be set through it.
-    activation = getattr(layer, "activation", None)
-    if isinstance(layer, keras.layers.Softmax) or activation is keras.activations.softmax:
-        return "softmax"
-    return "sigmoid" if activation is keras.activations.sigmoid else None
+    return 3e-2 if _is_half(model) else 1e-3
 
 
 def _is_linear(layer: keras.Layer, units: int) -> bool:

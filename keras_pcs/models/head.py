@@ -11,6 +11,8 @@ import numpy as np
 from keras_pcs.models.copying import run_eagerly
 from keras_pcs.models.kinds import Kind, with_crowding
 from keras_pcs.models.outputs import Output
+from keras_pcs.models.overriding import overridden
+from keras_pcs.models.squashes import layers_and_squashes
 from keras_pcs.models.weights import all_layers
 
 # The smallest probability whose logarithm is taken, where the logits cannot be reached.
@@ -18,22 +20,30 @@ PROBABILITY_FLOOR = 1e-30
 # The logit of a class that a mask rules out, as in Keras. Half precision cannot go as low.
 MASKED_LOGIT = -1e9
 HALF_MASKED_LOGIT = -3e4
+# Logits up to 1,000 then survive a sigmoid, at an error of 1e-5. Half precision has less to spare.
+DAMPING = 64.0
+HALF_DAMPING = 4.0
 
 _SKETCHED_POSITIONS = 1024
 
 
 @dataclasses.dataclass(frozen=True)
 class Head:
-    """How to read a model's output. Layers are positions in `all_layers`, valid in any copy.
+    """How to read a model's output.
+
+    Layers are positions in `layers_and_squashes`, valid in any copy.
 
     Attributes:
         output: Which output it is.
         units: Its width: one for a binary model with a single output.
         from_logits: Whether the model returns logits.
         linear: The layer whose kernel and bias scale and shift the logits, if there is one.
-        squash: The layer that turns logits into probabilities, if scoring is to bypass it.
+        squash: What turns logits into probabilities, if scoring is to bypass it.
         mixable: Whether mixing the linear layer's units mixes the logits, once that is known.
         kind: Whether it has several labels, or positions.
+        logs: Whether the model returns log probabilities. Those of a softmax are logits as well.
+        damping: What scoring divides the linear layer's output by, where the squash is out of its
+            reach, as in a subclass's `call`. Nothing is then rounded to 0 or 1.
     """
 
     output: Output
@@ -43,6 +53,8 @@ class Head:
     squash: int | None = None
     mixable: bool | None = None
     kind: Kind = dataclasses.field(default_factory=Kind)
+    logs: bool = False
+    damping: float = 1.0
 
     @property
     def num_classes(self) -> int:
@@ -54,29 +66,33 @@ class Head:
         """The number of classes or labels, each of which has a name and a bias."""
         return max(self.units, 2)
 
-    @contextlib.contextmanager
-    def bypassed(self, model: keras.Model) -> Iterator[None]:
-        """Makes `model` skip its softmax or sigmoid, which rounds confident predictions to 1."""
+    @property
+    def is_sigmoid(self) -> bool:
+        """Whether each unit has a probability of its own, and no share of a softmax."""
+        return self.units == 1 or self.kind.multi_label
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether a `bypassed` model returns logits."""
+        return self.from_logits or self.squash is not None
+
+    def bypassed(self, model: keras.Model) -> contextlib.AbstractContextManager:
+        """Keeps the softmax or sigmoid of `model` from rounding confident predictions to 1."""
+        if self.linear is not None and self.damping != 1:
+            call = (linear := all_layers(model)[self.linear]).call
+            return overridden(linear, "call", lambda *a, **k: call(*a, **k) / self.damping)
         if self.squash is None:
-            yield
-            return
-        layer = all_layers(model)[self.squash]
-        if isinstance(layer, keras.layers.Softmax):
-            layer.call = _masked_logits
-            try:
-                yield
-            finally:
-                del layer.call
-        else:
-            activation, layer.activation = layer.activation, keras.activations.linear
-            try:
-                yield
-            finally:
-                layer.activation = activation
+            return contextlib.nullcontext()
+        squash = layers_and_squashes(model)[self.squash]
+        if isinstance(squash, keras.layers.Softmax):
+            return overridden(squash, "call", _masked_logits)
+        if isinstance(squash, keras.Layer):
+            return overridden(squash, "activation", keras.activations.linear)
+        return overridden(squash, "call", lambda x: x)
 
     def is_masked(self, model: keras.Model, sample: Any) -> bool:
         """Tells whether the softmax is given a mask, even one that hides nothing in `sample`."""
-        layer: Any = None if self.squash is None else all_layers(model)[self.squash]
+        layer = None if self.squash is None else layers_and_squashes(model)[self.squash]
         if not isinstance(layer, keras.layers.Softmax):
             return False
         masks = []
@@ -85,8 +101,7 @@ class Head:
             masks.append(mask)
             return inputs
 
-        with self.bypassed(model):
-            layer.call = record
+        with overridden(layer, "call", record):
             run_eagerly(model, sample)
         return any(mask is not None for mask in masks)
 
@@ -94,7 +109,7 @@ class Head:
         """Tells which of a `bypassed` model's logits the mask of its softmax has ruled out."""
         # `bfloat16` rounds the usual value.
         lowest = (logits <= 0.99 * MASKED_LOGIT) | (logits == HALF_MASKED_LOGIT)
-        return lowest & (self.squash is not None)
+        return lowest & (self.squash is not None or self.damping != 1)
 
     def cells(self, outputs: Any) -> np.ndarray:
         """Returns this output as `(samples, positions, units)`."""
@@ -104,11 +119,17 @@ class Head:
         """Turns `cells` of a `bypassed` model into a row of logits for each decision."""
         units = 1 if self.kind.multi_label else self.units
         values = np.asarray(values, "float64").reshape(-1, units)
-        if self.from_logits or self.squash is not None:
+        if self.is_exact:
             logits = np.hstack([np.zeros_like(values), values]) if units == 1 else values
+        elif self.logs:
+            logits = np.hstack([np.log(np.maximum(-np.expm1(values), PROBABILITY_FLOOR)), values])
         else:
             values = np.hstack([1 - values, values]) if units == 1 else values
             logits = np.log(np.maximum(values, PROBABILITY_FLOOR))
+        if self.damping != 1:
+            logits = self.damping * (logits - logits.max(axis=1, keepdims=True))
+        if self.damping == DAMPING and units > 1:
+            logits[values == 0] = MASKED_LOGIT  # Nothing but a mask is still that low.
         return (
             with_crowding(logits - logits[:, :1], self.units) if self.kind.multi_label else logits
         )
@@ -133,15 +154,14 @@ class Head:
             values = keras.ops.expand_dims(values, -1)
         elif self.kind.axis == 1:
             values = keras.ops.transpose(values, (0, *range(2, len(values.shape)), 1))
-        exact = self.from_logits or self.squash is not None
-        if self.units == 1 and exact:
-            # LiteRT would turn a column of `values * 0` into a constant for one sample.
-            values = keras.ops.pad(values, [[0, 0]] * (len(values.shape) - 1) + [[1, 0]])
-        elif self.units == 1:
-            values = keras.ops.concatenate([1 - values, values], axis=-1)
-        if exact:
-            return values
-        return _log(values) - _log(1 - values) if self.kind.multi_label else _log(values)
+        if not self.is_exact:
+            logs = values if self.logs else _log(values)
+            if self.is_sigmoid:
+                logs = logs - _log(-keras.ops.expm1(values) if self.logs else 1 - values)
+            values = logs * self.damping
+        if self.units == 1:
+            return keras.ops.pad(values, [[0, 0]] * (len(values.shape) - 1) + [[1, 0]])
+        return values
 
 
 @contextlib.contextmanager

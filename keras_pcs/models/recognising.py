@@ -10,10 +10,12 @@ import keras
 import numpy as np
 
 from keras_pcs.models.copying import run_eagerly
-from keras_pcs.models.experiments import Probe, squash_kind
+from keras_pcs.models.directness import without_linear
+from keras_pcs.models.experiments import Probe
 from keras_pcs.models.head import Head
 from keras_pcs.models.kinds import Kind
 from keras_pcs.models.outputs import Output, find_output
+from keras_pcs.models.squashes import squash_kind
 from keras_pcs.models.weights import all_layers
 
 OutputSpec = str | int | Sequence[str | int] | None
@@ -80,7 +82,9 @@ def read_heads(
                 raise
             raise ValueError(f"Output {output.title}: {error}") from None
         if listed and probe.moves_others(head):  # Its calibration must then come after it.
-            head = dataclasses.replace(head, linear=None, squash=None)
+            head = without_linear(model, head, sample)
+            if probe.moves_others(head):
+                head = dataclasses.replace(head, squash=None)
         heads.append(head)
     return tuple(heads)
 
@@ -127,7 +131,8 @@ def _best_layout(
         kind = Kind(rank=max(len(shape) - (1 if axis is None else 2), 0), axis=axis)
         probe = Probe(model, sample, Head(output, kind.units(shape), True, kind=kind), outputs)
         several = probe.head.units > 1 or axis == -1
-        if (probe.squash[1] == "softmax" and several) or probe.linear[0] is not None:
+        normalised = probe.squash[1] in ("softmax", "log_softmax") or probe.is_log_softmax
+        if (normalised and several) or (probe.found and probe.found.linear is not None):
             return probe
         probes.append(probe)
     if hints.multi_label is False and probes[-1].squash[1] == "sigmoid" and len(shape) > 2:
@@ -136,50 +141,51 @@ def _best_layout(
 
 
 def _read(probe: Probe, loss: _Loss, hints: Hints, labels: Any) -> Head:
-    (squash, squashed_by), (linear, found) = probe.squash, probe.linear
-    if squashed_by == "softmax" and probe.head.units == 1:
+    found, squashed_by = probe.found, probe.squash[1]
+    if squashed_by in ("softmax", "log_softmax") and probe.head.units == 1:
         raise ValueError(
             "The model ends in a softmax over one unit, which is always 1. Use a sigmoid."
         )
-    if (
-        found is not False
-        and hints.from_logits is None
-        and loss.name.startswith(_REGRESSION_LOSSES)
-    ):
+    squashed = found is not None and (found.logs or not found.from_logits)
+    if not squashed and hints.from_logits is None and loss.name.startswith(_REGRESSION_LOSSES):
         raise ValueError(
             f"This looks like a regression model: its loss is {loss.name!r} and it ends in no "
             "softmax or sigmoid. Only classifiers can be calibrated. If its outputs are class "
             "logits, pass `from_logits=True`."
         )
-    if hints.from_logits is not None and found is not None and hints.from_logits != found:
+    if found and hints.from_logits not in (None, found.from_logits):
+        returned = "logits" if found.from_logits else "probabilities"
         raise ValueError(
             f"Received `from_logits={hints.from_logits}`, but the model's last layer returns "
-            f"{'logits' if found else 'probabilities'}. Leave `from_logits` out."
+            f"{'log probabilities' if found.logs else returned}. Leave `from_logits` out."
         )
-    multi_label = _is_multi_label(probe, loss, hints.multi_label, labels)
-    valid = probe.in_range if multi_label else probe.sums_to_one or squash is not None
-    answers = [a for a in (found, hints.from_logits, loss.from_logits) if a is not None]
-    if not answers and probe.head.units > 1 and probe.sums_to_one:
-        answers = [False]  # A softmax in some other spelling. Logits do not sum to 1 by chance.
-    if not answers or not (answers[0] or valid):
-        raise ValueError(
-            "Cannot tell that the model returns probabilities or logits, from its layers or from "
-            "its loss. Pass `from_logits=True` for logits, or `from_logits=False` for "
-            "probabilities. Those must sum to 1, unless you pass `multi_label=True`."
-        )
+    shown = found.kind.multi_label if found and squashed else None
+    multi_label = _is_multi_label(probe, shown, loss, hints.multi_label, labels)
+    head = found or probe.head
+    if not found:
+        answers = [a for a in (hints.from_logits, loss.from_logits) if a is not None]
+        if not answers and probe.head.units > 1 and probe.sums_to_one:
+            answers = [False]  # A softmax in some other spelling. Logits do not sum to 1 by chance.
+        if not answers or not (
+            answers[0] or (probe.in_range if multi_label else probe.sums_to_one)
+        ):
+            raise ValueError(
+                "Cannot tell that the model returns probabilities or logits, from its layers or "
+                "from its loss. Pass `from_logits=True` for logits, or `from_logits=False` for "
+                "probabilities. Those must sum to 1, unless you pass `multi_label=True`."
+            )
+        head = dataclasses.replace(head, from_logits=answers[0])
     ignored = loss.ignore_class if hints.ignore_label is None else int(hints.ignore_label)
-    kind = dataclasses.replace(probe.head.kind, multi_label=multi_label, ignore_label=ignored)
-    # Calibration can only see the logits behind a softmax if it is folded in before it.
-    squash = None if linear is None else squash
-    return Head(probe.head.output, probe.head.units, answers[0], linear, squash, kind=kind)
+    kind = dataclasses.replace(head.kind, multi_label=multi_label, ignore_label=ignored)
+    head = dataclasses.replace(head, kind=kind)
+    return without_linear(probe.model, head, probe.sample) if head.linear is None else head
 
 
-def _is_multi_label(probe: Probe, loss: _Loss, told: bool | None, labels: Any) -> bool:
+def _is_multi_label(
+    probe: Probe, shown: bool | None, loss: _Loss, told: bool | None, labels: Any
+) -> bool:
     if probe.head.units == 1:
         return False
-    squashed_by, (_, from_logits) = probe.squash[1], probe.linear
-    shown = None if from_logits is not False else squashed_by != "softmax" and not probe.sums_to_one
-    shown = True if squashed_by == "sigmoid" else shown
     if shown is not None and told not in (None, shown):
         raise ValueError(
             f"Received `multi_label={told}`, but the model ends in "

@@ -124,15 +124,16 @@ def test_a_head_is_read_and_then_gives_its_calibrated_probabilities(name, tmp_pa
         model = stack(shape, *parts())
         model = keras.Model(model.inputs[0], model.outputs[0]) if number else model
         loss = None if name != "upsampled probabilities" else "categorical_crossentropy"
-        head, count = read_head(model, x, loss=loss, **told), len(model.layers)
+        head = read_head(model, x, loss=loss, **told)
         assert head.kind == kind
         calibration, options = calibrations(head)[number], {"axis": kind.axis}
         before = ops.convert_to_numpy(model(x))
         expected = calibration.apply(before, from_logits=head.from_logits, **options)
         folded = fold(model, head, calibration, x)
+        appended = "calibration" in [layer.name for layer in folded.layers]
         if not number:
-            assert (len(folded.layers) == count) == holds
-        if len(folded.layers) != count:
+            assert appended != holds
+        if appended:
             folded.save(tmp_path / "model.keras")
             folded = keras.saving.load_model(tmp_path / "model.keras")
         after = ops.convert_to_numpy(folded(x))
