@@ -11,6 +11,7 @@ from keras_pcs.calibration.maps import Calibration, calibrated_logits, linear_ma
 from keras_pcs.models.copying import run_eagerly
 from keras_pcs.models.directness import final_squash
 from keras_pcs.models.head import Head
+from keras_pcs.models.name_tags import tag_name
 from keras_pcs.models.weights import all_layers
 
 
@@ -33,7 +34,9 @@ def fold_each(
     pairs = zip(heads, calibration.outputs or [calibration] * len(heads), strict=True)
     rests = [_absorb(model, head, own, sample) for head, own in pairs]
     rests = [rest for rest in rests if rest.calibration != Calibration()]
-    return append(model, rests, sample) if rests else model
+    model = append(model, rests, sample) if rests else model
+    tag_name(model, heads[0])
+    return model
 
 
 def _absorb(model: keras.Model, head: Head, calibration: Calibration, sample: Any) -> Rest:

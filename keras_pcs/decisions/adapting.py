@@ -58,8 +58,10 @@ def as_sklearn(
     try:
         (head,) = blueprint_of(model, from_logits=from_logits, multi_label=multi_label).heads
     except NoSampleError as error:
-        if labels is None or from_logits is None:
-            raise ValueError(f"{error} Pass both `classes` and `from_logits`.") from error.__cause__
+        if labels is None or from_logits is None or (from_logits and multi_label is None):
+            raise ValueError(
+                f"{error} Pass both `classes` and `from_logits`, and for logits also `multi_label`."
+            ) from error.__cause__
         return FittedClassifier(model, labels, from_logits, coding.columns, bool(multi_label))
     labels = np.arange(head.width) if labels is None else labels
     check_count(labels, head.width)

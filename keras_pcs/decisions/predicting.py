@@ -43,6 +43,8 @@ def probabilities(
             f"The model predicts NaN or infinity for {np.count_nonzero(~finite):,} samples of "
             f"`{name}`, first at position {finite.argmin()}. Check them for missing values."
         )
+    if not from_logits and (outputs <= 0).all() and outputs.any():
+        outputs = np.exp(outputs)  # Those of a `log_sigmoid`.
     rows = outputs.reshape(-1, 1) if multi_label else outputs
     logits = Predictions.read(np.zeros(len(rows)), rows, from_logits=from_logits).logits
     shares = special.softmax(logits, axis=1)

@@ -6,12 +6,13 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_pcs.calibration.folding import is_plain
 from keras_pcs.data.batches import map_arrays
 from keras_pcs.evaluation.blueprint import Blueprint
 from keras_pcs.models.copying import copy_model, run_eagerly
-from keras_pcs.models.directness import without_linear
+from keras_pcs.models.directness import is_direct, without_linear
 from keras_pcs.models.head import Head, scale_and_shift
-from keras_pcs.models.recognising import read_head
+from keras_pcs.models.recognising import Hints, read_heads
 from keras_pcs.models.weights import all_layers
 
 _PROBE_SIZE = 4
@@ -44,15 +45,18 @@ def blueprint_of(
             f"The model has {count} outputs. Pass a model of the classifier's alone, such as "
             "`keras.Model(model.input, model.outputs[0])`."
         )
-    head = read_head(
-        copy, sample, loss=_loss(model), from_logits=from_logits, multi_label=multi_label
-    )
+    hints = Hints(from_logits=from_logits, multi_label=multi_label, must_show=True)
+    (head,) = read_heads(copy, sample, hints, loss=getattr(model, "loss", None))
     if head.kind.rank:
         raise ValueError(
             "The model predicts for each token or pixel, and this needs one that gives each sample "
             "one class, or one set of labels."
         )
-    if head.linear is not None and not _bias_reaches_output(copy, head, sample):
+    # A few samples cannot show that a head treats all alike. Added layers are always exact, so
+    # only a model that they would cost its class rests on that test.
+    doubted = is_plain(copy) and not is_direct(copy, head)
+    tested = sample if batch is None or is_plain(copy) else batch
+    if head.linear is not None and (doubted or not _bias_reaches_output(copy, head, tested)):
         head = without_linear(copy, head, sample)
     return Blueprint(model, (head,), sample)
 
@@ -78,18 +82,6 @@ def _made_up(model: keras.Model) -> Any:
     except Exception as error:  # The user's layers may raise anything.
         raise NoSampleError(f"Model {model.name!r} does not run on made-up inputs.") from error
     raise NoSampleError(f"Model {model.name!r} predicts NaN or infinity on made-up inputs.")
-
-
-def _loss(model: keras.Model) -> Any:
-    """Returns the compiled loss, which says what the output is where the layers do not.
-
-    Our own models are uncompiled. Where added layers return logits, they end in a linear
-    `Activation`, and that stands in for the loss.
-    """
-    last = all_layers(model)[-1]
-    marked = type(last) is keras.layers.Activation and last.activation is keras.activations.linear
-    stand_in = keras.losses.CategoricalCrossentropy(from_logits=True) if marked else None
-    return getattr(model, "loss", None) or stand_in
 
 
 def _bias_reaches_output(copy: keras.Model, head: Head, sample: Any) -> bool:

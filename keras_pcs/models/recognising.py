@@ -4,7 +4,7 @@ import dataclasses
 import numbers
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
@@ -14,34 +14,38 @@ from keras_pcs.models.directness import without_linear
 from keras_pcs.models.experiments import Probe
 from keras_pcs.models.head import Head
 from keras_pcs.models.kinds import Kind
+from keras_pcs.models.losses import Loss, read_loss
+from keras_pcs.models.name_tags import tagged_sigmoid
 from keras_pcs.models.outputs import Output, find_output
 from keras_pcs.models.squashes import squash_kind
 from keras_pcs.models.weights import all_layers
 
 OutputSpec = str | int | Sequence[str | int] | None
 
-_REGRESSION_LOSSES = ("mse", "mae", "mape", "msle", "mean_", "huber", "log_cosh", "poisson")
+_UNKNOWN_OUTPUT = (
+    "Cannot tell that the model returns probabilities or logits, from its layers or from "
+    "its loss. Pass `from_logits=True` for logits, or `from_logits=False` for "
+    "probabilities. Those must sum to 1, unless you pass `multi_label=True`."
+)
 _LAST_LAYERS = 4  # For each output. A squash further back is more likely a gate or an attention.
 
 
 @dataclasses.dataclass(frozen=True)
 class Hints:
-    """The user's word on a model's outputs. The search's arguments of these names describe it."""
+    """The user's word on a model's outputs. The search's arguments of these names describe it.
+
+    With `must_show`, logits that nothing explains are refused even where there are no labels to
+    check a guess against.
+    """
 
     output: OutputSpec = None
     from_logits: bool | None = None
     multi_label: bool | None = None
     ignore_label: int | None = None
+    must_show: bool = False
 
     def __post_init__(self) -> None:
         check_ignore_label(self.ignore_label)
-
-
-class _Loss(NamedTuple):
-    name: str = ""
-    from_logits: bool | None = None
-    ignore_class: int | None = None
-    axis: Any = None
 
 
 def check_ignore_label(label: Any) -> None:
@@ -73,7 +77,7 @@ def read_heads(
         raise ValueError(f"`output` must name each output once. Received: {hints.output!r}.")
     heads = []
     for output in chosen:
-        own_loss = _read_loss(None if loss is None else output.pick(loss))
+        own_loss = read_loss(None if loss is None else output.pick(loss))
         try:
             probe = _best_layout(model, sample, outputs, output, own_loss, hints)
             head = _read(probe, own_loss, hints, None if labels is None else output.pick(labels))
@@ -98,8 +102,8 @@ def read_head(model: keras.Model, sample: Any, *, loss: Any = None, **hints: Any
 def warn_if_regression(model: keras.Model) -> None:
     """Warns of a model that no search will take. It runs nothing, and sees only clear cases."""
     losses = [loss for loss in keras.tree.flatten(getattr(model, "loss", None)) if loss is not None]
-    names = [_read_loss(loss).name for loss in losses]
-    if not names or not all(name.startswith(_REGRESSION_LOSSES) for name in names):
+    names = [read_loss(loss).name for loss in losses]
+    if not names or not all(read_loss(loss).is_regression for loss in losses):
         return
     if not any(map(squash_kind, all_layers(model)[-_LAST_LAYERS * len(names) :])):
         warnings.warn(
@@ -111,7 +115,7 @@ def warn_if_regression(model: keras.Model) -> None:
 
 
 def _best_layout(
-    model: keras.Model, sample: Any, outputs: Any, output: Output, loss: _Loss, hints: Hints
+    model: keras.Model, sample: Any, outputs: Any, output: Output, loss: Loss, hints: Hints
 ) -> Probe:
     """Returns the guess at the units' axis that a layer confirms, or else the likeliest."""
     values = np.asarray(output.pick(outputs))
@@ -140,14 +144,14 @@ def _best_layout(
     return next((p for p in probes if p.head.units > 1 and p.sums_to_one), probes[0])
 
 
-def _read(probe: Probe, loss: _Loss, hints: Hints, labels: Any) -> Head:
+def _read(probe: Probe, loss: Loss, hints: Hints, labels: Any) -> Head:
     found, squashed_by = probe.found, probe.squash[1]
     if squashed_by in ("softmax", "log_softmax") and probe.head.units == 1:
         raise ValueError(
             "The model ends in a softmax over one unit, which is always 1. Use a sigmoid."
         )
     squashed = found is not None and (found.logs or not found.from_logits)
-    if not squashed and hints.from_logits is None and loss.name.startswith(_REGRESSION_LOSSES):
+    if not squashed and hints.from_logits is None and loss.is_regression:
         raise ValueError(
             f"This looks like a regression model: its loss is {loss.name!r} and it ends in no "
             "softmax or sigmoid. Only classifiers can be calibrated. If its outputs are class "
@@ -159,33 +163,32 @@ def _read(probe: Probe, loss: _Loss, hints: Hints, labels: Any) -> Head:
             f"Received `from_logits={hints.from_logits}`, but the model's last layer returns "
             f"{'log probabilities' if found.logs else returned}. Leave `from_logits` out."
         )
-    shown = found.kind.multi_label if found and squashed else None
-    multi_label = _is_multi_label(probe, shown, loss, hints.multi_label, labels)
-    head = found or probe.head
-    if not found:
-        answers = [a for a in (hints.from_logits, loss.from_logits) if a is not None]
-        if not answers and probe.head.units > 1 and probe.sums_to_one:
-            answers = [False]  # A softmax in some other spelling. Logits do not sum to 1 by chance.
-        if not answers or not (
-            answers[0] or (probe.in_range if multi_label else probe.sums_to_one)
-        ):
-            raise ValueError(
-                "Cannot tell that the model returns probabilities or logits, from its layers or "
-                "from its loss. Pass `from_logits=True` for logits, or `from_logits=False` for "
-                "probabilities. Those must sum to 1, unless you pass `multi_label=True`."
-            )
-        head = dataclasses.replace(head, from_logits=answers[0])
+    head = found or dataclasses.replace(probe.head, from_logits=_says_logits(probe, loss, hints))
+    multi_label = _is_multi_label(probe, head, loss, hints, labels)
+    if not (found or head.from_logits or (probe.in_range if multi_label else probe.sums_to_one)):
+        raise ValueError(_UNKNOWN_OUTPUT)
     ignored = loss.ignore_class if hints.ignore_label is None else int(hints.ignore_label)
     kind = dataclasses.replace(head.kind, multi_label=multi_label, ignore_label=ignored)
     head = dataclasses.replace(head, kind=kind)
     return without_linear(probe.model, head, probe.sample) if head.linear is None else head
 
 
-def _is_multi_label(
-    probe: Probe, shown: bool | None, loss: _Loss, told: bool | None, labels: Any
-) -> bool:
-    if probe.head.units == 1:
+def _says_logits(probe: Probe, loss: Loss, hints: Hints) -> bool:
+    """Tells whether an output is logits, where its layers do not show it."""
+    tagged = None if tagged_sigmoid(probe.model) is None else True
+    for answer in (hints.from_logits, loss.from_logits, tagged):
+        if answer is not None:
+            return answer
+    if probe.head.units > 1 and probe.sums_to_one:
+        return False  # A softmax in some other spelling. Logits do not sum to 1 by chance.
+    raise ValueError(_UNKNOWN_OUTPUT)
+
+
+def _is_multi_label(probe: Probe, head: Head, loss: Loss, hints: Hints, labels: Any) -> bool:
+    if head.units == 1:
         return False
+    told, is_logits = hints.multi_label, head.from_logits and not head.logs
+    shown = head.kind.multi_label if probe.found and not is_logits else None
     if shown is not None and told not in (None, shown):
         raise ValueError(
             f"Received `multi_label={told}`, but the model ends in "
@@ -196,7 +199,7 @@ def _is_multi_label(
     one_of_many = "categorical" in loss.name
     if shown and one_of_many:
         raise ValueError(
-            f"The model has a sigmoid on each of {probe.head.units} units, as a multi-label model "
+            f"The model has a sigmoid on each of {head.units} units, as a multi-label model "
             f"has, but its loss {loss.name!r} chooses one class. If each sample has one class, end "
             "the model in a softmax. Otherwise pass `multi_label=True`."
         )
@@ -204,16 +207,34 @@ def _is_multi_label(
         return shown
     if one_of_many or loss.name.startswith("binary_"):
         return not one_of_many
-    if np.ndim(labels) != np.ndim(probe.head.output.pick(probe.outputs)):
+    shape = np.shape(head.output.pick(probe.outputs))
+    counts = None if labels is None else _count_labels(labels, head.kind, shape)
+    if not is_logits:
+        return counts is not None and bool((counts > 1).any())
+    if (tagged := tagged_sigmoid(probe.model)) is not None:
+        return tagged
+    if counts is not None and (not counts.size or (counts > 1).any()):
+        return bool(counts.size)
+    softmax, lacks = loss.takes_softmax(head.kind, shape), counts is not None and not counts.all()
+    if softmax is False and lacks:
+        return True
+    # Should a later sample have several labels, it is refused when it is read.
+    if softmax or (softmax is None and not lacks and (counts is not None or not hints.must_show)):
         return False
-    cells = probe.head.kind.cells(labels)
-    return cells.shape[2] == probe.head.units and bool(((cells == 1).sum(axis=2) > 1).any())
+    place = "position" if head.kind.rank else "sample"
+    raise ValueError(
+        f"Cannot tell whether the model's {head.units} logits are for one softmax or for a sigmoid "
+        f"each, from its layers, its loss or any labels. Pass `multi_label=False` if each {place} "
+        "has exactly one class, or `multi_label=True` if it may have none or several."
+    )
 
 
-def _read_loss(loss: Any) -> _Loss:
-    if isinstance(loss, keras.Loss):
-        config = loss.get_config()
-        return _Loss(loss.name, *map(config.get, ("from_logits", "ignore_class", "axis")))
-    name = (loss if isinstance(loss, str) else getattr(loss, "__name__", "")).lower()
-    kinds = ("binary", "categorical", "sparse_categorical")
-    return _Loss(name, False if name in {f"{kind}_crossentropy" for kind in kinds} else None)
+def _count_labels(labels: Any, kind: Kind, shape: tuple[int, ...]) -> np.ndarray:
+    """Returns how many labels each sample or position has. It is empty for class indices."""
+    if np.ndim(labels) != len(shape) or kind.units(np.shape(labels)) != kind.units(shape):
+        return np.zeros(0)
+    cells = kind.cells(labels)
+    given = ((cells > 0.5) & (cells <= 1)).sum(axis=2)
+    # Shares of one class may all be small, and a number outside 0 to 1 marks what is unknown.
+    unclear = (cells.sum(axis=2) > 0.5) | (cells < 0).any(axis=2)
+    return np.maximum(given, unclear)

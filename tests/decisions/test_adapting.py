@@ -178,6 +178,44 @@ def test_several_labels_each_get_a_column_in_the_models_order(activation):
     assert auroc == pytest.approx(metrics.roc_auc_score(y, truth))
 
 
+class Logits(keras.Model):
+    def build(self, shape):
+        self.top = layers.Dense(3)
+        self.top.build(shape)
+
+    def call(self, x):
+        return self.top(x)
+
+
+@pytest.mark.parametrize("several", [True, False], ids=["labels", "classes"])
+@pytest.mark.parametrize("last", ["Dense", "subclassed", "normalised"])
+def test_calibrated_logits_say_what_they_are_for_even_after_saving(last, several, tmp_path):
+    tail = [layers.LayerNormalization()] * (last == "normalised")
+    model = Logits() if last == "subclassed" else keras.Sequential([layers.Dense(3), *tail])
+    model(X[:1])
+    model.set_weights([4 * np.eye(6, 3), *model.get_weights()[1:]])
+    y = X[:256, :3] + np.random.default_rng(0).normal(size=(256, 3)) > 0 if several else Y[:256]
+    calibrated = keras_pcs.calibrate(model, (X[:256], y), method="temperature", from_logits=True)
+    calibrated.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras", {"Logits": Logits})
+    logits = keras.ops.convert_to_numpy(loaded(X[:9]))
+    expected = scipy.special.expit(logits) if several else scipy.special.softmax(logits, axis=1)
+    np.testing.assert_allclose(keras_pcs.as_sklearn(loaded).predict_proba(X[:9]), expected, 1e-5)
+
+
+def test_logits_that_nothing_explains_are_refused():
+    model = toys.network(3, None)
+    with pytest.raises(ValueError, match="`multi_label=False` if each sample"):
+        keras_pcs.as_sklearn(model)
+    model.compile(loss=lambda y, z: keras.ops.sparse_categorical_crossentropy(y, z, True))
+    assert not keras_pcs.as_sklearn(model).multi_label
+
+
+def test_a_log_sigmoid_gives_probabilities():
+    found = keras_pcs.as_sklearn(true_binary("log_sigmoid")).predict_proba(X2[:50])
+    np.testing.assert_allclose(found[:, 1], TRUTH2[:50], atol=1e-6)
+
+
 def test_without_scikit_learn_the_message_says_to_install_it(loans, monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn", None)
     with pytest.raises(ImportError, match="pip install scikit-learn"):

@@ -8,6 +8,7 @@ from keras import layers, losses, ops
 import keras_pcs
 from keras_pcs import Calibration
 from keras_pcs.calibration.folding import fold, fold_each
+from keras_pcs.models.copying import run_eagerly
 from keras_pcs.models.kinds import Kind
 from keras_pcs.models.recognising import Hints, read_head, read_heads
 from tests import toys
@@ -141,6 +142,17 @@ def test_a_head_is_read_and_then_gives_its_calibrated_probabilities(name, tmp_pa
         np.testing.assert_allclose(ops.convert_to_numpy(after), expected, atol=1e-4)
 
 
+def bce_and_dice(y, logits):
+    shares = ops.sigmoid(logits)
+    dice = 1 - 2 * ops.sum(y * shares) / ops.sum(y + shares)
+    return ops.mean(losses.binary_crossentropy(y, logits, from_logits=True)) + dice
+
+
+def own_entropy(y, logits):
+    penalty = 1e-4 * ops.square(ops.logsumexp(logits, axis=-1))
+    return penalty - ops.sum(y * ops.log_softmax(logits), axis=-1)
+
+
 @pytest.mark.parametrize(
     ("loss", "labels", "hints", "multi_label"),
     [
@@ -149,6 +161,11 @@ def test_a_head_is_read_and_then_gives_its_calibrated_probabilities(name, tmp_pa
         (None, np.array([[1, 1, 0], [0, 0, 1]]), {}, True),
         (None, np.array([[1, 0, 0], [0, 0, 1]]), {}, False),
         (None, np.array([[1, 0, 0], [0, 0, 1]]), {"multi_label": True}, True),
+        (None, np.array([[0.4, 0.3, 0.3], [0, 0.9, 0.1]]), {}, False),
+        (None, np.array([[0.9, 0.9, 0.1], [0.1, 0.1, 0.9]]), {}, True),
+        (bce_and_dice, np.array([[1, 0, 0], [0, 0, 0]]), {}, True),
+        (own_entropy, np.array([[1, 0, 0], [0, 0, 0]]), {}, False),
+        ("squared_hinge", np.array([[1, 0, 0], [0, 0, 1]]), {}, False),
     ],
 )
 def test_logits_are_of_several_labels_if_the_loss_the_labels_or_the_user_say_so(
@@ -166,6 +183,8 @@ def test_logits_are_of_several_labels_if_the_loss_the_labels_or_the_user_say_so(
         (TABLE, (3, "softmax"), None, np.eye(3), {"multi_label": True}, "ends in a softmax"),
         (TABLE, (3, "sigmoid"), None, np.arange(3), {}, "multi-label, with 3 labels"),
         (TABLE, (3,), None, np.eye(3) * [1, 1, 0], {}, "`multi_label=True`"),
+        (TABLE, (3,), bce_and_dice, np.eye(3), {}, "for one softmax or .*`multi_label=True`"),
+        (IMAGE, (2,), None, np.eye(3, 2)[np.arange(60).reshape(3, 4, 5) % 3], {}, "`multi_label="),
         (TOKENS, (3, "softmax"), None, np.full((3, 5), -100), {}, "`ignore_label=-100`"),
         (TOKENS, (3, "softmax"), None, np.zeros((3, 4)), {}, "5 positions.*labels have 4"),
         (TOKENS, (3, "softmax"), None, np.zeros(3), {}, r"\(samples, tokens\)"),
@@ -178,6 +197,23 @@ def test_what_is_unclear_is_refused_with_its_remedy(shape, top, loss, y, options
     model.compile(loss=loss)
     with pytest.raises(ValueError, match=message):
         keras_pcs.calibrate(model, (RNG.normal(size=(3, *shape)), y), **options)
+
+
+def test_masks_that_never_overlap_and_have_no_background_each_keep_their_sigmoid():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(32, *IMAGE)).astype("float32")
+    y = np.eye(3, 2)[(2 * x[..., :3] + rng.gumbel(size=(32, 4, 5, 3))).argmax(axis=-1)]
+    model = stack(IMAGE, layers.Conv2D(2, 1))
+    model.set_weights([(6 * np.eye(6, 2) - 4 * np.eye(6, 1, -2))[None, None], np.zeros(2)])
+    model.compile(loss=bce_and_dice)
+    found, told = (
+        keras_pcs.calibrate(model, (x, y), **options) for options in ({}, {"multi_label": True})
+    )
+    assert toys.same_weights(found.get_weights(), told.get_weights())
+    before, after = (
+        np.mean(np.logaddexp(0, (1 - 2 * y) * run_eagerly(m, x))) for m in (model, found)
+    )
+    assert after < 0.6 * before
 
 
 def test_calibrating_some_outputs_leaves_every_other_exactly_as_it_is():

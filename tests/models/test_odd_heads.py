@@ -36,6 +36,13 @@ def test_a_search_reports_the_figures_of_a_model_with_a_rare_offset(tmp_path):
     assert row["calibrated_nll"] == pytest.approx(found, rel=1e-3)
 
 
+def test_a_shift_of_the_prior_is_exact_where_a_rare_second_head_takes_over():
+    model, x = heads.build("rare second head", checks.seeded("shift"))
+    expected = checks.run(model, x) * [1, 2, 7]
+    found = checks.run(keras_pcs.shift_prior(model, [1, 1, 1], [1, 2, 7], inputs=x), x)
+    np.testing.assert_allclose(found, expected / expected.sum(axis=1, keepdims=True), atol=1e-5)
+
+
 def functional(wire):
     inputs = keras.Input((6,))
     return keras.Model(inputs, wire(layers.Dense(3)(inputs), inputs))
