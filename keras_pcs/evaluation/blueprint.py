@@ -38,6 +38,13 @@ class Blueprint:
         write_weights(model, weights)
         folded = fold_each(model, self.heads, calibration, self.sample)
         if has_preprocessor(model) and folded is not model:
+            # Token ids are never mistaken for text, but an image fits whether it is scaled or not.
+            if all(part.dtype.kind == "f" for part in keras.tree.flatten(self.sample)):
+                raise ValueError(
+                    "The calibration did not fit into the head's weights, and a model with added "
+                    "layers would lose its preprocessor yet still accept raw inputs. Set "
+                    "`model.preprocessor = None`, and pass data that it has already prepared."
+                )
             warnings.warn(
                 "The calibration did not fit into the head's weights, so the result is a plain "
                 "model without the preprocessor. Give it `model.preprocessor(x)`.",

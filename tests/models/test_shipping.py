@@ -10,6 +10,7 @@ from keras import layers, ops
 
 from keras_pcs import Calibration
 from keras_pcs.calibration.folding import fold
+from keras_pcs.evaluation.blueprint import Blueprint
 from keras_pcs.models.copying import as_tensors, run_eagerly
 from keras_pcs.models.masks import mask_of
 from keras_pcs.models.recognising import read_head
@@ -119,6 +120,29 @@ def test_the_users_layers_are_still_found_by_name():
     result = fold(model, read_head(model, X), CLASSES, X)
     found = run_eagerly(keras.Model(result.input, result.get_layer("second").output), X)
     np.testing.assert_array_equal(found, features)
+
+
+class Task(keras.Model):
+    """Like KerasHub's, it runs its preprocessor outside its graph."""
+
+    def __init__(self, name=None):
+        plain = functional(X, layers.Dense(3, "softmax"))
+        super().__init__(plain.input, plain.output, name=name)
+        self.preprocessor = np.tanh
+
+    def get_config(self):
+        return {"name": self.name}
+
+    def preprocess_samples(self, x):
+        return self.preprocessor(x)
+
+
+def test_a_result_that_would_take_raw_inputs_for_prepared_ones_is_refused():
+    model = Task()
+    blueprint = Blueprint(model, (read_head(model, X),), X)
+    assert type(blueprint.build({}, Calibration(2))) is Task
+    with pytest.raises(ValueError, match="would lose its preprocessor"):
+        blueprint.build({}, CLASSES)
 
 
 def test_masked_outputs_keep_their_masks_and_their_names():
