@@ -73,11 +73,13 @@ class MapLayers:
     def _read(self, values: Any) -> Any:
         """Does what `Head.logits` does with probabilities, or with a sigmoid's logarithms."""
         head = self.head
-        logs = values if head.logs else self._log(values)
+        if head.logs:
+            # ONNX has no `expm1`, but `1 - exp(x)` is `tanh(-x / 2) * (1 + exp(x))`.
+            rest = self._log(self._activation("tanh", self._affine(values, -0.5)))
+            return self._layer(layers.Subtract)([self._activation("log_sigmoid", values), rest])
+        logs = self._log(values)
         if head.is_sigmoid:
-            minus = self._operation(ops.expm1, values) if head.logs else values
-            rest = self._affine(minus, -1, 0 if head.logs else 1)
-            return self._layer(layers.Subtract)([logs, self._log(rest)])
+            return self._layer(layers.Subtract)([logs, self._log(self._affine(values, -1, 1))])
         if not self.masked:
             return logs
         hidden = self._affine(self._operation(ops.sign, values), -MASKED_LOGIT, MASKED_LOGIT)
