@@ -6,11 +6,13 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_pcs.calibration.folding import is_plain
 from keras_pcs.data.batches import map_arrays
 from keras_pcs.evaluation.blueprint import Blueprint
 from keras_pcs.models.copying import copy_model, run_eagerly
+from keras_pcs.models.directness import is_direct, without_linear
 from keras_pcs.models.head import Head, scale_and_shift
-from keras_pcs.models.recognising import read_head
+from keras_pcs.models.recognising import Hints, read_heads
 from keras_pcs.models.weights import all_layers
 
 _PROBE_SIZE = 4
@@ -23,7 +25,10 @@ class NoSampleError(ValueError):
 
 
 def blueprint_of(
-    model: keras.Model, batch: Any = None, from_logits: bool | None = None
+    model: keras.Model,
+    batch: Any = None,
+    from_logits: bool | None = None,
+    multi_label: bool | None = None,
 ) -> Blueprint:
     """Finds the head of a model, which is not changed.
 
@@ -31,6 +36,7 @@ def blueprint_of(
         model: A built model.
         batch: Some of its inputs. By default they are made up.
         from_logits: The user's word on whether it returns logits.
+        multi_label: The user's word on whether each unit is a yes or no of its own.
     """
     sample = _made_up(model) if batch is None else map_arrays(lambda a: a[:_PROBE_SIZE], batch)
     copy = copy_model(model, sample)
@@ -39,12 +45,19 @@ def blueprint_of(
             f"The model has {count} outputs. Pass a model of the classifier's alone, such as "
             "`keras.Model(model.input, model.outputs[0])`."
         )
-    head = read_head(copy, sample, loss=_loss(model), from_logits=from_logits)
-    if not head.kind.is_plain:
-        has = "is multi-label" if head.kind.multi_label else "has a class for each token or pixel"
-        raise ValueError(f"The model {has}, and this needs one that gives each sample one class.")
-    if head.linear is not None and not _bias_reaches_output(copy, head, sample):
-        head = dataclasses.replace(head, linear=None)
+    hints = Hints(from_logits=from_logits, multi_label=multi_label, must_show=True)
+    (head,) = read_heads(copy, sample, hints, loss=getattr(model, "loss", None))
+    if head.kind.rank:
+        raise ValueError(
+            "The model predicts for each token or pixel, and this needs one that gives each sample "
+            "one class, or one set of labels."
+        )
+    # A few samples cannot show that a head treats all alike. Added layers are always exact, so
+    # only a model that they would cost its class rests on that test.
+    doubted = is_plain(copy) and not is_direct(copy, head)
+    tested = sample if batch is None or is_plain(copy) else batch
+    if head.linear is not None and (doubted or not _bias_reaches_output(copy, head, tested)):
+        head = without_linear(copy, head, sample)
     return Blueprint(model, (head,), sample)
 
 
@@ -71,28 +84,18 @@ def _made_up(model: keras.Model) -> Any:
     raise NoSampleError(f"Model {model.name!r} predicts NaN or infinity on made-up inputs.")
 
 
-def _loss(model: keras.Model) -> Any:
-    """Returns the compiled loss, which says what the output is where the layers do not.
-
-    Our own models are uncompiled. Where added layers return logits, they end in a linear
-    `Activation`, and that stands in for the loss.
-    """
-    last = all_layers(model)[-1]
-    marked = type(last) is keras.layers.Activation and last.activation is keras.activations.linear
-    stand_in = keras.losses.CategoricalCrossentropy(from_logits=True) if marked else None
-    return getattr(model, "loss", None) or stand_in
-
-
 def _bias_reaches_output(copy: keras.Model, head: Head, sample: Any) -> bool:
     """Tells whether the linear layer's bias shifts the logits. A low floor shows only far out."""
-    layer = all_layers(copy)[head.linear or 0]
+    layer, head = all_layers(copy)[head.linear or 0], dataclasses.replace(head, damping=1.0)
     shift = np.linspace(-_FAR, 0, head.units) * (layer.bias is not None)
     with head.bypassed(copy):
         expected = head.sketch(_run(copy, sample))
         scale_and_shift(layer, 1.0, shift)
         moved = head.sketch(_run(copy, sample)) - expected
     moved[:, -head.units :] -= shift
-    return bool(np.ptp(moved, axis=1).max() < _FAR / 20)
+    # A shift common to a softmax's row is no error.
+    errors = np.abs(moved) if head.kind.multi_label else np.ptp(moved, axis=1)
+    return bool(errors.max() < _FAR / 20)
 
 
 def _run(model: keras.Model, sample: Any) -> list[np.ndarray]:

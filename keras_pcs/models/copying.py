@@ -14,6 +14,7 @@ import keras
 
 from keras_pcs.models.preprocessing import has_preprocessor, is_preprocessor
 from keras_pcs.models.sharing import from_config_sharing
+from keras_pcs.models.squashes import squash_kind
 from keras_pcs.models.state import copy_state, copy_vocabulary
 from keras_pcs.models.weights import (
     all_layers,
@@ -54,6 +55,7 @@ def copy_model(model: keras.Model, sample: Any = None) -> keras.Model:
     for source, target in zip(all_layers(model), all_layers(copy), strict=True):
         if target is not source:
             target.trainable = source.trainable
+            target.supports_masking = source.supports_masking  # No config records it.
             copy_state(source, target)
     for source, target in zip(model.weights, copy.weights, strict=True):
         target.trainable = source.trainable
@@ -227,6 +229,8 @@ def rewire(
 
 
 def _rebuild_from_config(layer: keras.Layer, copies: dict[int, Any]) -> keras.Layer:
+    if not isinstance(layer, keras.Layer) and squash_kind(layer):
+        return type(layer).from_config(layer.get_config())  # Scoring bypasses it.
     if isinstance(layer, keras.layers.Lambda) or not isinstance(layer, keras.Layer):
         return layer  # Functions and bare operations have no state.
     try:

@@ -12,8 +12,8 @@ from scipy import special
 from keras_pcs.report.rows import Row
 from keras_pcs.study.objectives import Objective
 
-# The standard errors that come off a lead. A cross-fitted score is that of models which each learned
-# from less than the candidate, so less comes off it.
+# The standard errors that come off a lead. A cross-fitted score is that of models which each
+# learned from less than the candidate, so less comes off it.
 _NOISE, _CROSSED_NOISE = 0.5, 0.2
 # The share of the luck of independent tries that a run's candidates have, being much alike.
 _LUCK = 0.25
