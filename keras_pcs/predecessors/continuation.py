@@ -4,15 +4,11 @@ import math
 import warnings
 
 import keras
-import numpy as np
 
 from keras_pcs.models.weights import Weights
+from keras_pcs.predecessors.kinship import corners_of, related, stored_corners, unlearned
 from keras_pcs.predecessors.manifest import Entry, fingerprint
-from keras_pcs.predecessors.tensors import read_tensors
 from keras_pcs.predecessors.writer import StoreWriter, state_of
-
-# Kernels from independent starts have a cosine near 0, and those an epoch apart one near 1.
-_RELATED_COSINE = 0.3
 
 
 def continues(
@@ -45,7 +41,9 @@ def continues(
         # Weights from the middle of an epoch were never seen here, but lie near some that were.
         resumed = progress.offset + first_epoch if first_epoch else last.epoch
         nearest = min(manifest.entries, key=lambda entry: abs(entry.epoch - resumed))
-        same_run = any(_related(writer, entry, model, weights) for entry in (nearest, last))
+        own = corners_of(weights)
+        stored = (stored_corners(writer.folder, manifest, entry) for entry in (nearest, last))
+        same_run = any(related(own, other) and not unlearned(own, other) for other in stored)
 
     if same_run and not first_epoch:
         progress.offset = math.ceil(last.epoch)
@@ -67,18 +65,6 @@ def continues(
         f"`initial_epoch={int(last.epoch) - progress.offset}` to `fit`; or start from epoch 0 "
         "with `overwrite=True`, which deletes its predecessors."
     )
-
-
-def _related(writer: StoreWriter, entry: Entry, model: keras.Model, own: Weights) -> bool:
-    kernels = [i for i, w in enumerate(model.weights) if w.trainable and len(w.shape) > 1]
-    stored = read_tensors(writer.folder, writer.manifest, entry, kernels)
-    pairs = ((stored[i].astype("float64"), own[i].astype("float64")) for i in kernels)
-    cosines = [
-        np.vdot(a, b) / norm
-        for a, b in pairs
-        if (norm := np.linalg.norm(a) * np.linalg.norm(b)) > 0
-    ]
-    return not cosines or bool(np.median(cosines) > _RELATED_COSINE)
 
 
 def _set_aside(writer: StoreWriter, entries: list[Entry], reason: str) -> None:

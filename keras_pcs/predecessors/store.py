@@ -2,18 +2,21 @@
 
 import numbers
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Self
 
 import keras
 
 from keras_pcs.models.copying import copy_model
-from keras_pcs.models.weights import frozen_weights, require_built, write_weights
+from keras_pcs.models.weights import Weights, frozen_weights, require_built, write_weights
 from keras_pcs.predecessors.checkpoints import Checkpoints, number_checkpoints
 from keras_pcs.predecessors.cluster import weights_for_chief
+from keras_pcs.predecessors.kinship import corners_of, follows, stored_corners
 from keras_pcs.predecessors.listing import describe
 from keras_pcs.predecessors.manifest import (
     COUNT_LIMIT,
     MANIFEST_NAME,
+    Manifest,
     fingerprint,
     read_manifest,
     tidy_epoch,
@@ -21,6 +24,7 @@ from keras_pcs.predecessors.manifest import (
 from keras_pcs.predecessors.reader import Combination, StoreReader
 from keras_pcs.predecessors.sampling import thin
 from keras_pcs.predecessors.schedule import best_epochs
+from keras_pcs.predecessors.separate_runs import require_one_run
 from keras_pcs.predecessors.writer import StoreWriter, new_manifest, state_of
 from keras_pcs.storage.background import finish_write
 from keras_pcs.storage.files import FolderLock, PathLike, local_folder
@@ -96,7 +100,7 @@ class PredecessorStore:
         Where several processes train one model, all call this and the chief writes.
 
         Args:
-            model: A built model.
+            model: A built model, of the run that the store holds.
             epoch: How many epochs it has been trained for. May be fractional.
         """
         require_built(model)
@@ -117,6 +121,11 @@ class PredecessorStore:
                     )
                 if entry.epoch == epoch:
                     return
+            if (other := _stranger(self._folder, manifest, weights, epoch)) is not None:
+                raise ValueError(
+                    f"{name} holds another run: its epoch {other} grew from other initial weights "
+                    "than this model, and runs must not mix. Give each seed or fold its own folder."
+                )
             try:
                 StoreWriter(lock, manifest).add(weights, frozen_weights(model), epoch)
             except OSError as error:
@@ -159,15 +168,37 @@ class PredecessorStore:
             checkpoints: `.keras` or `.weights.h5` files: a mapping from epoch to path, or a list
                 or a folder of files whose names hold their epochs.
             directory: A local folder for the store.
+
+        Raises:
+            ValueError: If the files are of several runs, such as seeds or folds. Nothing is then
+                written.
         """
         store = cls(directory)
         require_built(model)
         numbered = number_checkpoints(checkpoints)
         copy = copy_model(model)
-        for epoch, path in numbered.items():
+
+        def load(path: Path) -> keras.Model:
             try:
                 copy.load_weights(path)
             except (OSError, ValueError) as error:
                 raise ValueError(f"Cannot load {str(path)!r} into the model: {error}") from error
-            store.add(copy, epoch)
+            return copy
+
+        require_one_run(numbered, load)
+        for epoch, path in numbered.items():
+            store.add(load(path), epoch)
         return store
+
+
+def _stranger(folder: Path, manifest: Manifest, weights: Weights, epoch: float) -> float | None:
+    """Returns the nearest stored epoch, if one run cannot have had both its weights and these."""
+    sound = [entry for entry in manifest.entries if entry.finite]
+    if not sound:
+        return None
+    nearest = min(sound, key=lambda entry: abs(entry.epoch - epoch))
+    try:
+        pair = [stored_corners(folder, manifest, nearest), corners_of(weights)]
+    except ValueError:  # A damaged file is no reason to lose this epoch too.
+        return None
+    return None if follows(*(pair if nearest.epoch < epoch else pair[::-1])) else nearest.epoch

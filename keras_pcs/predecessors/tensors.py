@@ -63,6 +63,25 @@ def read_tensors(
     return weights
 
 
+def read_parts(
+    folder: Path, manifest: Manifest, entry: Entry, wanted: Mapping[int, tuple[slice, ...]]
+) -> Weights:
+    """Reads a part of each of some weights, which no checksum can verify."""
+    names = tensor_names(manifest)
+    parts: Weights = {}
+    for path in (folder / name for name in entry.files):
+        try:
+            with safetensors.safe_open(path, framework="numpy") as file:
+                present = set(file.keys())
+                for index in (index for index in wanted if names[index] in present):
+                    whole = file.get_slice(names[index])
+                    if whole.get_shape() == manifest.weights[index].shape:
+                        parts[index] = whole[wanted[index]]
+        except (OSError, safetensors.SafetensorError) as error:
+            raise _damaged(path, entry, str(error)) from None
+    return parts
+
+
 def read_in_slices(
     folder: Path, manifest: Manifest, entry: Entry, index: int, numbers: int
 ) -> Iterator[tuple[slice, np.ndarray]]:
