@@ -1,14 +1,16 @@
-"""The default search where it can only lose: on a network that is as good as its data allow.
+"""The default search where it can only lose: on the best possible network, and on misleading data.
 
-python -m benchmarks.harm   # Measures what is missing, then prints the table.
+python -m benchmarks.harm   # Measures what is missing, then prints the tables.
 
 The data are simulated, so the true NLL is known. Some cases repeat each validation sample with its
 label, as several scans of one patient would.
 """
 
 import argparse
+import functools
 import json
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +19,7 @@ import numpy as np
 from scipy import special
 
 import keras_pcs
+from benchmarks import misleading
 from benchmarks.datasets import Pair
 from benchmarks.quality import read
 
@@ -110,17 +113,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--first-seed", type=int, default=3, help="tune on 100 and above")
     parser.add_argument("--results", type=Path, default=RESULTS)
+    parser.add_argument("--seeds", type=int, help="how many of each case, in place of its own")
+    parser.add_argument("--only", default="", help="run the cases whose names hold this text")
     options = parser.parse_args()
+
+    def run(name: str, seeds: int, measure_seed: Callable[[int], dict[str, Any]]) -> None:
+        for seed in range(options.first_seed, options.first_seed + (options.seeds or seeds)):
+            key = {"case": name, "seed": seed}
+            done = any(key.items() <= result.items() for result in read(options.results))
+            if options.only in name and not done:
+                line = json.dumps(key | measure_seed(seed))
+                with options.results.open("a") as file:
+                    print(line, file=file)
+
+    for name in misleading.CASES:
+        run(name, 5, functools.partial(misleading.measure, name))
+        keras.backend.clear_session()
     with tempfile.TemporaryDirectory() as store:
         model = train(data := draw(_TRAINING, np.random.default_rng([0, 0])), store)
         for name, case in CASES.items():
-            for seed in range(options.first_seed, options.first_seed + case.seeds):
-                key = {"case": name, "seed": seed}
-                if not any(key.items() <= result.items() for result in read(options.results)):
-                    line = json.dumps(key | measure(model, store, data, case, seed))
-                    with options.results.open("a") as file:
-                        print(line, file=file)
-    print(table(read(options.results)))
+            run(name, case.seeds, functools.partial(measure, model, store, data, case))
+    print(table(results := read(options.results)), misleading.table(results), sep="\n\n")
 
 
 if __name__ == "__main__":
