@@ -211,7 +211,7 @@ def measure(name: str, seed: int) -> dict[str, Any]:
 def table(results: list[dict[str, Any]]) -> str:
     """Returns a row for each case, as Markdown."""
     lines = [
-        "| validation data | runs | refused | true NLL of the others: mean | worst | false claims |",
+        "| validation data | runs | refused | true NLL otherwise: mean | worst | false claims |",
         "|---" * 6 + "|",
     ]
     for name in CASES:

@@ -8,6 +8,8 @@ from keras_pcs.data.reading import HeldOutData
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.task import Task
 
+_CELL = 20  # An input with so many observations is a cell, which other data have too.
+
 
 def read_held_out(
     data: HeldOutData,
@@ -28,6 +30,8 @@ def read_held_out(
     samples = task.samples(data.table, name, given and given.units)
     given = given and given._replace(units=samples.units)
     table = samples.table  # Counts have become rows.
+    if reference and len(table) >= _CELL * len(data.table):
+        reference = reference._replace(allow_overlap=True)
     classes = task.classes(table)._replace(weights=samples.weights)
     inputs = data.inputs[data.table.locate(table)]
     units, note, redundancy = check_held_out(name, table, inputs, classes, given, reference)

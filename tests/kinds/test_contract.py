@@ -97,10 +97,7 @@ def test_a_saved_result_gives_the_same_model_summary_and_page(kind, tmp_path):
         kind.result.summary(),
         kind.result.calibration,
     )
-    assert (
-        loaded._verdict.comparison._findings.pictures
-        == kind.result._verdict.comparison._findings.pictures
-    )
+    assert not loaded._verdict.comparison._findings.pictures
     assert_same_outputs(loaded.model, kind.result.model, kind.test[0][:5])
 
 
@@ -113,12 +110,21 @@ def test_samples_are_counted_and_not_their_labels(kind):
 
 def test_the_page_shows_what_suits_the_kind(kind):
     page = kind.result._repr_html_()
-    assert ("Confidence in each pixel" in page) == (
-        kind.name in ("pixels", "voxels", "channels first")
-    )
+    assert "Confidence in each pixel" not in page
     assert ("labels, from the worst" in page) == (kind.name in ("labels", "several outputs"))
     assert ("classes, from the worst" in page) == (kind.name not in ("labels", "one label"))
     assert ("&lt;b&gt;$x$" in page) == (kind.name == "labels")
+
+
+def test_images_are_shown_and_saved_only_on_request(kind, tmp_path):
+    has_images = kind.name in ("pixels", "voxels", "channels first")
+    assert bool(kind.result._verdict.comparison._findings.pictures) == has_images
+    if has_images:
+        kind.result.save(tmp_path, examples=2)
+        loaded = keras_pcs.load_result(tmp_path)
+        for report, examples, shown in [(kind.comparison, 0, 0), (loaded, 3, 2)]:
+            report.save_report(tmp_path / "page.html", examples=examples)
+            assert (tmp_path / "page.html").read_text("utf-8").count(": mistakes") == shown
 
 
 def test_the_diagnosis_follows_each_block(kind, tmp_path):

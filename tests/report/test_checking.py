@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import special
+from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from keras_pcs.report import checking
@@ -95,3 +96,59 @@ def test_certain_predictions_are_flagged_only_if_they_are_wrong():
     for labels, count in [(stated, 0), (stated[::-1], 1)]:
         p = read_predictions(labels, stated, from_logits=False)
         assert len(checking.find_faults(p, None)) == count
+
+
+def drifting(rate, blocks, size, seed=0):
+    """Days whose rates differ, in blocks of successive samples. The model says 28.6% on average."""
+    rng, units = np.random.default_rng(seed), np.arange(blocks).repeat(size)
+    odds = rng.normal(0, 0.6, blocks * size)
+    true = expit(logit(rate) + odds + rng.normal(0, 0.5, blocks)[units])
+    logits = np.column_stack([0 * odds, logit(0.27) + odds])
+    return Predictions(
+        logits, (rng.random(len(true)) < true).astype(int), np.ones(len(true)), units
+    )
+
+
+def opening(p, compare):
+    text = " ".join(str(compare([Row("own", p, p)], final=True)).split())
+    return text[text.index("Calibration:") : text.index("Measured on")], text
+
+
+@pytest.mark.parametrize("rate", [0.115, 0.5])
+def test_a_large_fault_is_clear_in_a_few_large_groups(compare, rate):
+    lines, _ = opening(drifting(rate, 10, 800), compare)
+    assert "clearly off overall, by" in lines
+    assert "ship" not in lines
+
+
+def test_groups_that_merely_differ_raise_few_alarms():
+    alarms = [checking.find_faults(drifting(0.262, 10, 300, seed), None) for seed in range(60)]
+    assert sum(map(bool, alarms)) <= 3
+
+
+@pytest.mark.parametrize(
+    "p", [drifting(0.115, 3, 800), drifting(0.2, 40, 1)], ids=["groups", "few"]
+)
+def test_a_test_without_power_says_that_it_cannot_tell(compare, p):
+    lines, text = opening(p, compare)
+    assert "these samples cannot tell" in lines
+    assert "no clear fault" not in text
+    stated, observed = checking.main_event(p).means()
+    assert checking.assess(p, None).size > abs(stated - observed)
+
+
+@pytest.mark.parametrize(
+    ("stated", "observed", "words", "step"),
+    [
+        (0.907, 0.9, "off by 0.7 points on average, which is too little to matter", "ship"),
+        (0.012, 0.005, "by 0.7 points on average, which is enough to matter", "before you rely"),
+        (0.9, 0.9, "no fault is clear, and on average it is off by at most 0.3 points", "ship"),
+    ],
+)
+def test_the_size_of_a_fault_is_given_with_whether_it_matters(
+    compare, stated, observed, words, step
+):
+    p = read_predictions(np.arange(40_000) < 40_000 * observed, np.full(40_000, stated), False)
+    lines, _ = opening(p, compare)
+    assert words in lines
+    assert f"Next: {step}" in lines

@@ -39,6 +39,8 @@ def test_every_page_says_which_model_and_search_it_is_about(result, tmp_path):
         date = datetime.date.fromisoformat(re.search(r"([\d-]+) \(UTC\)", page.text)[1])
         assert abs(date - datetime.date.today()).days <= 1
         assert "script" not in page.tags
+        assert "your model, early stopping, plain average" in page.text
+        assert not re.search("blend|strategy", page.text)  # Neither ran.
         assert ("these_data=" in page.text) == (report is not result)
 
 
@@ -83,8 +85,7 @@ def test_one_baseline_is_named_although_more_data_calibrate_it_differently(tmp_p
     run, (x, y) = leaning(tmp_path, 0.1, 0), toys.problem(3000, 1)
     run.model.get_layer("head").bias.assign([0.4, 0, 0])
     run.validation = x, y
-    with pytest.warns(UserWarning, match="none of those stored"):
-        result = run.search(None, holdout=0.97, **QUICK).search(0, verbose=0)
+    result = run.search(None, holdout=0.97, **QUICK).search(0, verbose=0)
     for told in (result.to_dict(), result.compare(TEST).to_dict()):
         assert told["baseline"] == "your calibrated model"
         assert "your calibrated model on" in told["verdict"]
@@ -99,6 +100,7 @@ def test_the_threshold_is_that_of_the_returned_model(tmp_path, holdout):
         store.add(model, epoch)
     run = toys.Run(model, store, toys.problem(50, 0, 2), toys.problem(600, 1, 2))
     result = run.search(None, holdout=holdout, **QUICK).search(0, verbose=0)
-    stated = re.search(r"class 1 above ([\d.]+)\.", " ".join(result.summary().split()))[1]
+    stated = re.search(r"do so above ([\d.]+) ", " ".join(result.summary().split()))[1]
     on_the_edge = np.array([[0.5, 0, 0, 0, 0, 0]], "float32")
     assert float(stated) == pytest.approx(result.model.predict_on_batch(on_the_edge).item(), 3e-3)
+    assert result.thresholds == pytest.approx([float(stated)], 3e-3)

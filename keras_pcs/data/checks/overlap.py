@@ -76,7 +76,7 @@ def _excess(held_out: np.ndarray, used: np.ndarray) -> float:
     often as that set's own samples do.
     """
     # Oversampling makes twins in one set alone, so the other bounds the estimate.
-    bound = (_count_twins(held_out) + 3) * len(used) / len(held_out)
+    bound = (_count_twins(held_out) + 3) * max(len(used) / len(held_out), 1)
     expected = min(_count_twins(used) / len(used) * len(held_out), bound)
     return np.isin(held_out, used).sum() - expected - 4 * math.sqrt(expected)
 
