@@ -56,8 +56,7 @@ class MapLayers:
         logits = self._affine(values if exact else self._read(values), self.softened)
         # It changes nothing. Its weight keeps a list of all the weights, as `get_weights` and an
         # `.h5` file hold, from fitting a model that lacks these layers.
-        axes = list(range(1, len(logits.shape))) or None
-        logits = self._layer(layers.PReLU, "ones", shared_axes=axes, trainable=False)(logits)
+        logits = self._leaky(logits)
         if head.kind.multi_label:
             logits = self._of_labels(logits, calibration)
         elif head.units == 1:
@@ -73,11 +72,13 @@ class MapLayers:
     def _read(self, values: Any) -> Any:
         """Does what `Head.logits` does with probabilities, or with a sigmoid's logarithms."""
         head = self.head
-        logs = values if head.logs else self._log(values)
+        if head.logs:
+            # ONNX has no `expm1`, but `1 - exp(x)` is `tanh(-x / 2) * (1 + exp(x))`.
+            rest = self._log(self._activation("tanh", self._affine(values, -0.5)))
+            return self._layer(layers.Subtract)([self._activation("log_sigmoid", values), rest])
+        logs = self._log(values)
         if head.is_sigmoid:
-            minus = self._operation(ops.expm1, values) if head.logs else values
-            rest = self._affine(minus, -1, 0 if head.logs else 1)
-            return self._layer(layers.Subtract)([logs, self._log(rest)])
+            return self._layer(layers.Subtract)([logs, self._log(self._affine(values, -1, 1))])
         if not self.masked:
             return logs
         hidden = self._affine(self._operation(ops.sign, values), -MASKED_LOGIT, MASKED_LOGIT)
@@ -87,9 +88,10 @@ class MapLayers:
         odds = self._affine(logits, 1 / calibration.temperature)
         if calibration.by_label is not None:
             scales, shifts = calibration.by_label.T
-            # `Rescaling` takes a list of scales for an image's if channels come first by default.
-            lines = {"mean": shifts.tolist(), "variance": np.square(scales).tolist()}
-            odds = self._layer(layers.Normalization, **lines, invert=True)(odds)
+            # `Rescaling` misreads a list of scales if channels come first by default. So the
+            # negative odds are scaled, and then, with the sign turned, the others.
+            odds = self._affine(self._leaky(odds, scales), -1)
+            odds = self._affine(self._leaky(odds, scales), -1, shifts.tolist())
         if calibration.coupling is None:
             return odds
         a, b, c, d = calibration.coupling
@@ -141,6 +143,15 @@ class MapLayers:
         entropy = self._total([self._product(*pair) for pair in zip(shares, depths, strict=True)])
         factor = self._affine(self._power(entropy, ENTROPY_OFFSET, of_entropy), -scale)
         return [self._product(depth, self._power(depth, 1, of_depth), factor) for depth in depths]
+
+    def _leaky(self, values: Any, scales: np.ndarray | None = None) -> Any:
+        """Multiplies each unit's negative values by its scale, which is 1 by default."""
+        shared = list(range(1, len(values.shape) - (scales is not None))) or None
+        layer = self._layer(layers.PReLU, "ones", shared_axes=shared, trainable=False)
+        values = layer(values)
+        if scales is not None:
+            layer.set_weights([scales.reshape(layer.alpha.shape)])
+        return values
 
     def _floored(self, shares: Any, floor: float, size: int) -> Any:
         return self._log(self._affine(shares, 1 - floor), floor / size)

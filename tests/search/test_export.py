@@ -146,6 +146,23 @@ def test_one_sigmoid_with_every_part_appended(tmp_path):
     np.testing.assert_allclose(predicted, calibration.apply(model(X[:33])), atol=1e-5)
 
 
+def test_coupled_labels_in_channels_first_and_as_logarithms(tmp_path):
+    parts = [layers.Dense(3, "log_sigmoid"), layers.Permute((3, 1, 2))]
+    model = keras.Sequential([keras.Input(IMAGES.shape[1:]), *parts])
+    lines = [[0.5, 0], [1, 1], [2, -1]]
+    calibration = keras_pcs.Calibration(2, by_label=lines, coupling=(1.1, 0.3, -0.5, -1))
+    predicted = check(built(model, IMAGES, calibration), tmp_path, IMAGES)
+    expected = calibration.apply(np.exp(model(IMAGES[:33])), axis=1)
+    np.testing.assert_allclose(np.exp(predicted), expected, atol=1e-5)
+
+
+def test_a_tagger_with_a_mask(tmp_path):
+    parts = [layers.Embedding(9, 4, mask_zero=True), layers.Dense(3, "softmax")]
+    model = keras.Sequential([keras.Input((6,), dtype="int32"), *parts])
+    tokens = np.abs(2 * X).astype("int32") % 9
+    check(built(model, tokens, APPENDED), tmp_path, tokens)
+
+
 @pytest.fixture(scope="module")
 def searched(tmp_path_factory):
     """A functional model with augmentation, both nested and not, and with noise and dropout."""
