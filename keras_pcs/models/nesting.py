@@ -1,12 +1,15 @@
 """Moving one layer into a model of its own, which changes its place in a file of weights."""
 
+from collections import Counter
 from typing import Any
 
 import keras
 
+from keras_pcs.models.weights import all_layers
+
 
 def nest_last_weights(model: keras.Model) -> keras.Model | None:
-    """Returns the model with its last layer that has weights nested, under that layer's name.
+    """Returns the model with the last layer that has weights of its own nested, under its name.
 
     Every other layer stays where `get_layer` finds it. The answer is None if that layer is called
     twice or on several tensors.
@@ -14,29 +17,40 @@ def nest_last_weights(model: keras.Model) -> keras.Model | None:
     Args:
         model: A `Sequential` model, which is changed, or a plain functional one.
     """
-    last = next(layer for layer in reversed(model.layers) if layer.weights)
+    # A file has a layer that several hold under the first of them, so moving it may do nothing.
+    holders = Counter(id(part) for layer in model.layers for part in all_layers(layer))
+    own = [layer for layer in model.layers if all(holders[id(p)] == 1 for p in all_layers(layer))]
+    if (last := next((layer for layer in reversed(own) if layer.weights), None)) is None:
+        return None
     if isinstance(model, keras.Sequential):
-        if model.layers.count(last) > 1 or not isinstance(last.input, keras.KerasTensor):
+        if not isinstance(last.input, keras.KerasTensor):
             return None
         tail = [model.pop(rebuild=False) for _ in model.layers[model.layers.index(last) :]]
         for layer in reversed(tail):
             model.add(_nested(last, last.input) if layer is last else layer, layer is tail[0])
         return model
 
-    fits = []
+    made: list[keras.Model] = []
 
     def call(operation: Any, *args: Any, **options: Any) -> Any:
-        if operation is last:
-            given = keras.tree.flatten((args, options))
-            alone = sum(isinstance(part, keras.KerasTensor) for part in given) == 1
-            fits.append(alone and bool(args) and isinstance(args[0], keras.KerasTensor))
-            if fits == [True]:
-                return _nested(last, *args, **options)(args[0])
-        return operation(*args, **options)
+        if operation is not last:
+            return operation(*args, **options)
+        given = keras.tree.flatten((args, options))
+        tensors = [part for part in given if isinstance(part, keras.KerasTensor)]
+        if made or len(tensors) > 1 or not args or args[0] is not tensors[0]:
+            raise _UnfitError
+        made.append(_nested(last, *args, **options))
+        return made[0](args[0])
 
-    # On the same inputs, so that each layer's `output` is still one of the model's tensors.
-    clone = keras.models.clone_model(model, model.input, lambda layer: layer, call)
-    return clone if fits == [True] else None
+    try:
+        # On the same inputs, so that each layer's `output` is still one of the model's tensors.
+        return keras.models.clone_model(model, model.input, lambda layer: layer, call)
+    except _UnfitError:
+        return None
+
+
+class _UnfitError(Exception):
+    """The layer is called in a way that a nested model of one input cannot stand for."""
 
 
 def _nested(layer: keras.Layer, like: keras.KerasTensor, *args: Any, **options: Any) -> keras.Model:

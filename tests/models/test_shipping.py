@@ -41,6 +41,10 @@ def words():
     return layers.Embedding(9, 4, embeddings_initializer="he_normal", mask_zero=True)
 
 
+def twice(x, layer, squash):
+    return functional(x, layer, layer, squash)
+
+
 def normalised():
     return [layers.Dense(3), layers.LayerNormalization()]  # No weights of these hold a matrix.
 
@@ -62,6 +66,7 @@ CASES = {
         lambda: [sequential(IMAGES, layers.Dense(3, "softmax"), layers.Permute((3, 1, 2)))],
         CLASSES,
     ),
+    "shared": (twice, X[:, :3], lambda: [layers.Dense(3), layers.Softmax()], CLASSES),
     "tokens": (sequential, TOKENS, lambda: [words(), layers.Dense(3, "softmax")], CLASSES),
 }
 
