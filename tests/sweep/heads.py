@@ -177,7 +177,7 @@ HEADS = {
         lambda h, x: dense("softmax", 2)(h)[:, 1:], loss=keras.losses.BinaryCrossentropy
     ),
     "sigmoid of a product": Ending(
-        lambda h, x: layers.Activation("sigmoid")(layers.Dot(1)([dense()(h), x[:, :3]]))
+        lambda h, x: layers.Activation("sigmoid")(layers.Dot(1)([dense()(h), x[:, :3] / 2]))
     ),
     # Other last layers.
     "no bias": Ending(lambda h, x: dense("softmax", use_bias=False)(h)),
