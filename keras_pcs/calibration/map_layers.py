@@ -96,10 +96,12 @@ class MapLayers:
             return odds
         a, b, c, d = calibration.coupling
         expected = self._total([self._activation("sigmoid", logits)])
+        # The single column goes first. Keras 3.13 on TensorFlow takes a later one for a bias, if
+        # the batch has as many samples as there are labels.
         terms = [
+            self._affine(self._log(expected, CROWDING_OFFSET), d),
             self._affine(odds, a, b),
             self._affine(self._activation("softplus", odds), c),
-            self._affine(self._log(expected, CROWDING_OFFSET), d),
         ]
         return self._layer(layers.Add)(terms)
 

@@ -32,7 +32,7 @@ def saved_model(model, folder, x):
 
 def litert(model, folder, x):
     runtime = pytest.importorskip("ai_edge_litert.interpreter")
-    model.export(folder / "model.tflite", format="litert", verbose=False)
+    model.export(str(folder / "model.tflite"), format="litert", verbose=False)
     run = runtime.Interpreter(str(folder / "model.tflite")).get_signature_runner("serving_default")
     (output,) = run(**feed(list(run.get_input_details()), x)).values()
     return output
