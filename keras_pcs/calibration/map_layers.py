@@ -56,8 +56,7 @@ class MapLayers:
         logits = self._affine(values if exact else self._read(values), self.softened)
         # It changes nothing. Its weight keeps a list of all the weights, as `get_weights` and an
         # `.h5` file hold, from fitting a model that lacks these layers.
-        axes = list(range(1, len(logits.shape))) or None
-        logits = self._layer(layers.PReLU, "ones", shared_axes=axes, trainable=False)(logits)
+        logits = self._leaky(logits)
         if head.kind.multi_label:
             logits = self._of_labels(logits, calibration)
         elif head.units == 1:
@@ -89,17 +88,20 @@ class MapLayers:
         odds = self._affine(logits, 1 / calibration.temperature)
         if calibration.by_label is not None:
             scales, shifts = calibration.by_label.T
-            # `Rescaling` takes a list of scales for an image's if channels come first by default.
-            lines = {"mean": shifts.tolist(), "variance": np.square(scales).tolist()}
-            odds = self._layer(layers.Normalization, **lines, invert=True)(odds)
+            # `Rescaling` misreads a list of scales if channels come first by default. So the
+            # negative odds are scaled, and then, with the sign turned, the others.
+            odds = self._affine(self._leaky(odds, scales), -1)
+            odds = self._affine(self._leaky(odds, scales), -1, shifts.tolist())
         if calibration.coupling is None:
             return odds
         a, b, c, d = calibration.coupling
         expected = self._total([self._activation("sigmoid", logits)])
+        # The single column goes first. Keras 3.13 on TensorFlow takes a later one for a bias, if
+        # the batch has as many samples as there are labels.
         terms = [
+            self._affine(self._log(expected, CROWDING_OFFSET), d),
             self._affine(odds, a, b),
             self._affine(self._activation("softplus", odds), c),
-            self._affine(self._log(expected, CROWDING_OFFSET), d),
         ]
         return self._layer(layers.Add)(terms)
 
@@ -143,6 +145,15 @@ class MapLayers:
         entropy = self._total([self._product(*pair) for pair in zip(shares, depths, strict=True)])
         factor = self._affine(self._power(entropy, ENTROPY_OFFSET, of_entropy), -scale)
         return [self._product(depth, self._power(depth, 1, of_depth), factor) for depth in depths]
+
+    def _leaky(self, values: Any, scales: np.ndarray | None = None) -> Any:
+        """Multiplies each unit's negative values by its scale, which is 1 by default."""
+        shared = list(range(1, len(values.shape) - (scales is not None))) or None
+        layer = self._layer(layers.PReLU, "ones", shared_axes=shared, trainable=False)
+        values = layer(values)
+        if scales is not None:
+            layer.set_weights([scales.reshape(layer.alpha.shape)])
+        return values
 
     def _floored(self, shares: Any, floor: float, size: int) -> Any:
         return self._log(self._affine(shares, 1 - floor), floor / size)
