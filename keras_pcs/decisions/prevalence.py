@@ -1,6 +1,5 @@
 """How common each class is: as the user says, or as predictions of unlabelled inputs show."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,11 @@ from scipy import optimize
 from keras_pcs.scoring.inputs import SUM_TOLERANCE, read_numbers
 
 _WIDEST_MARGIN = 0.1
+_DRIFT = 0.1  # Of a logit. Twice what a new month did to a model of flights that had no date.
+_LEAST_EXPLAINED = 0.1  # Of the labels' variance, by the predictions.
+_LEAST_CLEAR = (
+    10  # Five sure inputs of a rare class give this much, and a factor of 2.4 either way.
+)
 
 
 def read_shares(given: Any, name: str, classes: list[Any]) -> np.ndarray:
@@ -42,14 +46,43 @@ def read_shares(given: Any, name: str, classes: list[Any]) -> np.ndarray:
     return values / values.sum()
 
 
-def estimate_shares(probabilities: np.ndarray, old: np.ndarray) -> np.ndarray:
+def read_label_shares(given: Any, name: str, count: int) -> np.ndarray:
+    """Returns the share of samples that have each label, or NaN for one that a dict omits."""
+    shares, labels = np.full(count, np.nan), list(range(count))
+    if hasattr(given, "keys"):
+        given = dict(given.items())
+        if not set(given) <= set(labels):
+            raise ValueError(
+                f"`{name}` has the keys {list(given)}. Expected labels from 0 to {count - 1}, or a "
+                "list in the order of the model's outputs."
+            )
+        labels = [label for label in labels if label in given]
+        given = [given[label] for label in labels]
+    values, _ = read_numbers(given, name)
+    if values.shape != (len(labels),) or ((values < 0) | (values > 1)).any():
+        raise ValueError(
+            f"`{name}` is {values.tolist()}, and the model has {count} labels. Pass the share of "
+            "the samples that have each, from 0 to 1, such as `y.mean(axis=0)`."
+        )
+    shares[labels] = values
+    return shares
+
+
+def estimate_shares(
+    probabilities: np.ndarray, old: np.ndarray, label: int | None = None
+) -> np.ndarray:
     """Returns the shares under which the inputs behind these predictions are most likely.
 
     With shares `q`, an input's likelihood is proportional to `(probabilities / old) @ q`. One more
     sample for each class, spread as `old` is, keeps a class that the inputs lack from vanishing.
 
-    Warns:
-        UserWarning: If the 95% margin of a share is over ten points.
+    Args:
+        probabilities: A column for each class.
+        old: The shares for which they are calibrated.
+        label: The label, if the two classes are its no and its yes.
+
+    Raises:
+        ValueError: If the inputs do not show the shares.
     """
     ratios, extra = probabilities / old, len(old) * old
     total = len(ratios) + extra.sum()
@@ -67,14 +100,38 @@ def estimate_shares(probabilities: np.ndarray, old: np.ndarray) -> np.ndarray:
     shares /= shares.sum()
 
     posteriors = ratios * shares / (ratios @ shares)[:, None]
-    information = posteriors.T @ posteriors + np.diag(extra)
-    variances = shares**2 * (np.linalg.inv(information).diagonal() - 1 / total)
-    if (margin := 1.96 * np.sqrt(variances.max())) > _WIDEST_MARGIN:
-        worst = variances.argmax()
-        warnings.warn(
-            f"These {len(ratios):,} inputs say little about the prevalence: the share of class "
-            f"{worst} is {shares[worst]:.0%}, give or take {100 * margin:.0f} points. Pass more "
-            "inputs, or pass `new` if you know it.",
-            stacklevel=3,
+    if doubt := _doubt(posteriors, shares, extra):
+        of, new = ("", "") if label is None else (f" of label {label}", f"{{{label}: share}}")
+        raise ValueError(
+            f"These {len(ratios):,} inputs do not show the prevalence{of}: {doubt}. They are too "
+            "few, the model tells the classes apart too weakly, or they are no mixture of the "
+            f"classes as it knew them, as when a date has moved on. Pass `new={new}` if you know "
+            "the prevalence, or label some of them and call `keras_pcs.calibrate`."
         )
-    return shares
+    # That the inputs lack a rare class says little, unless many of it were to be expected.
+    shares = np.maximum(shares, old / (1 + len(ratios) * old))
+    return shares / shares.sum()
+
+
+def _doubt(posteriors: np.ndarray, shares: np.ndarray, extra: np.ndarray) -> str | None:
+    """Says why an estimate cannot be trusted.
+
+    Predictions alone cannot tell a new prevalence from a change within the classes: some shares
+    explain any mean prediction. So the estimate must be one that a small change would hardly move.
+    """
+    count, means = len(posteriors), posteriors.mean(axis=0)
+    explained = posteriors.var(axis=0).sum()
+    if explained < max(_LEAST_EXPLAINED * (1 - means @ means), _LEAST_CLEAR / count):
+        top = shares.argmax()
+        return f"{shares[top]:.1%} would be of class {top}, and too few stand out from the rest"
+    total = count + extra.sum()
+    # How many times the estimate magnifies an error in a class's logit.
+    gains = total * shares * np.linalg.inv(posteriors.T @ posteriors + np.diag(extra)).diagonal()
+    variances = shares * (gains - shares) / total
+    margins = np.hypot(1.96 * np.sqrt(variances), _DRIFT * shares * (gains - 1))
+    if margins[worst := margins.argmax()] > _WIDEST_MARGIN:
+        return (
+            f"{shares[worst]:.0%} would be of class {worst}, give or take "
+            f"{100 * margins[worst]:.0f} points"
+        )
+    return None

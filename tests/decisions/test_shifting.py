@@ -139,11 +139,95 @@ def test_many_shares_are_estimated_and_an_absent_class_keeps_a_little():
     assert shares[-1] > 1e-5
 
 
-def test_an_estimate_from_too_little_gives_a_warning(exact):
-    with pytest.warns(UserWarning, match="20 inputs say little"):
+def test_an_estimate_from_too_little_is_refused(exact):
+    with pytest.raises(ValueError, match=r"20 inputs do not show the prevalence.*`new=`"):
         keras_pcs.shift_prior(exact, 0.1, inputs=population(20, 0.4, 0)[0])
-    with pytest.warns(UserWarning, match="5,000 inputs say little"):
+    with pytest.raises(ValueError, match=r"100 inputs .* give or take 1\d points"):
+        keras_pcs.shift_prior(exact, 0.1, inputs=population(100, 0.4, 0)[0])
+    with pytest.raises(ValueError, match="5,000 inputs do not show"):
         estimate_shares(np.tile([0.9, 0.1], (5000, 1)), np.array([0.9, 0.1]))
+
+
+@pytest.mark.parametrize(
+    ("separation", "drift"),
+    [(0.6, -4), (0.6, -0.05), (0.6, 0.05), (0.6, 0.3), (0.8, 0.1), (2, -5), (2, 7)],
+)
+def test_a_change_within_the_classes_is_not_taken_for_a_new_prevalence(separation, drift):
+    """The first is like flights in December, to a model that took the month for a number."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20_000, 6))
+    x[:, 0] += separation * (rng.random(len(x)) < 0.3)
+    x[:, 1] = drift
+    model = stack(layers.Dense(1, "sigmoid"))
+    bias = scipy.special.logit(0.3) - separation**2 / 2
+    model.set_weights([np.array([[separation, 1, 0, 0, 0, 0]]).T, np.array([bias])])
+    with pytest.raises(ValueError, match=r"no mixture of the classes.*`new=`"):
+        keras_pcs.shift_prior(model, 0.3, inputs=x)
+
+
+def test_a_class_that_became_rare_is_estimated_where_it_stands_out():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=20_000) + 3 * (np.arange(20_000) < 200)
+    yes = scipy.special.expit(3 * x - 4.5)
+    shares = estimate_shares(np.column_stack([1 - yes, yes]), np.array([0.5, 0.5]))
+    assert shares[1] == pytest.approx(0.01, abs=0.002)
+
+
+def test_a_rare_class_is_not_ruled_out_by_a_few_inputs_that_lack_it():
+    shares = estimate_shares(np.eye(3)[np.arange(200) % 2], np.array([0.5, 0.499, 0.001]))
+    assert shares[2] == pytest.approx(0.001, rel=0.2)
+
+
+OLD_LABELS, NEW_LABELS = np.array([0.1, 0.5, 0.7]), np.array([0.4, 0.2, 0.9])
+
+
+def tagger(activation, separations=(2.5, 2.5, 2.5), **options):
+    """The true probabilities of three labels at `OLD_LABELS`, and inputs at `NEW_LABELS`."""
+    model, rng = stack(layers.Dense(3, activation, **options)), np.random.default_rng(0)
+    bias = scipy.special.logit(OLD_LABELS) - np.square(separations) / 2
+    model.set_weights([np.eye(6, 3) * separations, bias][: len(model.weights)])
+    y = rng.random((4000, 3)) < NEW_LABELS
+    return model, rng.normal(size=(4000, 6)) + (y * separations) @ np.eye(3, 6)
+
+
+@pytest.mark.parametrize("use_bias", [True, False])
+@pytest.mark.parametrize("activation", ["sigmoid", None])
+def test_each_labels_odds_move_on_their_own(activation, use_bias):
+    model, _ = tagger(activation, (1, 1, 1), use_bias=use_bias)
+    told = {} if activation else {"multi_label": True}
+    shifted = keras_pcs.shift_prior(model, OLD_LABELS, NEW_LABELS, **told)
+    before, after = (m.predict_on_batch(X / 2) for m in (model, shifted))
+    logit = scipy.special.logit
+    moved = logit(after) - logit(before) if activation else after - before
+    np.testing.assert_allclose(moved - logit(NEW_LABELS) + logit(OLD_LABELS), 0, atol=1e-3)
+
+
+def test_each_label_is_estimated_on_its_own_unless_it_is_told():
+    model, x = tagger(None)
+    model.compile(loss=keras.losses.BinaryCrossentropy(from_logits=True))
+    logits = keras_pcs.shift_prior(model, OLD_LABELS, inputs=x).predict_on_batch(x)
+    np.testing.assert_allclose(scipy.special.expit(logits).mean(axis=0), NEW_LABELS, atol=0.02)
+
+    model, x = tagger("sigmoid", (2.5, 0.3, 2.5))
+    with pytest.raises(ValueError, match=r"of label 1: .*`new=\{1: share\}`"):
+        keras_pcs.shift_prior(model, OLD_LABELS, inputs=x)
+    shifted = keras_pcs.shift_prior(model, OLD_LABELS, {1: 0.2}, inputs=x)
+    np.testing.assert_allclose(shifted.predict_on_batch(x).mean(axis=0), NEW_LABELS, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ([10, 50, 70], NEW_LABELS, r"y.mean\(axis=0\)"),
+        (OLD_LABELS, 0.4, "the model has 3 labels"),
+        ([0.1, 0, 0.7], NEW_LABELS, "below 1 for label 1"),
+        (OLD_LABELS, {"cat": 0.4}, "`new` has the keys"),
+        (OLD_LABELS, {0: 0.4}, "leaves out some labels"),
+    ],
+)
+def test_bad_shares_of_labels_are_refused_by_name(old, new, message):
+    with pytest.raises(ValueError, match=message):
+        keras_pcs.shift_prior(tagger("sigmoid")[0], old, new)
 
 
 @pytest.mark.parametrize(
