@@ -16,9 +16,7 @@ from keras_pcs.predecessors.reader import StoreReader
 from keras_pcs.scoring.predictions import Predictions
 
 _SAMPLES = 2048
-_CHANCE = 3.0  # Standard errors.
-_SMALL_GAP = 0.2  # Of the model's.
-_MOSTLY = 0.6
+_PROOF = 4.0  # Standard errors.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,16 +39,20 @@ class Fits:
     lead: float
     agreement: float
 
-    def shows_exposure(self, may_have_trained_on: bool) -> bool:
-        """Tells whether the validation samples are new to the model, but not to the epoch.
+    def suggest_exposure(self, bar: float) -> bool:
+        """Tells whether the validation samples seem new to the model, but not to the epoch.
 
-        Training on also widens a gap, but mostly by fitting the training samples better.
+        A model that trained on from the epoch may seem so too.
         """
-        if not self.surprise > _CHANCE:
-            return False
-        if may_have_trained_on:
-            return self.stored_gap < 0 and self.lead > _MOSTLY * (self.own_gap - self.stored_gap)
-        return self.stored_gap < _SMALL_GAP * self.own_gap
+        return self.surprise > bar and self.stored_gap < self.own_gap / 2
+
+    def prove_exposure(self) -> bool:
+        """Rules out training on too, which widens a gap mostly by fitting its samples better."""
+        return (
+            self.surprise > _PROOF
+            and self.stored_gap < self.own_gap / 10
+            and self.lead > (self.own_gap - self.stored_gap) / 2
+        )
 
 
 def compare_fits(

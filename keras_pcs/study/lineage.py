@@ -17,8 +17,9 @@ from keras_pcs.predecessors.kinship import (
 from keras_pcs.predecessors.reader import StoreReader
 from keras_pcs.study.exposure import compare_fits
 
-_ONWARD = 0.9  # The least headway of weights that trained on.
+_ONWARD = 0.8  # The least headway of weights that trained on.
 _EARLY = 0.1  # The most of weights that never trained.
+_LIKELY, _CLEAR = 2.0, 3.0  # Standard errors.
 _UNINFORMED = 0.2  # The correlation of a model's predictions with those of a trained one.
 
 _UNTRAINED = (
@@ -73,12 +74,17 @@ def require_same_run(
         if way >= _ONWARD:
             return
     elif any(related(own, stored(epoch)) for epoch in epochs[:: -math.ceil(len(epochs) / 4)]):
-        way = headway(first, last, own)
+        # Runs from one start differ most in their second halves. A few last epochs show only noise.
+        early = [epoch for epoch in epochs if epoch <= suspect / 2]
+        way = headway(stored(early[-1]), last, own) if early else 1
     else:
         refuse(_UNRELATED)
 
     fit = compare_fits(working, reader, suspect, training, samples)
-    if fit and way < _EARLY and not known and fit.agreement < _UNINFORMED:
+    if fit is None:
+        return
+    if not known and fit.agreement < _UNINFORMED and headway(first, last, own) < _EARLY:
         refuse(_UNTRAINED)
-    if fit and fit.shows_exposure(may_have_trained_on=way >= _ONWARD):
+    bar = _LIKELY if fit.lead > 0 and not known else _CLEAR
+    if fit.prove_exposure() or (way < _ONWARD and fit.suggest_exposure(bar)):
         refuse(_EXPOSED)
