@@ -35,10 +35,12 @@ class Case(NamedTuple):
     noise: float = 0
     told: bool = False  # Whether the search is given `groups`.
     seeds: int = 5
+    passed: int | None = None  # How many training samples the search is given.
 
 
 CASES = {
     "1,000 independent samples": Case(1000, seeds=20),
+    "the same, with so few training samples that the blend runs": Case(1000, seeds=20, passed=8000),
     "200 samples, 10 near copies of each": Case(200, 10, 0.05),
     "400 samples, 5 exact copies of each": Case(400, 5),
     "500 samples, 4 loose copies of each": Case(500, 4, 0.3),
@@ -77,7 +79,7 @@ def measure(model: keras.Model, store: str, data: Pair, case: Case, seed: int) -
     result = keras_pcs.PredecessorCombinationSearch(
         model,
         store,
-        train_data=data,
+        train_data=tuple(part[: case.passed] for part in data),
         validation_data=validation,
         groups=ids if case.told else None,
         seed=seed,

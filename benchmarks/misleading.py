@@ -145,7 +145,7 @@ def _each(
 
 
 CASES = {
-    **_each("groups of six, noise {}", loose_groups, [0.3, 0.7, 1.5, 2.5]),
+    **_each("groups of six, noise {}", loose_groups, [0.3, 0.7, 1.5, 2.0, 2.5]),
     **_each("oversampled {} times, then split", oversampled, [2, 5, 19]),
     **_each("inside a training stream with noise {}", augmented, [0.05, 0.3, 0.6, 1.0]),
     **_each("training rows, rounded to {} decimals", rounded, [6, 1, 0]),

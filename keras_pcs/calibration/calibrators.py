@@ -92,7 +92,7 @@ def calibrator_for_model(
     """Returns `calibrator_for(method)`, with an `"auto"` that adds no layers to some models.
 
     Added layers would cost a model of a custom class its methods, and a KerasHub task its
-    preprocessor. They would cost a tagger its mask, and a segmentation network time on each pixel.
+    preprocessor. They would cost a tagger or a segmentation network time at each position.
 
     Args:
         method: As for `calibrator_for`.

@@ -152,10 +152,13 @@ def as_targets(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
-def _cross_entropy(head: Head, like: Batch) -> keras.Loss:
+def _cross_entropy(head: Head, like: Batch) -> Any:
     kind, losses = head.kind, keras.losses
-    if head.units == 1 or kind.multi_label:
-        return losses.BinaryCrossentropy(head.from_logits, axis=kind.axis or -1)
+    if head.is_sigmoid:
+        binary = losses.BinaryCrossentropy(head.from_logits, axis=kind.axis or -1)
+        if not head.logs:
+            return binary
+        return lambda y_true, logs: binary.call(y_true, keras.ops.exp(logs))
     if is_one_hot(head.output.pick(like.y), kind, head.units):
         return losses.CategoricalCrossentropy(head.from_logits, axis=kind.axis)
     return losses.SparseCategoricalCrossentropy(head.from_logits, kind.ignore_label, axis=kind.axis)

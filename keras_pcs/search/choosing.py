@@ -17,8 +17,8 @@ from keras_pcs.study.objectives import Objective
 _NOISE, _CROSSED_NOISE = 0.5, 0.2
 # The share of the luck of independent tries that a run's candidates have, being much alike.
 _LUCK = 0.25
-# Where nothing can be gained, another row is typically worse by this share of the score.
-_PRICE = 0.002
+# Where nothing can be gained, a row that leads by luck is worse by up to this share of the score.
+_PRICE = 0.01
 
 
 class Entrant(NamedTuple):

@@ -4,6 +4,7 @@ import datetime
 from typing import Any
 
 from keras_pcs.calibration.maps import Calibration, describe
+from keras_pcs.models.name_tags import untagged_name
 from keras_pcs.report.comparison import Comparison, with_facts
 from keras_pcs.report.layout import shorten
 from keras_pcs.search.outcome import SearchOutcome
@@ -17,7 +18,7 @@ def identified(comparison: Comparison, outcome: SearchOutcome, **fingerprints: s
     settings, contenders = outcome.settings, outcome.verdict.contenders
     names, objective = comparison.to_dict()["class_names"], outcome.objective
     facts = {
-        "Model": outcome.blueprint.model.name,
+        "Model": untagged_name(outcome.blueprint.model),
         "Date": f"{datetime.datetime.now(datetime.UTC):%Y-%m-%d} (UTC)",
         "Classes": names and _listed(names),
         "Result's calibration": _calibration(contenders[outcome.verdict.winner].calibration),

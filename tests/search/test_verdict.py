@@ -14,10 +14,10 @@ from tests import toys
 QUICK = {"fine_tune": None, "blend": False, "batch_size": 500}
 
 
-def entrant(name, lead, tried=1, **fields):
+def entrant(name, lead, tried=1, spread=0.1, **fields):
     """Its losses differ from those of `lead=0` by noise of its own, and by so many errors."""
     noise = np.random.default_rng(list(name.encode())).normal(size=400)
-    losses = 1 + 0.1 * bool(lead) * ((noise - noise.mean()) / noise.std(ddof=1) - lead / 20)
+    losses = 5 + spread * bool(lead) * ((noise - noise.mean()) / noise.std(ddof=1) - lead / 20)
     logits = np.log(np.column_stack([np.exp(-losses), -np.expm1(-losses)]))
     p = Predictions(logits, np.zeros(400, int), np.ones(400))
     return Entrant(Row(name, p, p, tried), **fields)
@@ -26,12 +26,13 @@ def entrant(name, lead, tried=1, **fields):
 @pytest.mark.parametrize(
     ("others", "expected"),
     [
-        ([entrant("a", 0.8)], []),
-        ([entrant("a", 1.0)], ["a"]),
-        ([entrant("a", 1.2, tried=30)], []),
-        ([entrant("a", 0.7, crossed=True)], ["a"]),
+        ([entrant("a", 1.4)], []),
+        ([entrant("a", 1.6)], ["a"]),
+        ([entrant("a", 1.8, tried=30)], []),
+        ([entrant("a", 1.3, crossed=True)], ["a"]),
         ([entrant("fitted", 4.9, crossed=True), entrant("plain", 5)], ["fitted", "plain"]),
         ([entrant("lucky", 5.3, tried=30), entrant("plain", 5)], ["plain", "lucky"]),
+        ([entrant("large and unsure", 1.4, spread=1.3)], ["large and unsure"]),
         ([entrant("a", -3), entrant("b", 3)], ["b"]),
     ],
 )

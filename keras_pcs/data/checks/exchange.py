@@ -13,7 +13,7 @@ import numpy as np
 from keras_pcs.data.checks.neighbours import count_copies, nearest
 from keras_pcs.data.checks.survey import Survey, TrainingSurvey
 
-_PROBES, _NEIGHBOURS = 1000, 64
+_PROBES, _NEIGHBOURS, _SEVERAL = 2000, 64, 12
 _FEWEST_ROWS = 30
 _CLEAR = 4.0  # Standard errors.
 _CLEAR_IF_AUGMENTED = 6.0  # Augmentation blurs the nearest neighbours most.
@@ -83,15 +83,17 @@ class Neighbours:
         agree = np.take_along_axis(self.agree, np.argsort(~outside, axis=1, kind="stable"), 1)
         present = np.arange(outside.shape[1]) < outside.sum(axis=1)[:, None]
         leads = (agree * 1.0 - self.agree_in_training) * present
-        if _clearness(leads[:, 0]) < _CLEAR:
-            return 1.0
         # Noise or augmentation in the training data gives a lead at every rank. So do groups that
         # fill all the ranks, but their rows always agree, and lie near each other.
-        half = leads.shape[1] // 2
-        everywhere = leads[:, half:].mean(axis=1)
+        first = leads[:, 0]
+        everywhere = far = leads[:, leads.shape[1] // 2 :].mean(axis=1)
         if agree[:, 0].mean() > 0.95 and np.mean(self.ratios < 1) > 0.75:
             everywhere = np.zeros(len(leads))
-        elif _clearness(leads[:, 0] - everywhere) < self.needed:
+        at_first = _clearness(first) >= _CLEAR and _clearness(first - everywhere) >= self.needed
+        # Very loose groups show a little at each of several ranks.
+        several = leads[:, :_SEVERAL].mean(axis=1)
+        spread = min(_clearness(several), _clearness(several - far))
+        if not at_first and spread < self.needed:
             return 1.0
         mates = (leads.mean(axis=0) - max(everywhere.mean(), 0)).cumsum().max()
         return float(1 + mates / max(1 - self.agree_in_training.mean(), 0.01) / self.share)

@@ -1,0 +1,126 @@
+"""The checks of validation data on every task's sound data: any alarm, and their cost.
+
+python -m benchmarks.checks   # Measures what is missing, then prints the table.
+"""
+
+import argparse
+import dataclasses
+import functools
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from benchmarks import choice, decisions, full_datasets, kind_tasks, misleading, networks, tasks
+from benchmarks.datasets import Splits
+from benchmarks.quality import read
+from keras_pcs.data.reading import open_held_out, open_training
+from keras_pcs.evaluation.working import WorkingModel
+from keras_pcs.models.recognising import Hints
+from keras_pcs.study.splits import Arguments, split_validation
+
+RESULTS = Path(__file__).parent / "results" / "checks.jsonl"
+SEEDS = (3, 4, 5)
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """A task's data and network. `stream` augments its training data."""
+
+    data: Callable[[int], Any]
+    network: Callable[[], keras.Model]
+    batch_size: int
+    size: int | None = None
+    stream: Callable[..., Any] | None = None
+    ignore_label: int | None = None
+
+
+def simulated(size: int, seed: int) -> Splits:
+    """Independent rows, of which a tenth as many validate."""
+    rng = np.random.default_rng(seed)
+    return Splits(*(misleading.draw(count, rng, rare=True) for count in (size, size // 10, 1)))
+
+
+def _job(task: Any, stream: Any) -> Job:
+    ignored, stream = getattr(task, "ignore_label", None), stream if task.augmented else None
+    return Job(task.data, task.network, task.batch_size, stream=stream, ignore_label=ignored)
+
+
+JOBS = {
+    **{name: _job(task, None) for name, task in tasks.TASKS.items()},
+    **{
+        name: _job(tasks.WELL_TRAINED[f"{name}-constant"], full_datasets.Augmented)
+        for name in ("images", "text", "table")
+    },
+    **{name: _job(task, kind_tasks.Mirrored) for name, task in kind_tasks.TASKS.items()},
+    **{
+        name: Job(task.data, task.network, task.batch_size, task.size)
+        for name, task in choice.TASKS.items()
+        if name in ("digits", "movies")
+    },
+    "Banking77": Job(decisions.banking77, decisions.bag_of_words, 128),
+    **{
+        f"{size:,} simulated rows": Job(
+            functools.partial(simulated, size), lambda: networks.table_mlp(20), 128
+        )
+        for size in (50_000, 500_000)
+    },
+}
+
+
+def measure(job: Job, seed: int) -> dict[str, Any]:
+    """Returns what the checks noticed, and the CPU seconds of them and of a warm epoch."""
+    data, model = job.data(seed), job.network()
+    arrays = tuple(part[: job.size] for part in data.train)
+    train = job.stream(arrays, job.batch_size) if job.stream else arrays
+    training = open_training(train, job.batch_size, None, None)
+    hints = Hints(ignore_label=job.ignore_label)
+    task = WorkingModel(model, training.first.x, hints=hints, labels=training.first.y).task
+    validation = open_held_out(data.validation, "validation_data", job.batch_size)
+    start = time.process_time()
+    split = split_validation(
+        validation, training, task, Arguments("auto", None, False, None, None), seed
+    )
+    found = {"note": split.note, "seconds": time.process_time() - start}
+    if seed == SEEDS[0]:
+        model.compile("adam", task.loss(training.first))
+        given = [train] if job.stream else [*train, job.batch_size]
+        for _ in range(2):
+            start = time.process_time()
+            model.fit(*given, verbose=0)
+        found["epoch"] = time.process_time() - start
+    return found
+
+
+def table(results: list[dict[str, Any]]) -> str:
+    """Returns a row for each task, as Markdown. A refusal would have ended the benchmark."""
+    lines = ["| task | seeds with groups found | checks, s | in epochs |", "|---" * 4 + "|"]
+    for name in JOBS:
+        if runs := [result for result in results if result["task"] == name]:
+            noted, seconds = sum(bool(run["note"]) for run in runs), runs[0]["seconds"]
+            share = seconds / runs[0]["epoch"]
+            lines.append(f"| {name} | {noted} of {len(runs)} | {seconds:.2f} | {share:.2f} |")
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--tasks", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--results", type=Path, default=RESULTS)
+    options = parser.parse_args()
+    for name in options.tasks:
+        for seed in SEEDS:
+            key = {"task": name, "seed": seed}
+            if not any(key.items() <= result.items() for result in read(options.results)):
+                line = json.dumps(key | measure(JOBS[name], seed))
+                with options.results.open("a") as file:
+                    print(line, file=file)
+    print(table(read(options.results)))
+
+
+if __name__ == "__main__":
+    main()
