@@ -66,7 +66,7 @@ class Task(abc.ABC):
         drawn, weights = [own.drawn(rng) for own in labels], labels[0].weights.sum(axis=(1, 2))
         if self.is_plain:
             return Classes(drawn[0][:, 0], weights, True)
-        factors = rng.integers(2**62, size=sum(own.shape[1] for own in drawn))
+        factors = np.random.default_rng(0).integers(2**62, size=sum(own.shape[1] for own in drawn))
         return Classes(np.hstack(drawn) @ factors, weights, False)
 
     def samples(self, table: Table, name: str, units: np.ndarray | None = None) -> Samples:

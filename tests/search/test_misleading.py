@@ -53,6 +53,21 @@ def test_loose_groups_teach_nothing_and_the_range_holds_the_truth(tmp_path):
         assert row["nll"]["low"] - 1e-6 < change < row["nll"]["high"] + 1e-6
 
 
+@pytest.mark.parametrize("rows", [1, 6])
+def test_several_labels_show_groups_only_where_there_are_some(tmp_path, rows):
+    rng = np.random.default_rng(0)
+
+    def sample(count, rows):
+        x = rng.normal(size=(count, 40))
+        y = (rng.random((count, 3)) < expit(x[:, :3] - 1)).astype("float32")
+        ids = rng.permutation(count * rows) % count
+        return x[ids] + rng.normal(size=x[ids].shape), y[ids]
+
+    model = linear(tmp_path, np.eye(40, 3), np.zeros(3))
+    run = toys.Run(model, tmp_path, sample(6000, 1), sample(1200 // rows, rows))
+    assert (study_of(run.search(None, **QUICK))[0].samples.redundancy > 1) == (rows > 1)
+
+
 def test_a_holdout_is_checked_as_the_validation_data_are(tmp_path):
     run = leaning(tmp_path, 1, 0)
     run.train = x, y = toys.problem(500, 0)

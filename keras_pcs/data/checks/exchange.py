@@ -13,7 +13,9 @@ import numpy as np
 from keras_pcs.data.checks.neighbours import count_copies, nearest
 from keras_pcs.data.checks.survey import Survey, TrainingSurvey
 
-_PROBES, _NEIGHBOURS, _SEVERAL = 2000, 64, 12
+_NEIGHBOURS, _SEVERAL = 64, 12
+# A few rows are tested first, and more only where those lead by so many standard errors.
+_FEW_PROBES, _PROBES, _HINT = 500, 2000, 1.5
 _FEWEST_ROWS = 30
 _CLEAR = 4.0  # Standard errors.
 _CLEAR_IF_AUGMENTED = 6.0  # Augmentation blurs the nearest neighbours most.
@@ -46,6 +48,14 @@ class Neighbours:
     @classmethod
     def of(cls, held: Survey, survey: TrainingSurvey) -> Self | None:
         """Compares the two sets, unless they have too few rows."""
+        if (few := cls._of(held, survey, _FEW_PROBES)) is None or len(few.rows) < _FEW_PROBES:
+            return few
+        leads = few.agree * 1.0 - few.agree_in_training
+        hint = max(_clearness(leads[:, 0]), _clearness(leads[:, :_SEVERAL].mean(axis=1)))
+        return cls._of(held, survey, _PROBES) if hint > _HINT else few
+
+    @classmethod
+    def _of(cls, held: Survey, survey: TrainingSurvey, size: int) -> Self | None:
         training, needed = survey.samples, _CLEAR if survey.again is None else _CLEAR_IF_AUGMENTED
         order = np.random.default_rng(0).permutation(len(held))  # Equal rows stand side by side.
         labels = held.classes.numbers[order], training.classes.numbers[: len(training.points)]
@@ -55,7 +65,7 @@ class Neighbours:
         if len(pool) < _FEWEST_ROWS:
             return None
         # Equal rows have the same neighbours, and would count as more evidence than they are.
-        rows = order[np.sort(np.unique(held.inputs[order], return_index=True)[1])[:_PROBES]]
+        rows = order[np.sort(np.unique(held.inputs[order], return_index=True)[1])[:size]]
         probes = held.take(rows)
         places = np.full(len(held), -1)
         places[pool] = np.arange(len(pool))

@@ -8,7 +8,7 @@ from keras_pcs.data.checks.sketches import Sketcher
 
 _PROBES = 300  # The rows that are tested before any work is done on all.
 _NEIGHBOURS = 64  # Also the size of the largest set of copies that can be seen.
-_LEAF, _AT_ONCE = 1024, 2048
+_LEAF, _AT_ONCE = 1024, 4096
 _FEWEST_BLOCKS = 10
 _LAGS_IN_BLOCK = 4  # A block is so many times as long as rows stay alike.
 # The distance to a row's last copy is at most this share of that to the next row.

@@ -13,6 +13,7 @@ from keras_pcs.data.checks.survey import Survey, TrainingSurvey
 # Beyond this share of unexplained overlap, scores describe the training data and not new data.
 _TOLERATED = 0.05
 _PROBES, _NEIGHBOURS = 512, 32
+_MANY_ROWS = 50_000  # With more training rows, half as many probes keep the cost down.
 _FEWEST_ROWS = 30
 _CLEAR = 4.5  # Standard errors.
 _HARM = "A model looks better on samples that it has seen, and would be calibrated wrongly."
@@ -110,8 +111,9 @@ def _too_near(held: Survey, training: Survey, sketcher: Sketcher) -> str | None:
     """A new sample lies no nearer to the training rows than those lie to each other."""
     if min(len(held), len(training.points)) < _FEWEST_ROWS:
         return None
-    rows = np.random.default_rng(0).permutation(len(held))[:_PROBES]
-    own = np.arange(min(len(training.points), _PROBES))
+    count = _PROBES // 2 if len(training) > _MANY_ROWS else _PROBES
+    rows = np.random.default_rng(0).permutation(len(held))[:count]
+    own = np.arange(min(len(training.points), count))
     new, old = _twins(held.take(rows), training, None), _twins(training.take(own), training, own)
 
     def exceeds(first: np.ndarray, second: np.ndarray, least: float) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import keras
 import numpy as np
 
-from keras_pcs.data.batches import Batch, count_rows
+from keras_pcs.data.batches import Batch, Source, count_rows
 from keras_pcs.data.checks.sketches import Sketcher
 from keras_pcs.data.identity import digest, hash_samples
 from keras_pcs.data.reading import TrainingData
@@ -92,7 +92,7 @@ def survey_training(data: TrainingData, sketcher: Sketcher, classify: Classify) 
     rng, share = np.random.default_rng(0), 1.0
     hashes, classes, keys, points = [], [], [], []
     examples: dict[float, list[np.ndarray]] = {}
-    for batch in _joined(data.source.epoch(0)):
+    for batch in _joined(_in_bulk(data).epoch(0)):
         hashes.append(hash_samples([batch]))
         try:
             classes.append(classify(Table.from_arrays(batch, count_rows(batch))))
@@ -125,6 +125,20 @@ def survey_training(data: TrainingData, sketcher: Sketcher, classify: Classify) 
     return found
 
 
+def _in_bulk(data: TrainingData) -> Source:
+    """Arrays are read faster in large batches."""
+    if not isinstance(data.source, Table):
+        return data.source
+    return dataclasses.replace(
+        data.source, batch_size=data.batch_size * _batches_at_once(data.first)
+    )
+
+
+def _batches_at_once(batch: Batch) -> int:
+    values = sum(array.size for array in keras.tree.flatten(batch) if array is not None)
+    return max(_VALUES_AT_ONCE // max(values, 16 * count_rows(batch)), 1)
+
+
 def _joined(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Joins successive batches of one shape, since small ones take long for their size."""
 
@@ -132,10 +146,9 @@ def _joined(batches: Iterable[Batch]) -> Iterator[Batch]:
         return [array.shape[1:] for array in keras.tree.flatten(batch) if array is not None]
 
     def join(*arrays: Any) -> np.ndarray | None:
-        return None if arrays[0] is None else np.concatenate(arrays)
+        return np.concatenate(arrays) if arrays[1:] and arrays[0] is not None else arrays[0]
 
-    for shape, alike in itertools.groupby(batches, shapes):
+    for _, alike in itertools.groupby(batches, shapes):
         for first in alike:
-            size = count_rows(first) * max(sum(map(np.prod, shape)), 64)
-            others = itertools.islice(alike, int(_VALUES_AT_ONCE // size))  # noqa: B031
+            others = itertools.islice(alike, _batches_at_once(first) - 1)  # noqa: B031
             yield keras.tree.map_structure(join, first, *others)
