@@ -103,8 +103,10 @@ def test_the_readme_and_the_pages_that_go_on_from_it(monkeypatch):
 
 def test_the_recipes_for_training():
     Path("checkpoints").mkdir()
+    model = toys.network()
     for epoch in (1, 2):
-        toys.network(seed=epoch).save(f"checkpoints/epoch_{epoch:02}.keras")
+        model.set_weights([1.1 * weight for weight in model.get_weights()])
+        model.save(f"checkpoints/epoch_{epoch:02}.keras")
     run_page("recipes/training.md", users_names())
     run, loop, imported = map(keras_pcs.PredecessorStore, ["run", "loop", "imported"])
     assert [len(store.epochs) for store in (run, loop, imported)] == [20, 3, 2]

@@ -11,7 +11,7 @@ import numpy as np
 from keras_pcs.calibration import folding
 from keras_pcs.calibration.gaps import warn_if_absent
 from keras_pcs.calibration.maps import Calibration, rescale, rescaled_logits
-from keras_pcs.calibration.regularised import fit_regularised, unless_separated
+from keras_pcs.calibration.regularised import fit_regularised, fit_within_bounds, unless_separated
 from keras_pcs.calibration.scaling import check_method, each_output, fit_scaling, warn_if_at_bound
 from keras_pcs.data.splitting import folds
 from keras_pcs.models.head import Head
@@ -83,7 +83,7 @@ def calibrator_for(method: str | None, *, in_head: bool = False) -> Calibrator:
     check_method(method)
     if in_head and method == "auto":
         return Calibrator(functools.partial(fit_regularised, linear=True))
-    return Calibrator(_FITS.get(method, functools.partial(fit_scaling, method=method)))
+    return Calibrator(_FITS.get(method, functools.partial(fit_within_bounds, method=method)))
 
 
 def calibrator_for_model(
@@ -160,7 +160,9 @@ def fit_calibration(
         y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis, literal=False
     )
     # Programs rely on this "auto" being no more than a temperature and a bias.
-    calibration = fit_scaling(p, method) if method == "auto" else calibrator_for(method).fit(p)
+    calibration = (
+        fit_within_bounds(p, method) if method == "auto" else calibrator_for(method).fit(p)
+    )
     warn_if_absent(p)
     warn_if_at_bound(calibration)
     return replace(calibration, axis=layout_of(np.shape(y_true), np.shape(y_pred), axis).axis)

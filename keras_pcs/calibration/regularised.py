@@ -5,6 +5,7 @@ A bias, a matrix, a bend and a floor are fitted in turn, each to what the others
 
 import dataclasses
 import functools
+import itertools
 
 import numpy as np
 from scipy import optimize
@@ -12,9 +13,9 @@ from scipy import optimize
 from keras_pcs.calibration import classwise, confidence, labelwise
 from keras_pcs.calibration.evidence import effective_weights
 from keras_pcs.calibration.gaps import absent_classes, fit_without, without_ruled_out
-from keras_pcs.calibration.likelihood import BOUNDS, Likelihood, rough_temperature
+from keras_pcs.calibration.likelihood import BOUNDS, MIN_TEMPERATURE, Likelihood, rough_temperature
 from keras_pcs.calibration.maps import Calibration, rescale
-from keras_pcs.calibration.scaling import fit_scaling
+from keras_pcs.calibration.scaling import each_output, fit_scaling
 from keras_pcs.calibration.surface import Surface
 from keras_pcs.scoring.predictions import Predictions
 
@@ -29,7 +30,7 @@ def fit_regularised(p: Predictions, *, linear: bool = False) -> Calibration:
     """Fits the calibration. With `linear` it has no bend and no floor, so a head can hold it."""
     if p.is_multi_label:
         lines = labelwise.fit_labels(p, scales=True)
-        return lines if linear else labelwise.couple(p, lines)
+        return unless_separated(p, lines if linear else labelwise.couple(p, lines))
     absent = absent_classes(p)
     # A matrix would have to guess what to do with the samples of an absent class.
     matrix = not absent.any() and 2 < len(absent) <= classwise.MAX_MATRIX_CLASSES
@@ -42,7 +43,9 @@ def unless_separated(p: Predictions, fitted: Calibration) -> Calibration:
 
     Without mistakes, ever sharper predictions fit ever better, and the next mistake is ruinous.
     """
-    if p.is_multi_label or np.count_nonzero(p.weights[~p.correct]) >= _MANY_MISTAKES:
+    if np.count_nonzero(p.weights[~p.correct]) >= _MANY_MISTAKES:
+        return fitted
+    if p.is_multi_label and not p.labels.any():  # Nothing was fitted.
         return fitted
     if effective_weights(p) @ rescale(p, fitted).losses >= _LEAST_EVIDENCE:
         return fitted
@@ -52,10 +55,22 @@ def unless_separated(p: Predictions, fitted: Calibration) -> Calibration:
         # Only sharpening is doubted. A mistake that calls for softening is real.
         return likelihood.nll(np.exp(log)) + (min(log, 0) / _SHARPENING) ** 2 / 2
 
-    if (plain := likelihood.best_temperature()) >= 1:
-        return Calibration(plain)
-    found = optimize.minimize_scalar(posterior, bounds=(np.log(plain), 0), method="bounded")
-    return Calibration(float(np.exp(found.x)))
+    if (temperature := likelihood.best_temperature()) < 1:
+        found = optimize.minimize_scalar(
+            posterior, bounds=(np.log(temperature), 0), method="bounded"
+        )
+        temperature = float(np.exp(found.x))
+    if fitted.by_label is None:
+        return Calibration(temperature)
+    return labelwise.uniform(temperature, len(fitted.by_label))
+
+
+def fit_within_bounds(p: Predictions, method: str | None) -> Calibration:
+    """Returns `fit_scaling`, or a cautious temperature where that would sharpen without end."""
+    if p.has_several_outputs and method is not None:
+        return each_output(p, itertools.repeat(functools.partial(fit_within_bounds, method=method)))
+    fitted = fit_scaling(p, method)
+    return unless_separated(p, fitted) if fitted.temperature == MIN_TEMPERATURE else fitted
 
 
 def _fit(p: Predictions, *, linear: bool, with_matrix: bool) -> Calibration:

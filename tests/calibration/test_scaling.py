@@ -47,7 +47,6 @@ def test_the_temperature_makes_confidence_equal_accuracy():
     ("method", "label", "bound"),
     [
         ("temperature", 1, 100),
-        ("temperature", 0, 0.01),
         ("temperature_and_bias", 1, 100),
         ("auto", 1, 100),
         ("grid", 1, 10),

@@ -24,6 +24,14 @@ def test_a_calibrated_model_stays_nearly_so():
     assert max(nll(y, fit.apply(given)) for fit in fits) < 2 * nll(y, given)
 
 
+@pytest.mark.parametrize("method", ["temperature", "temperature_and_bias", "auto", "matrix"])
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_samples_without_a_mistake_sharpen_only_a_little(method, multi_label):
+    labels = np.eye(3)[np.arange(30) % 3]
+    options = {"method": method, "multi_label": multi_label, "from_logits": True}
+    assert 0.4 < keras_pcs.fit_calibration(labels, 6 * labels - 3, **options).temperature < 1
+
+
 def test_the_summary_says_when_calibration_did_harm():
     raw = read_predictions(*easy(500, np.random.default_rng(0)), from_logits=False)
     comparison = compare_rows(

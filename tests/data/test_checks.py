@@ -67,6 +67,10 @@ def test_groups_that_can_be_told_apart_are_not_discounted_twice(rng):
     assert (units.max() + 1, redundancy) == (300, 1)
 
 
+def test_a_small_training_set_raises_no_alarm(rng):
+    assert all(checked(draw(rng, 3000, 6), draw(rng, 80, 6))[1] == SOUND for _ in range(15))
+
+
 def test_resampled_or_mislabelled_training_data_show_no_groups(rng):
     validation, (x, y) = draw(rng, 1500, 4, 2, lead=3), draw(rng, 3000, 4, 2, lead=3)
     rows = np.r_[np.flatnonzero(y == 0), rng.choice(np.flatnonzero(y), np.sum(y == 0))]

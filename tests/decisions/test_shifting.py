@@ -59,7 +59,7 @@ HEADS = [(3, "softmax"), (1, "sigmoid"), (3, None), (1, None)]
 @pytest.mark.parametrize(("units", "activation"), HEADS)
 def test_a_linear_head_takes_the_shift_in_its_bias(units, activation):
     model = stack(layers.Dense(units, activation))
-    assert len(check_shift(model, activation is None).layers) == 1
+    assert len(check_shift(model, activation is None, multi_label=False).layers) == 1
 
 
 @pytest.mark.parametrize("functional", [False, True])

@@ -137,7 +137,7 @@ def test_other_models_are_refused_by_name(tail, loss, options, message):
 def test_regression_targets_are_refused_whatever_the_head():
     x, _ = toys.problem(20, 0)
     with pytest.raises(ValueError, match=r"validation_data.*regression"):
-        keras_pcs.calibrate(stack(top(1, "sigmoid")), (x, np.linspace(0, 1, 20)))
+        keras_pcs.calibrate(stack(top(1, "sigmoid")), (x, np.linspace(0, 3, 20)))
 
 
 def test_added_layers_keep_the_inputs_open_length():

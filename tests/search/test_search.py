@@ -330,14 +330,6 @@ def test_bad_arguments_are_named(run, tmp_path, options):
         run.search(tmp_path, **options)
 
 
-def test_a_model_trained_past_its_store_warns(tmp_path):
-    model = toys.network()
-    store = toys.drifted_store(model, tmp_path)
-    model.set_weights([w + 1 for w in model.get_weights()])
-    with pytest.warns(UserWarning, match="trained on without the callback"):
-        toys.Run(model, store, toys.problem(9, 0), toys.problem(9, 1)).search(None)
-
-
 @pytest.mark.filterwarnings("error:`validation_data` has too few")
 def test_few_validation_samples_warn_by_the_rarest_class(run, tmp_path):
     x, y = run.validation

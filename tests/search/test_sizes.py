@@ -43,7 +43,7 @@ def predictions(count, shifts, seed=0):
 def test_ranking_takes_a_sample_unless_a_class_is_rare(shift, kind, size):
     p = predictions(200_000, [0, shift])
     samples = Samples(Table.from_arrays(Batch(p.logits, p.labels, None), 32), p.labels, p.weights)
-    split = Split(samples, samples, None, kind, (), None).enough(p, 0)
+    split = Split(samples, samples, None, kind, (), "", None).enough(p, 0)
     assert len(split.ranking) == size
     assert split.ranking.labels.mean() == pytest.approx(p.labels.mean(), abs=1e-4)
     assert ("50,000 of the 200,000" in (split.note or "")) == (size == 50_000)
@@ -53,7 +53,7 @@ def test_ranking_keeps_every_one_of_a_few_groups():
     p = predictions(200_000, [0, 0])
     table, units = Table.from_arrays(Batch(p.logits, p.labels, None), 32), np.arange(len(p)) % 400
     samples = Samples(table, p.labels, p.weights, units)
-    split = Split(samples, samples, None, "auto", (), None)
+    split = Split(samples, samples, None, "auto", (), "", None)
     assert split.enough(samples.predictions(p.logits), 0) is split
 
 

@@ -117,9 +117,8 @@ def test_an_input_that_only_training_has_keeps_validation_data_out(tmp_path, mon
     assert all("teacher" in batch.x for _, batch in steps)
 
 
+@pytest.mark.filterwarnings("ignore:The temperature fit reached its bound")  # It never trained.
 def test_a_cool_down_that_diverges_is_reported(tmp_path):
     run = long_run(tmp_path, 1e20, epochs=2)
-    run.model.set_weights(toys.oracle().get_weights())
-    run.folder.add(run.model, 3)
     summary = run.search(None, blend=False, batch_size=500).search(0, verbose=0).summary()
     assert "There was no cool-down: its predictions were not finite" in summary

@@ -13,9 +13,9 @@ import numpy as np
 from keras_pcs.data.checks.neighbours import count_copies, nearest
 from keras_pcs.data.checks.survey import Survey, TrainingSurvey
 
-_NEIGHBOURS, _SEVERAL = 64, 12
+_NEIGHBOURS = 64
 # A few rows are tested first, and more only where those lead by so many standard errors.
-_FEW_PROBES, _PROBES, _HINT = 500, 2000, 1.5
+_FEW_PROBES, _PROBES, _HINT = 500, 2000, 1.25
 _FEWEST_ROWS = 30
 _CLEAR = 4.0  # Standard errors.
 _CLEAR_IF_AUGMENTED = 6.0  # Augmentation blurs the nearest neighbours most.
@@ -50,8 +50,7 @@ class Neighbours:
         """Compares the two sets, unless they have too few rows."""
         if (few := cls._of(held, survey, _FEW_PROBES)) is None or len(few.rows) < _FEW_PROBES:
             return few
-        leads = few.agree * 1.0 - few.agree_in_training
-        hint = max(_clearness(leads[:, 0]), _clearness(leads[:, :_SEVERAL].mean(axis=1)))
+        hint = _clearness(few.agree[:, 0] * 1.0 - few.agree_in_training[:, 0])
         return cls._of(held, survey, _PROBES) if hint > _HINT else few
 
     @classmethod
@@ -64,8 +63,9 @@ class Neighbours:
         pool, known = order[_matched(own, other)], training.take(_matched(other, own))
         if len(pool) < _FEWEST_ROWS:
             return None
-        # Equal rows have the same neighbours, and would count as more evidence than they are.
-        rows = order[np.sort(np.unique(held.inputs[order], return_index=True)[1])[:size]]
+        # Rows that share their neighbours would count as more evidence than they are. So equal rows
+        # are tested once, and no more rows than are searched.
+        rows = pool[np.sort(np.unique(held.inputs[pool], return_index=True)[1])[:size]]
         probes = held.take(rows)
         places = np.full(len(held), -1)
         places[pool] = np.arange(len(pool))
@@ -93,17 +93,14 @@ class Neighbours:
         agree = np.take_along_axis(self.agree, np.argsort(~outside, axis=1, kind="stable"), 1)
         present = np.arange(outside.shape[1]) < outside.sum(axis=1)[:, None]
         leads = (agree * 1.0 - self.agree_in_training) * present
+        if _clearness(leads[:, 0]) < _CLEAR:
+            return 1.0
         # Noise or augmentation in the training data gives a lead at every rank. So do groups that
         # fill all the ranks, but their rows always agree, and lie near each other.
-        first = leads[:, 0]
-        everywhere = far = leads[:, leads.shape[1] // 2 :].mean(axis=1)
+        everywhere = leads[:, leads.shape[1] // 2 :].mean(axis=1)
         if agree[:, 0].mean() > 0.95 and np.mean(self.ratios < 1) > 0.75:
             everywhere = np.zeros(len(leads))
-        at_first = _clearness(first) >= _CLEAR and _clearness(first - everywhere) >= self.needed
-        # Very loose groups show a little at each of several ranks.
-        several = leads[:, :_SEVERAL].mean(axis=1)
-        spread = min(_clearness(several), _clearness(several - far))
-        if not at_first and spread < self.needed:
+        elif _clearness(leads[:, 0] - everywhere) < self.needed:
             return 1.0
         mates = (leads.mean(axis=0) - max(everywhere.mean(), 0)).cumsum().max()
         return float(1 + mates / max(1 - self.agree_in_training.mean(), 0.01) / self.share)
