@@ -16,6 +16,7 @@ Corners = dict[int, np.ndarray]  # The first rows and units of each weight, by p
 _ROWS, _UNITS = 512, 64
 _RELATED_COSINE = 0.3
 _CHANCE = 4.0  # Standard deviations.
+_DIVERGED = 1e4  # Weights that blew up keep no trace of their run.
 _NOISE = 1e-4  # A bias before batch norm stays below this, and may be rounded to 0.
 
 
@@ -88,7 +89,7 @@ def _matrices(parts: Iterable[tuple[int, np.ndarray]]) -> Corners:
     """Gives each kernel a column for each unit, and leaves out counters and diverged weights."""
     corners = {}
     for index, part in parts:
-        if "float" in part.dtype.name and part.size and np.isfinite(part).all():
+        if "float" in part.dtype.name and part.size and np.abs(part).max() < _DIVERGED:
             depthwise = part.ndim > 2 and part.shape[-1] == 1
             shape = (-1, part.shape[-1 - depthwise]) if part.ndim > 1 else (-1,)
             corners[index] = part.astype("float32").reshape(shape)

@@ -78,6 +78,13 @@ def test_a_loop_over_seeds_cannot_fill_one_store(tmp_path):
     assert store.epochs == [1]
 
 
+def test_a_run_may_blow_up_and_go_back(tmp_path):
+    store = PredecessorStore(tmp_path)
+    for epoch, size in enumerate([0.05, 1e9, 0.05], 1):
+        store.add(moved(toys.network(), epoch, size), epoch)
+    assert store.epochs == [1, 2, 3]
+
+
 def test_a_fit_cannot_resume_from_weights_that_were_never_loaded(tmp_path):
     PredecessorStore(tmp_path).add(moved(toys.network(), 0), 1)
     (model := toys.network()).compile("sgd", toys.LOSS)
