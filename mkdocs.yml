@@ -61,6 +61,7 @@ nav:
       - api.md
       - predecessors.md
       - search.md
+      - checks.md
       - kinds.md
       - report.md
       - metrics.md

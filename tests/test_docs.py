@@ -201,6 +201,7 @@ def recipes(tmp_path_factory):
         patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
         patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder / 'mlflow.db'}")
         brief_searches(patch, trials=0)
+        names["own"] = run.model.predict_on_batch(names["x_test"])
         names["result"] = run.search(None).search()
         plt.switch_backend("agg")
         run_page("recipes/deciding.md", names)
@@ -216,6 +217,7 @@ def test_the_recipes_decide_as_they_promise(recipes):
 
     plain, x, truth = recipes.classifier, recipes.x_test, recipes.truth
     assert recipes.auroc > 0.8
+    assert recipes.as_before.mean() == pytest.approx(np.mean(recipes.own > 0.5), abs=0.015)
     assert cost(recipes.decisions) < 0.95 * cost(plain.predict(x))
     assert recipes.f1(recipes.tuned, x, truth) > recipes.f1(plain, x, truth)
 
@@ -231,7 +233,10 @@ def test_the_recipes_decide_as_they_promise(recipes):
 
 def test_the_recipes_keep_the_result(recipes):
     assert recipes.logged.tags["outcome"] == recipes.result.to_dict()["outcome"]
-    assert recipes.logged.metrics["calibrated_nll"] == recipes.figures["calibrated_nll"]
+    shipped = recipes.result.model.predict_on_batch(recipes.x_val)
+    nll = keras_pcs.metrics.negative_log_likelihood(recipes.y_val, shipped)
+    assert recipes.logged.metrics["nll"] == recipes.row["calibrated_nll"] != recipes.row["nll"]
+    assert recipes.logged.metrics["nll"] == pytest.approx(nll, rel=0.05)
     artifacts = {path.name for path in recipes.folder.glob("mlruns/**/artifacts/*")}
     assert artifacts == {"result.json", "report.html", "calibrated.keras"}
 

@@ -73,4 +73,4 @@ def test_the_notebook_is_the_tutorial():
 
 def test_the_tutorials_prose_fits_the_output_that_it_shows():
     on_validation, on_test = re.findall(r"^Outcome: (.*?)\.", TEXTS["tutorial.md"], re.M)
-    assert (on_validation, on_test) == ("better than the baseline", "too few samples to tell")
+    assert (on_validation, on_test) == ("too few samples to tell", "better than the baseline")

@@ -63,7 +63,7 @@ def opening(found: Sequence[Change]) -> list[str]:
             continue
         origin, share = change.own.origin, f"{max(change.share, 0.001):.1%}"
         where = f" in output {quoted(origin.parts[0].name)}" if origin and found[1:] else ""
-        text = f"Decisions: {share} of your model's change{where}, and "
+        text = f"Decisions: {share}{where} differ from your model's, and "
         if change.own.is_multi_label:
             own, plain, restored = map(confusion.mean, change.f1_scores())
             text += f"macro F1 at 0.5 goes from {own:.1%} to {plain:.1%}."

@@ -129,7 +129,7 @@ def test_a_bias_is_reported_in_the_first_lines_and_as_a_threshold(make_rows, com
     assert "do so above 0.269" in text  # z / 2 - 1 is -1 at z = 0.
     (row,) = make_rows({"before": 0}, bias=[0, 1, 0])
     changed = np.mean(row.raw.logits.argmax(1) != (row.raw.logits + np.array([0, 2, 0])).argmax(1))
-    assert f"Decisions: {changed:.1%} of your model's change" in decisions([row], compare)
+    assert f"Decisions: {changed:.1%} differ from your model's" in decisions([row], compare)
 
 
 def test_decisions_are_set_against_the_users_model_and_not_the_results_own_logits(

@@ -134,3 +134,11 @@ def test_a_version_1_result_opens_whole(tmp_path):
     assert result.summary().endswith(VERDICT_END)
     result.save_report(tmp_path / "report.html")
     assert "greedy average" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_version_2_result_opens_whole():
+    result, (x, y) = keras_pcs.load_result(FIXTURE.with_name("result_v2")), samples(200, 211)
+    nll = keras_pcs.metrics.negative_log_likelihood(y, result.model(x), from_logits=True)
+    assert nll == pytest.approx(ROWS["greedy average"], abs=1e-4)
+    assert result.thresholds == pytest.approx([0.2875, 0.4626, 0.25], abs=1e-4)
+    assert list(result.compare((x, y)).rows) == list(result.to_dict()["rows"])

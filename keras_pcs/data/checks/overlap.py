@@ -13,7 +13,7 @@ from keras_pcs.data.checks.survey import Survey, TrainingSurvey
 # Beyond this share of unexplained overlap, scores describe the training data and not new data.
 _TOLERATED = 0.05
 _PROBES, _NEIGHBOURS = 512, 32
-_MANY_ROWS = 50_000  # With more training rows, half as many probes keep the cost down.
+_MANY_ROWS = 20_000  # With more training rows, half as many probes keep the cost down.
 _FEWEST_ROWS = 30
 _CLEAR = 4.5  # Standard errors.
 _HARM = "A model looks better on samples that it has seen, and would be calibrated wrongly."
