@@ -113,7 +113,7 @@ def table(results: list[dict[str, Any]]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--first-seed", type=int, default=3, help="tune on 100 and above")
+    parser.add_argument("--first-seed", type=int, default=8, help="tune on 100 and above")
     parser.add_argument("--results", type=Path, default=RESULTS)
     parser.add_argument("--seeds", type=int, help="how many of each case, in place of its own")
     parser.add_argument("--only", default="", help="run the cases whose names hold this text")

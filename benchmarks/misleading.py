@@ -19,7 +19,7 @@ from benchmarks.datasets import Pair
 
 _CLASSES, _FRESH, _BATCH, _EPOCHS = 3, 50_000, 64, 30
 _RARE = 4.6  # The lead of the common class's logit, which leaves 5% to the other.
-_ADVICE = ("`class_shares", "`allow_overlap", "another run")  # Of a refusal.
+_ADVICE = ("`class_shares", "`allow_overlap", "`allow_shift", "another run")  # Of a refusal.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,6 +113,20 @@ def balanced(rng: np.random.Generator, share: float, **options: Any) -> Setting:
     return Setting(draw(3000, rng, rare=True), (x[rows], y[rows]), fresh, options)
 
 
+def sorted_start(rng: np.random.Generator, share: float) -> Setting:
+    """The validation rows are this much of a file that is sorted by class."""
+    x, y = draw(1500, rng)
+    rows = np.argsort(y, kind="stable")[: round(1500 * share)]
+    return Setting(draw(2000, rng), (x[rows], y[rows]), draw(_FRESH, rng))
+
+
+def relabelled(rng: np.random.Generator, numbers: list[int] | None) -> Setting:
+    """The validation classes have other numbers, or else the labels are shuffled."""
+    x, y = draw(1000, rng)
+    labels = np.array(numbers)[y] if numbers else rng.permutation(y)
+    return Setting(draw(2000, rng), (x, labels), draw(_FRESH, rng))
+
+
 def reordered(rng: np.random.Generator, moved: int) -> Setting:
     """The first columns of the validation DataFrame are in reverse order."""
     names = [f"column {number}" for number in range(20)]
@@ -153,6 +167,9 @@ CASES = {
     "another fold's store, from another start": functools.partial(another_fold, seed=1),
     **_each("a 5% class at {:.0%}", balanced, [0.08, 0.12, 0.25, 0.5]),
     **_each("a 5% class at {:.0%}, with `class_shares`", balanced, [0.5], class_shares="training"),
+    **_each("the first {:.0%} of a sorted file", sorted_start, [0.5, 0.75, 0.9]),
+    **_each("classes numbered {}", relabelled, [[0, 2, 1], [1, 2, 0]]),
+    "labels shuffled apart from their inputs": functools.partial(relabelled, numbers=None),
     **_each("{} columns in reverse order", reordered, [2, 20]),
     **_each("{} votes for each label", votes, [3, 10, 100]),
     **_each("labels smoothed by {}", smoothed, [0.1]),

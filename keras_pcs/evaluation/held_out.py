@@ -2,13 +2,16 @@
 
 import dataclasses
 
+import numpy as np
+
 from keras_pcs.data.checks.groups import Grouping
 from keras_pcs.data.checks.validation import Reference, check_held_out
 from keras_pcs.data.reading import HeldOutData
 from keras_pcs.evaluation.samples import Samples
 from keras_pcs.evaluation.task import Task
 
-_CELL = 20  # An input with so many observations is a cell, which other data have too.
+# Inputs with so many observations, or with very uneven numbers, are cells that other data have too.
+_CELL = 20
 
 
 def read_held_out(
@@ -30,9 +33,11 @@ def read_held_out(
     samples = task.samples(data.table, name, given and given.units)
     given = given and given._replace(units=samples.units)
     table = samples.table  # Counts have become rows.
-    if reference and len(table) >= _CELL * len(data.table):
-        reference = reference._replace(allow_overlap=True)
     classes = task.classes(table)._replace(weights=samples.weights)
     inputs = data.inputs[data.table.locate(table)]
+    if len(table) > len(data.table):
+        given, sizes = given or Grouping(None, None), np.unique(inputs, return_counts=True)[1]
+        if reference and (sizes.mean() >= _CELL or sizes.std() > sizes.mean() / 4):
+            reference = reference._replace(allow_overlap=True)
     units, note, redundancy = check_held_out(name, table, inputs, classes, given, reference)
     return dataclasses.replace(samples, units=units, redundancy=redundancy), note

@@ -51,7 +51,8 @@ def rate(found: Assessment, subgroups: Sequence[Subgroup]) -> str:
     """Says whether the result is calibrated, how far off it is, and whether that matters."""
     size = f"{100 * found.size:.{1 if found.size >= 0.00095 else 2}f} points"
     if found.faults and found.matters:
-        text = f"clearly off overall, by {size} on average, which is enough to matter; see below"
+        rare = " for something so rare" if found.is_small else ""
+        text = f"clearly off, by {size} on average, which is enough to matter{rare}; see below"
     elif found.faults:
         text = f"off by {size} on average, which is too little to matter for most uses"
     elif found.matters:

@@ -98,6 +98,11 @@ class Assessment(NamedTuple):
     size: float
     matters: bool
 
+    @property
+    def is_small(self) -> bool:
+        """Whether the size matters only for a rare event."""
+        return self.size < _MATTERS
+
 
 def assess(p: Predictions, names: Sequence[str] | None, unexplained: float = 0) -> Assessment:
     """Tests the probabilities. `unexplained` is their ECE, if that is above what chance gives."""

@@ -54,11 +54,9 @@ def changes(
 
 
 def opening(found: Sequence[Change]) -> list[str]:
-    """Returns the summary's line, if some class or label is clearly predicted more or less often.
-
-    Of several outputs it takes the one that changed most.
-    """
-    for change in sorted(found, key=lambda change: -change.share):
+    """Returns a line for each output in which a class or label is predicted more or less often."""
+    lines = []
+    for change in found:
         if not len(moved := _moved(change)):
             continue
         origin, share = change.own.origin, f"{max(change.share, 0.001):.1%}"
@@ -69,16 +67,24 @@ def opening(found: Sequence[Change]) -> list[str]:
             text += f"macro F1 at 0.5 goes from {own:.1%} to {plain:.1%}."
             remedy = f" At `result.thresholds` it is {restored:.1%}."
         else:
-            (old, true, _), (new, _, _) = map(confusion.counts, change[:2])
-            before, after = (right / np.maximum(true, 1e-300) for right in (old, new))
-            worst = int(moved[np.argmin((after - before)[moved])])
-            text += (
-                f"the recall of {class_label(worst, change.names)} goes from {before[worst]:.0%} "
-                f"to {after[worst]:.0%}."
-            )
+            text += _recalls(change, moved)
             remedy = " To decide as before, use `result.thresholds`."
-        return [text + remedy * (change.thresholds is not None)]
-    return []
+        lines.append(text + remedy * (change.thresholds is not None))
+    return lines
+
+
+def _recalls(change: Change, moved: np.ndarray) -> str:
+    """Names the class whose recall falls most, and the one whose recall rises most."""
+    (old, true, _), (new, _, _) = map(confusion.counts, change[:2])
+    before, after = (right / np.maximum(true, 1e-300) for right in (old, new))
+    gains = (after - before)[moved]
+    named = [int(moved[np.argmax(sign * gains)]) for sign in (-1, 1) if max(sign * gains) >= 0.01]
+    if not named:
+        return "no class's recall clearly changes by a point."
+    labels = [class_label(k, change.names) for k in named]
+    spans = [f"from {before[k]:.0%} to {after[k]:.0%}" for k in named]
+    other = f" That of {labels[1]} goes {spans[1]}." if named[1:] else ""
+    return f"the recall of {labels[0]} goes {spans[0]}.{other}"
 
 
 def describe(change: Change) -> str:

@@ -14,6 +14,7 @@ from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
 
 _NUM_DRAWS = 1000
+_MIN_SAMPLES = 5
 _MIN_UNITS = 5  # Below this, resampling says nothing.
 
 # An estimate, and the ends of its 95% interval where there is one.
@@ -55,14 +56,14 @@ def measure(
     class_names: Sequence[str] | None,
     seed: int,
 ) -> list[Subgroup]:
-    """Returns the figures of each subgroup of several samples. One alone would be given away."""
+    """Returns the figures of each subgroup but the smallest, whose labels they would give away."""
     counted = result.weights > 0
     by = by._replace(numbers=by.numbers[result.origin.samples]) if result.origin else by
     present, subgroups = np.unique(by.numbers[counted]), []
     for number in present:
         rows = np.flatnonzero(counted & (by.numbers == number))
         p = result.take(rows)
-        if units.count_samples(p) < 2:
+        if units.count_samples(p) < _MIN_SAMPLES:
             continue
         predicted, observed = checking.main_event(p).means()
         low, high = map(float, wilson(observed, units.effective_count(p)))

@@ -49,8 +49,18 @@ def require_weight(weights: np.ndarray) -> None:
 
 
 def may_be_counts(weights: np.ndarray) -> bool:
-    """Tells whether weights are whole numbers, and not all 0 or 1."""
-    return bool(weights.max() > 1.5 and np.allclose(weights, weights.round(), 1e-5, 1e-3))
+    """Tells whether weights are whole numbers, and not all 0 or 1.
+
+    The last axis has a soft label's parts, whose shares may have been rounded to a few decimals.
+    """
+    totals = weights.sum(axis=-1, keepdims=True)
+    if weights.max() <= 1.5 or not np.allclose(totals, totals.round(), 1e-5, 1e-3):
+        return False
+    shares = weights / np.maximum(totals, 1)
+    is_rounded = np.allclose(shares, shares.round(4), 0, 1e-6)
+    return bool(
+        (np.abs(weights - weights.round()) < 1e-3 + totals * (0.005 if is_rounded else 1e-5)).all()
+    )
 
 
 def count_copies(inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
@@ -73,5 +83,5 @@ def count_copies(inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray) ->
         return None
     if np.average(has_several[cells], weights=weights[counted]) < 0.25:
         return None
-    counts = weights.round().sum(axis=1)
+    counts = weights.sum(axis=1).round()
     return np.ceil(counts * min(_MOST_COPIES / counts.sum(), 1)).astype(int).clip(1)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_pcs.calibration.maps import Calibration
+from keras_pcs.data.checks.overlap import Used
 from keras_pcs.evaluation.blueprint import Blueprint
 from keras_pcs.predecessors.reader import Combination
 from keras_pcs.report.comparison import Comparison
@@ -54,4 +55,4 @@ class SearchOutcome:
     objective: ObjectiveSpec
     settings: dict[str, Any]
     versions: dict[str, str]
-    seen: Sequence[np.ndarray]
+    seen: Sequence[Used]

@@ -17,6 +17,7 @@ import safetensors.numpy
 
 from keras_pcs.calibration import folding
 from keras_pcs.calibration.maps import Calibration, calibration_from_dict, calibration_to_dict
+from keras_pcs.data.checks.overlap import Used
 from keras_pcs.evaluation.blueprint import Blueprint
 from keras_pcs.models.copying import custom_classes, has_no_config
 from keras_pcs.models.head import Head
@@ -181,7 +182,8 @@ def _outcome(fields: dict[str, Any], path: Callable[[str], Path], custom: Any) -
         raise ValueError("no output is scored")
     objective, seen = fields["objective"], []
     if fields["format_version"] == 1:
-        thresholds, seen = None, list(safetensors.numpy.load_file(path(fields["seen"])).values())
+        hashes = safetensors.numpy.load_file(path(fields["seen"])).values()
+        thresholds, seen = None, list(map(Used, hashes))
     elif (thresholds := fields["thresholds"]) is not None:
         thresholds = [np.array(own, float) for own in thresholds]
         pairs = zip(thresholds, heads, strict=True)

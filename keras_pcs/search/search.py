@@ -37,6 +37,7 @@ from keras_pcs.strategies.base import Strategy
 from keras_pcs.study import description
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.journal import Identity
+from keras_pcs.study.labelling import check_labels
 from keras_pcs.study.lineage import require_same_run
 from keras_pcs.study.loading import Loader
 from keras_pcs.study.objectives import ObjectiveSpec, read_objective
@@ -94,6 +95,8 @@ class PredecessorCombinationSearch:
             default the first, but validation data that look balanced by hand are refused.
         allow_overlap: Whether new samples will have copies or near copies in the training data as
             often as the validation samples do. By default such validation data are refused.
+        allow_shift: Whether new samples will differ from the training data as the validation
+            samples do. By default, those are refused if they look scaled or labelled otherwise.
         class_names: What the summary and the page call the classes, in the outputs' order. By
             default, a wrapper's `classes_`. For several outputs, a dict with a list for each.
         batch_size: For arrays. By default it is inferred from training, or else 32.
@@ -125,6 +128,7 @@ class PredecessorCombinationSearch:
         groups: Any = None,
         class_shares: Any = None,
         allow_overlap: bool = False,
+        allow_shift: bool = False,
         class_names: Any = None,
         batch_size: int | None = None,
         validation_steps: int | None = None,
@@ -184,15 +188,20 @@ class PredecessorCombinationSearch:
             allow_overlap,
             None if groups is None else given_groups(groups, validation, validation_data),
             prepare,
+            allow_shift,
         )
         split = split_validation(validation, training, task, told, seed)
         baseline = working.predict_finite(split.validation, "validation_data")
         split = split.enough(baseline, seed)
+        held = {"validation_data": (split.validation, baseline)}
         if split.holdout and split.kind == "data":
-            working.predict_finite(split.holdout, "holdout")
+            held["holdout"] = split.holdout, working.predict_finite(split.holdout, "holdout")
         share, samples = split.nominal(seed)
         state = fingerprint(checksums)
         require_same_run(state, reader, working, training, split.validation)
+        if not allow_shift:
+            for name, (part, predictions) in held.items():
+                check_labels(predictions, working, training, part, name)
 
         fine_tuner = FineTuner(working, tuning, training, seed) if tuning else None
         grouping = reader.manifest.blocks if blocks is None else find_blocks(model, blocks)

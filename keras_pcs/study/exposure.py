@@ -63,12 +63,9 @@ def compare_fits(
     validation: Samples,
 ) -> Fits | None:
     """Runs the model and an epoch on some samples of each kind. `working` ends as it began."""
-    count = working.task.fewer(_SAMPLES)
-    steps = math.ceil(count / training.batch_size)
-    table = Table.from_batches(itertools.islice(training.source.epoch(0), steps))
-    table = dataclasses.replace(table, batch_size=validation.table.batch_size)
     try:
-        parts = [validation.some(count), working.task.samples(table, "train_data")]
+        known = some_training_samples(working, training, validation)
+        parts = [validation.some(working.task.fewer(_SAMPLES)), known]
         own = [working.predict(part) for part in parts]
     except ValueError:  # Training labels may have a form that only the user's loss reads.
         return None
@@ -88,6 +85,14 @@ def compare_fits(
     gaps = _gaps(scores[kept], held_out[kept], classes[kept], units[kept])
     lead = np.subtract(*scores[kept & held_out].T).mean()
     return Fits(*gaps, float(lead), _correlation(own[0], stored[0]))
+
+
+def some_training_samples(working: WorkingModel, training: TrainingData, like: Samples) -> Samples:
+    """Returns the first samples of a pass, to be predicted in batches as `like` are."""
+    steps = math.ceil(working.task.fewer(_SAMPLES) / training.batch_size)
+    table = Table.from_batches(itertools.islice(training.source.epoch(0), steps))
+    table = dataclasses.replace(table, batch_size=like.table.batch_size)
+    return working.task.samples(table, "train_data")
 
 
 def _briers(parts: Sequence[Samples], predictions: Sequence[Predictions]) -> np.ndarray:

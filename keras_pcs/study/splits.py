@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from keras_pcs.data.checks.groups import Grouping
-from keras_pcs.data.checks.overlap import check_equal_rows
+from keras_pcs.data.checks.overlap import Used, check_equal_rows
 from keras_pcs.data.checks.shares import shares_of
 from keras_pcs.data.checks.sketches import Sketcher
 from keras_pcs.data.checks.survey import survey_training
@@ -40,7 +40,7 @@ class Split:
         ranking: Those that fit, calibrate and rank the candidates.
         holdout: Those that only judge the winner, if any.
         kind: The user's `holdout`: "auto", None or a fraction. For data of its own it is "data".
-        seen: The hashes of the training inputs, and of the validation inputs.
+        seen: The training inputs, and the validation inputs.
         training_name: A name for the training data's contents.
         note: What the user should know about how the samples were used.
     """
@@ -49,7 +49,7 @@ class Split:
     ranking: Samples
     holdout: Samples | None
     kind: str | float | None
-    seen: tuple[np.ndarray, np.ndarray]
+    seen: tuple[Used, Used]
     training_name: str
     note: str | None
 
@@ -96,7 +96,7 @@ class Split:
 
 @dataclasses.dataclass(frozen=True)
 class Arguments:
-    """What the user said of the validation data. The search's arguments describe the first three.
+    """What the user said of the validation data. The search's arguments describe most of it.
 
     Attributes:
         groups: Those that they named.
@@ -108,6 +108,7 @@ class Arguments:
     allow_overlap: bool
     groups: Grouping | None
     prepare: Prepare
+    allow_shift: bool = False
 
 
 def split_validation(
@@ -117,7 +118,7 @@ def split_validation(
     sketcher, holdout, shares = Sketcher(data.table), told.holdout, told.class_shares
     survey = survey_training(training, sketcher, task.classes)
     size = task.num_classes if shares is None else None
-    reference = Reference(survey, sketcher, told.allow_overlap, size)
+    reference = Reference(survey, sketcher, told.allow_overlap, size, told.allow_shift)
     if isinstance(shares, str):
         known = survey.samples.classes
         shares = (
@@ -129,6 +130,8 @@ def split_validation(
         return samples if shares is None else _with_shares(samples, shares, name), note
 
     samples, note = read(data, "validation_data", told.groups)
+    trained_on = Used.of(survey.samples)
+    seen = trained_on, Used(data.inputs, trained_on.repeat_by_nature)
     ranking, kind, judging = samples, holdout, None
     if isinstance(holdout, numbers.Real):
         kind = float(holdout)
@@ -143,12 +146,11 @@ def split_validation(
         named = open_held_out(holdout, "holdout", samples.table.batch_size, prepare=told.prepare)
         kind, (judging, _) = "data", read(named, "holdout", None)
         if not told.allow_overlap:
-            check_equal_rows(named.inputs, data.inputs, "holdout", "validation_data")
+            check_equal_rows(named.inputs, seen[1], "holdout", "validation_data")
     _warn_if_few(samples, task)
     if shares is not None:
         weighted = "The samples were weighted so that each class has the share in `class_shares`."
         note = " ".join(filter(None, [note, weighted]))
-    seen = survey.samples.inputs, data.inputs
     return Split(samples, ranking, judging, kind, seen, survey.name, note)
 
 
@@ -162,7 +164,13 @@ def read_class_shares(given: Any, task: Task, classes: list[Any] | None) -> np.n
             "pixels, give the validation data sample weights."
         )
     if not isinstance(given, str):
-        return read_shares(given, "class_shares", classes or list(range(task.num_classes)))
+        shares = read_shares(given, "class_shares", classes or list(range(task.num_classes)))
+        if set(np.flatnonzero(shares == 0)) - {task.heads[0].kind.ignore_label}:
+            raise ValueError(
+                "`class_shares` needs a share above 0 for every class. To rule a class out, call "
+                "`keras_pcs.shift_prior` on the result."
+            )
+        return shares
     if given != "training":
         raise ValueError(
             '`class_shares` must be "validation", "training", or a share or a count for each '
@@ -174,8 +182,13 @@ def read_class_shares(given: Any, task: Task, classes: list[Any] | None) -> np.n
 def _with_shares(samples: Samples, shares: np.ndarray, name: str) -> Samples:
     rows = samples.rows or samples
     found = np.bincount(rows.labels, rows.weights, len(shares)) / rows.weights.sum()
-    if not shares[found > 0].any():
-        raise ValueError(f"`class_shares` gives no share to any class that `{name}` has.")
+    missing = shares * (found == 0)
+    if missing.max() * len(samples) > _FEWEST_IN_A_CLASS or not shares[found > 0].any():
+        raise ValueError(
+            f"`{name}` has no sample of class {missing.argmax()}, so no weight can make that class "
+            f"{missing.max():.1%} of them. Add some. If the samples were sorted by class, shuffle "
+            "them before you split them."
+        )
     return samples.reweighted(shares[rows.labels] / np.maximum(found[rows.labels], 1e-300))
 
 
@@ -197,7 +210,9 @@ def _warn_if_few(validation: Samples, task: Task) -> None:
                 stacklevel=4,
             )
         return
-    counts = np.bincount(validation.labels[validation.weights > 0], minlength=task.num_classes)
+    rows, totals = validation.rows or validation, validation.weights[validation.owners]
+    parts = np.divide(rows.weights, totals, out=np.zeros(len(totals)), where=totals > 0)
+    counts = np.bincount(rows.labels, parts, task.num_classes).round().astype(int)
     ignored = np.arange(len(counts)) == task.heads[0].kind.ignore_label
     counts = np.ma.masked_array(counts, ignored)
     if counts.min() < _FEWEST_IN_A_CLASS or counts.sum() < _FEWEST_SAMPLES:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from keras_pcs.data.checks.groups import Grouping
 from keras_pcs.data.checks.sketches import Sketcher
 from keras_pcs.data.checks.survey import Classes, survey_training
 from keras_pcs.data.checks.validation import Reference, check_held_out
@@ -20,7 +21,7 @@ def surveyed(data, batch_size=None, steps=None):
     return survey_training(training, Sketcher(table), lambda t: Classes.unknown(len(t)))
 
 
-def checked(validation, train=None, *, allow_overlap=False):
+def checked(validation, train=None, *, allow_overlap=False, allow_shift=False, units=None):
     """Returns the validation data's table, and their groups."""
     data, reference = open_held_out(validation, "validation_data"), None
     classes = classify(data.table)
@@ -28,6 +29,7 @@ def checked(validation, train=None, *, allow_overlap=False):
         sketcher = Sketcher(data.table)
         survey = survey_training(open_training(train, 256, None, None), sketcher, classify)
         size = max(classes.numbers.max(), survey.samples.classes.numbers.max(), 1) + 1
-        reference = Reference(survey, sketcher, allow_overlap, size)
-    found = check_held_out("validation_data", data.table, data.inputs, classes, None, reference)
+        reference = Reference(survey, sketcher, allow_overlap, size, allow_shift)
+    given = None if units is None else Grouping(units, None)
+    found = check_held_out("validation_data", data.table, data.inputs, classes, given, reference)
     return data.table, found

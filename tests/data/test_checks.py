@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from keras_pcs.data.checks import survey
 from keras_pcs.data.checks.neighbours import nearest
@@ -79,7 +80,7 @@ def test_resampled_or_mislabelled_training_data_show_no_groups(rng):
 
 
 @pytest.mark.parametrize(
-    ("times", "jitter", "table"), [(19, 0, False), (3, 0, False), (10, 0.1, False), (6, 0, True)]
+    ("times", "jitter", "table"), [(19, 0, False), (2, 0, False), (10, 0.1, False), (6, 0, True)]
 )
 def test_oversampling_before_the_split_is_refused(rng, times, jitter, table):
     x, y = categories(rng, 6, 8, 2) if table else draw(rng, 3000, 20, 2, lead=4.6)
@@ -89,6 +90,18 @@ def test_oversampling_before_the_split_is_refused(rng, times, jitter, table):
     with pytest.raises(ValueError, match=r"overlap: .*oversampled.*`allow_overlap=True`"):
         checked(*sides)
     checked(*sides, allow_overlap=True)
+
+
+def test_interpolating_a_rare_class_before_the_split_is_refused_and_after_it_is_not(rng):
+    x, y = draw(rng, 4000, 30, 2, lead=4.6)
+    rare = x[y == 1]
+    first = rng.integers(len(rare), size=3000)
+    second = nearest(rare, rare, 5, np.arange(len(rare)))[0][first, rng.integers(5, size=3000)]
+    new = rare[first] + rng.random((3000, 1), "float32") * (rare[second] - rare[first])
+    x, y = np.vstack([x, new]), np.r_[y, np.ones(3000, int)]
+    assert checked(draw(rng, 1500, 30, 2, lead=4.6), (x, y))[1] == SOUND
+    with pytest.raises(ValueError, match="oversampled"):
+        checked(*split(rng, x, y, 1500))
 
 
 def test_patients_on_both_sides_are_refused(rng):
@@ -105,6 +118,10 @@ def shifted(x, rng):
     return moved[:, :, :: rng.choice([-1, 1])] * rng.uniform(0.7, 1.3, (len(x), 1, 1, 1))
 
 
+def rotated(x, rng):
+    return np.stack([ndimage.rotate(i, rng.uniform(-90, 90), reshape=False, order=1) for i in x])
+
+
 def mostly_unknown(x, rng):
     return np.where(rng.random((len(x), 1)) < 0.97, rng.normal(size=x.shape), x).astype("float32")
 
@@ -113,10 +130,10 @@ def word_dropout(x, rng):
     return x * (rng.random(x.shape) > 0.2)
 
 
-@pytest.mark.parametrize("change", [noisy, shifted, mostly_unknown, word_dropout])
+@pytest.mark.parametrize("change", [noisy, shifted, rotated, mostly_unknown, word_dropout])
 def test_validation_rows_inside_an_augmented_stream_are_refused(rng, change):
     x, y = draw(rng, 1500)
-    if change is shifted:
+    if change in (shifted, rotated):
         x = rng.random((1500, 6, 6, 1), "float32").repeat(4, 1).repeat(4, 2)
     if change is word_dropout:
         x = rng.integers(1, 3000, (1500, 15))
@@ -138,6 +155,31 @@ def test_tables_whose_rows_repeat_by_nature_pass(rng, shape, sharpness):
     x, y = categories(rng, *shape[:2], sharpness, skew=shape[2])
     for rows in (x, np.eye(shape[1], dtype="float32")[x].reshape(len(x), -1)):
         assert checked(*split(rng, rows, y, 1000))[1] == SOUND
+
+
+def test_noise_in_training_makes_no_groups_of_clean_rows_and_hides_no_real_ones(rng):
+    def curved(size):
+        x = rng.uniform(-3, 3, (size, 4))
+        waves = np.sin(x @ np.random.default_rng(1).normal(size=(4, 30)) / 3)
+        return waves.astype("float32"), (np.sin(3 * x[:, 0]) > 0).astype(int)
+
+    stream = Changed(*curved(3000), lambda x, rng: noisy(noisy(x, rng), rng))
+    assert checked(curved(2000), stream)[1] == SOUND
+    stream = Changed(*draw(rng, 3000, 100), noisy)
+    assert checked(patients(rng, 300, 6, 100, 1), stream)[1].redundancy > 2
+
+
+def timetable(rng, flights, days):
+    """The same flights leave each day, and chance decides which are late."""
+    x = np.tile(flights, (days, 1))
+    return x, (x[:, 0] > rng.logistic(size=len(x))).astype(int)
+
+
+def test_rows_that_repeat_with_other_labels_are_neither_a_leak_nor_groups(rng):
+    old, new = rng.normal(size=(2, 600, 8))
+    training = timetable(rng, old, 8)
+    assert checked(timetable(rng, old, 1), training)[1] == SOUND
+    assert checked(timetable(rng, new, 4), training)[1] == SOUND
 
 
 def test_such_a_table_passes_with_fewer_training_rows_than_validation_rows(rng):
@@ -163,6 +205,8 @@ def with_shares(rng, size, shares):
         ([0.95, 0.05], [0.86, 0.14], True),
         ([0.8, 0.15, 0.05], [1 / 3] * 3, True),
         ([0.5, 0.45, 0.05], [0, 0.1, 0.9], True),  # Sorted by class, and then split.
+        ([0.25] * 4, [0.4, 0.4, 0.2, 0], True),  # The start of a sorted file.
+        ([0.94, 0.06], [0.995, 0.005], True),
         ([0.5, 0.5], [0.95, 0.05], False),
         ([0.7, 0.3], [0.95, 0.05], False),
         ([0.78, 0.22], [0.71, 0.29], False),  # Another month.
@@ -179,6 +223,19 @@ def test_shares_are_refused_unless_the_training_data_look_resampled(
         assert checked(*sides)[1] == SOUND
 
 
+def test_a_class_with_copies_was_oversampled_however_rare_it_still_is(rng):
+    x, y = with_shares(rng, 6000, [0.995, 0.005])
+    rows = np.r_[:6000, np.flatnonzero(y).repeat(12)]
+    assert checked(with_shares(rng, 2000, [0.995, 0.005]), (x[rows], y[rows]))[1] == SOUND
+
+
+def test_few_groups_excuse_other_shares_only_if_they_differ_among_themselves(rng):
+    (x, y), training = with_shares(rng, 1000, [0.6, 0.4]), with_shares(rng, 3000, [0.9, 0.1])
+    with pytest.raises(ValueError, match="class_shares"):
+        checked((x, y), training, units=np.arange(1000) % 5)
+    checked((x, y), training, units=np.where(y, np.arange(1000) % 2, 2 + np.arange(1000) % 3))
+
+
 def test_weights_that_restore_the_shares_count_and_few_samples_prove_nothing(rng):
     (x, y), training = with_shares(rng, 1000, [0.5, 0.5]), with_shares(rng, 3000, [0.95, 0.05])
     checked((x, y, np.where(y, 1, 19.0)), training)
@@ -190,7 +247,25 @@ def test_inputs_that_were_scaled_otherwise_are_refused(rng, factor, words):
     (x, y), training = draw(rng, 300), draw(rng, 300)
     with pytest.raises(ValueError, match=rf"vary 2\d\d times {words}"):
         checked((x * factor, y), training)
-    checked((x * np.r_[factor, np.ones(19)], y), training)
+    checked((x * factor, y), training, allow_shift=True)
+    checked((x * np.where(np.arange(20) < 14, factor, 1), y), training)  # As a fortnight's dates.
+
+
+@pytest.mark.parametrize(
+    ("shape", "factor", "offset", "words"),
+    [
+        ((16, 16, 1), 2, -1, "vary 2.0 times more"),
+        ((16, 16, 1), 0.25, 0, "vary 4.0 times less"),
+        ((16, 16, 1), 1, -0.5, "lie far from"),
+        ((256,), 2, -1, "vary 2.0 times more"),
+        ((8,), 1, 273, "lie far from"),
+    ],
+)
+def test_inputs_that_were_normalised_otherwise_are_refused(rng, shape, factor, offset, words):
+    x, y = rng.random((600, *shape), "float32"), rng.integers(2, size=600)
+    assert checked((x[:300], y[:300]), (x[300:], y[300:]))[1] == SOUND
+    with pytest.raises(ValueError, match=f"{words}.*`allow_shift=True`"):
+        checked((factor * x[:300] + offset, y[:300]), (x[300:], y[300:]))
 
 
 def test_a_leak_is_found_in_more_training_data_than_are_kept(rng, monkeypatch):

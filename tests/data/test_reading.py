@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 
-from keras_pcs.data.checks.overlap import check_equal_rows
+from keras_pcs.data.checks.overlap import Used, check_equal_rows
 from keras_pcs.data.identity import hash_rows
 from keras_pcs.data.reading import open_held_out, open_training
 from tests import toys
@@ -130,15 +130,15 @@ def test_steps_bound_an_endless_dataset():
 @pytest.mark.parametrize("categories", [3, 8, 30])
 def test_natural_duplicates_are_no_overlap_but_a_leak_among_them_is(categories):
     rows = hash_rows(np.random.default_rng(0).integers(categories, size=(2500, 4)))
-    check_equal_rows(rows[2000:], rows[:2000], "a", "b")
+    check_equal_rows(rows[2000:], Used(rows[:2000]), "a", "b")
     if categories > 3:  # With fewer, every possible row is in the training data anyway.
         with pytest.raises(ValueError, match="500 of the 500"):
-            check_equal_rows(rows[2000:], rows, "a", "b")
+            check_equal_rows(rows[2000:], Used(rows), "a", "b")
 
 
 def test_a_small_leak_warns():
     with pytest.warns(UserWarning, match="20 of the 1000"):
-        check_equal_rows(np.arange(1000), np.arange(980, 3000), "a", "b")
+        check_equal_rows(np.arange(1000), Used(np.arange(980, 3000)), "a", "b")
 
 
 @pytest.mark.parametrize("known", [True, False], ids=["known to be endless", "of unknown length"])
@@ -161,9 +161,9 @@ def test_a_generator_that_seems_endless_warns():
 
 def test_an_overlap_is_refused_from_a_twentieth_on():
     with pytest.warns(UserWarning, match=r"60 of the 1200 .* matter little"):
-        check_equal_rows(np.arange(1200), np.arange(1140, 3000), "a", "b")
+        check_equal_rows(np.arange(1200), Used(np.arange(1140, 3000)), "a", "b")
     with pytest.raises(ValueError, match=r"61 of the 1200 .* calibrated wrongly"):
-        check_equal_rows(np.arange(1200), np.arange(1139, 3000), "a", "b")
+        check_equal_rows(np.arange(1200), Used(np.arange(1139, 3000)), "a", "b")
 
 
 @pytest.mark.parametrize("columns", [["age", "city"], ["city", "age"]])

@@ -46,7 +46,7 @@ def test_a_wrong_mean_is_named_although_top_label_errors_cancel(compare):
     comparison = compare([Row("own", p, p)], class_names=["well", "ill"])
     text = " ".join(str(comparison).split())
     assert 'miscalibrated: its probabilities of class "ill" average 33%, against 46%' in text
-    assert "Calibration: clearly off overall" in text
+    assert "Calibration: clearly off, by" in text
     assert "within that range" not in text
     assert len(comparison.to_dict()["faults"]) == 1
 
@@ -117,7 +117,7 @@ def opening(p, compare):
 @pytest.mark.parametrize("rate", [0.115, 0.5])
 def test_a_large_fault_is_clear_in_a_few_large_groups(compare, rate):
     lines, _ = opening(drifting(rate, 10, 800), compare)
-    assert "clearly off overall, by" in lines
+    assert "clearly off, by" in lines
     assert "ship" not in lines
 
 

@@ -126,6 +126,7 @@ def test_a_bias_is_reported_in_the_first_lines_and_as_a_threshold(make_rows, com
     text, y = decisions([row], compare), row.raw.labels
     before, after = (metrics.recall_score(y, p.logits.argmax(1)) for p in (row.raw, row.calibrated))
     assert f"recall of class 1 goes from {before:.0%} to {after:.0%}." in text.split("Next:")[0]
+    assert "That of class 0 goes from" in text.split("Next:")[0]
     assert "do so above 0.269" in text  # z / 2 - 1 is -1 at z = 0.
     (row,) = make_rows({"before": 0}, bias=[0, 1, 0])
     changed = np.mean(row.raw.logits.argmax(1) != (row.raw.logits + np.array([0, 2, 0])).argmax(1))

@@ -73,10 +73,10 @@ def test_intervals_hold_the_true_values(monkeypatch, size, copies, case):
     assert sum(part.calibration_error[1] == 0 for part in parts) >= 95
 
 
-def test_a_tiny_subgroup_has_no_interval_and_one_without_weight_is_left_out(compare):
+def test_a_tiny_subgroup_has_no_interval_and_one_of_four_that_count_is_left_out(compare):
     p = true_model(0, 100, 3)
-    p.weights[-1] = 0
-    comparison = compare([Row("own", p, p)], by=members(["a"] * 97 + ["b", "b", "c"]))
+    p.weights[[-1, 90]] = 0, 3
+    comparison = compare([Row("own", p, p)], by=members(["a"] * 90 + ["b"] * 5 + ["c"] * 5))
     found = comparison.to_dict()["subgroups"]
     assert list(found) == ["a", "b"]
     assert found["b"]["nll"]["low"] is None

@@ -102,11 +102,38 @@ def test_class_shares_settle_how_common_the_classes_are(balanced, shares, mean):
         (None, "Class 1 is 50.0% of `validation_data`"),
         ("train", "must be"),
         ([1, 2, 3], "2 classes"),
+        ([1, 0], "above 0 for every class"),
     ],
 )
 def test_shares_that_are_left_open_are_refused(balanced, shares, message):
     with pytest.raises(ValueError, match=message):
         balanced[0].search(None, class_shares=shares, **QUICK)
+
+
+def test_no_weight_makes_up_for_a_missing_class(balanced):
+    x, y = balanced[0].validation
+    with pytest.raises(ValueError, match="has no sample of class 1"):
+        balanced[0].search(None, validation_data=(x[y == 0], y[y == 0]), class_shares=0.05, **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda y: np.array([0, 2, 1])[y], "takes class [12] for class [12]"),
+        (lambda y: (y + 1) % 3, "Number the classes in the same way"),
+        (lambda y: y[::-1], "no better than chance"),
+    ],
+)
+def test_labels_that_do_not_fit_their_inputs_are_refused(tmp_path, change, message):
+    rng, model = np.random.default_rng(0), linear(tmp_path, np.eye(3), np.zeros(3), "softmax")
+    (x, y), (x_train, y_train) = draw(rng, 1000, 3), draw(rng, 1000, 3)
+    run = toys.Run(model, tmp_path, (x_train, y_train), (x, change(y)))
+    with pytest.raises(ValueError, match=f"`validation_data` do not fit.*{message}"):
+        run.search(None, **QUICK)
+    with pytest.raises(ValueError, match="`holdout` do not fit"):
+        run.search(None, validation_data=draw(rng, 200, 3), holdout=run.validation, **QUICK)
+    run.search(None, allow_shift=True, **QUICK)
+    run.search(None, train_data=(x_train, change(y_train)), **QUICK)  # A bad model, on sound data.
 
 
 def frames(seed, order=slice(None)):
@@ -160,6 +187,23 @@ def test_a_search_reads_a_table_of_counts_as_its_rows(tmp_path):
     assert mean == pytest.approx(events.sum() / sizes.sum(), abs=0.005)
     parts = result.compare(data, by=data[0][:, 0] > 0).to_dict()["subgroups"]
     assert parts["True"]["num_samples"] == data[2][data[0][:, 0] > 0].sum()
+
+
+@pytest.mark.parametrize(("count", "fewest", "most"), [(12, 500, 2000), (200, 5, 25)])
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_cells_with_rounded_rates_are_no_leak_and_no_sequence(tmp_path, count, fewest, most):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(count, 6)).astype("float32")
+
+    def table():
+        sizes = rng.integers(fewest, most, count)
+        return x, (rng.binomial(sizes, expit(x[:, 0] - 2)) / sizes).round(3), sizes
+
+    run = toys.Run(linear(tmp_path, np.eye(6, 1), [0]), tmp_path, table(), table())
+    result, (_, rates, sizes) = run.search(None, **QUICK).search(0, verbose=0), run.validation
+    assert result.to_dict()["num_units"] == sizes.sum()
+    for model in result.model, keras_pcs.calibrate(run.model, run.validation):
+        assert sizes @ model.predict_on_batch(x) == pytest.approx(sizes @ rates, rel=0.02)
 
 
 def test_a_cool_down_that_undoes_class_weights_says_so_and_the_thresholds_restore_them(tmp_path):

@@ -72,17 +72,29 @@ class Neighbours:
         count = min(_NEIGHBOURS, len(pool) // 2)
         found, near = nearest(held.points[pool], probes.points, count, places[rows])
         others, far = nearest(known.points, probes.points, count)
+        distances = near[:, 0] / far[:, 0], count_copies(near) > 0
+        # Noise from augmentation blurs the training rows' order, so the others get as much.
+        extra = np.median(far[:, -1] ** 2 - near[:, -1] ** 2)
+        if survey.again is not None and extra > 0:
+            points = held.points[pool]
+            noise = np.random.default_rng(0).standard_normal(points.shape, "float32")
+            points += noise * (extra / points.shape[1]) ** 0.5
+            found = nearest(points, probes.points, count, places[rows])[0]
         label = probes.classes.numbers[:, None]
         agree = held.classes.numbers[pool[found]] == label, known.classes.numbers[others] == label
-        distances = near[:, 0] / far[:, 0], count_copies(near) > 0
         return cls(rows, pool[found], *agree, *distances, len(pool) / len(held), needed)
 
     @property
     def show_copies(self) -> bool:
         """Whether many rows have a held-out neighbour twice as near as any training row."""
         # Where the training data are merely elsewhere, there is no gap.
-        lead = ((self.ratios < 0.5) & self.have_gap) * 1.0 - (self.ratios > 2)
-        return _clearness(lead) > _CLEAR and lead.mean() > 0.1 * self.share
+        close = (self.ratios < 0.5) & self.have_gap
+        lead = close * 1.0 - (self.ratios > 2)
+        if _clearness(lead) <= _CLEAR or lead.mean() <= 0.1 * self.share:
+            return False
+        # Rows whose labels differ as strangers' do repeat by nature, as a month's timetable does.
+        own, strangers = (1 - x[close, 0].mean() for x in (self.agree, self.agree_in_training))
+        return own <= max(0.7 * strangers, 0.05)
 
     def group_size(self, units: np.ndarray | None) -> float:
         """Estimates how many rows share a label with each row, itself included, beyond its unit."""

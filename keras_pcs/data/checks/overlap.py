@@ -1,8 +1,9 @@
 """Held-out samples that the model has already seen: as they are, changed a little, or as copies."""
 
+import dataclasses
 import math
 import warnings
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from keras_pcs.data.checks.survey import Survey, TrainingSurvey
 
 # Beyond this share of unexplained overlap, scores describe the training data and not new data.
 _TOLERATED = 0.05
-_PROBES, _NEIGHBOURS = 512, 32
+_PROBES, _NEIGHBOURS, _ON_LINES = 512, 32, 8
 _MANY_ROWS = 20_000  # With more training rows, half as many probes keep the cost down.
 _FEWEST_ROWS = 30
 _CLEAR = 4.5  # Standard errors.
@@ -27,24 +28,45 @@ class _Twins(NamedTuple):
         tight: How many of those are equal to each, or far nearer than the others.
         loose: The same for a narrower gap.
         agree: `(rows, neighbours)`, whether they have its label.
+        between: Whether it lies on the straight line between two of them.
     """
 
     tight: np.ndarray
     loose: np.ndarray
     agree: np.ndarray
+    between: np.ndarray
 
 
-def overlaps(held_out: np.ndarray, used: np.ndarray) -> bool:
+@dataclasses.dataclass(frozen=True)
+class Used:
+    """The hashes of some inputs, and whether equal ones have other labels, as copies never do."""
+
+    hashes: np.ndarray
+    repeat_by_nature: bool = False
+
+    def __len__(self) -> int:
+        return len(self.hashes)
+
+    @classmethod
+    def of(cls, survey: Survey) -> Self:
+        """Returns those of a survey."""
+        order = np.argsort(survey.inputs, kind="stable")
+        repeats = np.diff(survey.inputs[order]) == 0
+        differ = np.diff(survey.classes.numbers[order])[repeats] != 0
+        return cls(survey.inputs, bool(differ.sum() > max(_TOLERATED * len(differ), 10)))
+
+
+def overlaps(held_out: np.ndarray, used: Used) -> bool:
     """Tells from their hashes whether so many held-out inputs were used that scores mislead."""
     return _excess(held_out, used) > _TOLERATED * len(held_out)
 
 
-def check_equal_rows(held_out: np.ndarray, used: np.ndarray, name: str, used_name: str) -> None:
+def check_equal_rows(held_out: np.ndarray, used: Used, name: str, used_name: str) -> None:
     """Refuses held-out inputs that are among the used ones, and warns if only a few are."""
     if _excess(held_out, used) <= 0:
         return
     message = (
-        f"`{name}` and `{used_name}` overlap: {np.isin(held_out, used).sum()} of the "
+        f"`{name}` and `{used_name}` overlap: {np.isin(held_out, used.hashes).sum()} of the "
         f"{len(held_out)} samples in the first are also in the second."
     )
     if overlaps(held_out, used):
@@ -60,26 +82,26 @@ def check_equal_rows(held_out: np.ndarray, used: np.ndarray, name: str, used_nam
 
 def check_overlap(held: Survey, training: TrainingSurvey, sketcher: Sketcher, name: str) -> None:
     """Refuses held-out samples of which the model has trained on some version."""
-    cause = None
-    if not overlaps(held.inputs, training.samples.inputs):
+    cause, used = None, Used.of(training.samples)
+    if not overlaps(held.inputs, used):
         views = zip(held.views(), training.samples.views(), strict=True)
         causes = (_too_near(*pair, sketcher) for pair in views)
-        cause = _passing_by(held, training) or next(filter(None, causes), None)
+        cause = _passing_by(held, used, training.again) or next(filter(None, causes), None)
     if cause:
         raise ValueError(f"`{name}` and `train_data` overlap: {cause}. {_HARM} {_OVERRIDE}")
-    check_equal_rows(held.inputs, training.samples.inputs, name, "train_data")
+    check_equal_rows(held.inputs, used, name, "train_data")
 
 
-def _excess(held_out: np.ndarray, used: np.ndarray) -> float:
+def _excess(held_out: np.ndarray, used: Used) -> float:
     """Counts the shared inputs that chance does not explain, given their hashes.
 
     A table of a few categories repeats rows by nature. A new sample has a twin in a set about as
     often as that set's own samples do.
     """
-    # Oversampling makes twins in one set alone, so the other bounds the estimate.
-    bound = (_count_twins(held_out) + 3) * max(len(used) / len(held_out), 1)
-    expected = min(_count_twins(used) / len(used) * len(held_out), bound)
-    return np.isin(held_out, used).sum() - expected - 4 * math.sqrt(expected)
+    expected = _count_twins(used.hashes) / len(used) * len(held_out)
+    if not used.repeat_by_nature:  # Oversampling makes twins in one set alone.
+        expected = min(expected, (_count_twins(held_out) + 3) * max(len(used) / len(held_out), 1))
+    return np.isin(held_out, used.hashes).sum() - expected - 4 * math.sqrt(expected)
 
 
 def _count_twins(hashes: np.ndarray) -> int:
@@ -87,17 +109,17 @@ def _count_twins(hashes: np.ndarray) -> int:
     return int(counts[counts > 1].sum())
 
 
-def _passing_by(held: Survey, training: TrainingSurvey) -> str | None:
+def _passing_by(held: Survey, used: Used, again: np.ndarray | None) -> str | None:
     """Augmentation leaves a few samples as they are, and other ones in each pass.
 
     How many are in both of two passes then tells how many there are in all, by Chapman's estimate.
     """
-    if training.again is None:
+    if again is None:
         return None
-    passes = training.samples.inputs, training.again
+    passes = used, dataclasses.replace(used, hashes=again)
     if min(_excess(held.inputs, own) for own in passes) <= 0:
         return None
-    first, second = (np.isin(held.inputs, own) for own in passes)
+    first, second = (np.isin(held.inputs, own.hashes) for own in passes)
     total = (first.sum() + 1) * (second.sum() + 1) / ((first & second).sum() + 1) - 1
     if total <= max(_TOLERATED / 2 * len(held), 2 * (first | second).sum()):
         return None
@@ -130,7 +152,8 @@ def _too_near(held: Survey, training: Survey, sketcher: Sketcher) -> str | None:
             "before you change any"
         )
     readings = new, new._replace(tight=new.loose)
-    if any(_were_copied(held, rows, twins, training, sketcher) for twins in readings):
+    copied = any(_were_copied(held, rows, twins, training, sketcher) for twins in readings)
+    if copied or _were_interpolated(held, rows, new, sketcher):
         return (
             "many samples of the first have copies with the same label in the second, as when "
             "samples are oversampled or augmented and then split, or a patient is on both sides. "
@@ -147,7 +170,22 @@ def _twins(probes: Survey, training: Survey, own: np.ndarray | None) -> _Twins:
     agree = training.classes.numbers[found] == probes.classes.numbers[:, None]
     gaps = count_copies(distances), count_copies(distances, LINKED)
     count, loose = (np.where(equal > 0, equal, gap) for gap in gaps)
-    return _Twins(count, loose, agree)
+    steps = training.points[found[:, :_ON_LINES]].astype(float) - probes.points[:, None]
+    steps /= distances[:, :_ON_LINES, None]
+    cosines = steps @ steps.transpose(0, 2, 1)
+    return _Twins(count, loose, agree, cosines.min(axis=(1, 2)) < 1e-5 - 1)
+
+
+def _were_interpolated(held: Survey, rows: np.ndarray, twins: _Twins, sketcher: Sketcher) -> bool:
+    """SMOTE puts new rows of one class on the lines between others. A grid has all classes so."""
+    classes = np.unique(held.classes.numbers[rows], return_inverse=True)[1]
+    sizes, counts = np.bincount(classes), np.bincount(classes, twins.between)
+    worst, rates = counts.argmax(), counts / sizes
+    if counts[worst] < 15 or not ((rates < rates[worst] / 20) & (sizes >= _FEWEST_ROWS)).any():
+        return False
+    some = rows[twins.between & (classes == worst)][:25]
+    found = nearest(held.points, held.points[some], _ON_LINES, some)[0]
+    return rates[worst] > 0.15 and sketcher.differ_widely(some, found[:, -1])
 
 
 def _were_copied(
@@ -166,7 +204,7 @@ def _were_copied(
     rates = np.bincount(classes, twinned) / sizes
     suspects = twinned & ((twinned.mean() >= 0.5) | ((rates >= 0.5) & (sizes >= 10))[classes])
     counts = twins.tight[suspects]
-    if len(counts) < max(2 * _TOLERATED * len(rows), 15) or counts.std() > counts.mean():
+    if len(counts) < 15 or counts.std() > counts.mean():
         return False
     inside, differ = np.arange(twins.agree.shape[1]) < counts[:, None], ~twins.agree[suspects]
     within = differ[inside].mean()
@@ -179,7 +217,8 @@ def _were_copied(
         return True
     # Nobody copies all their data so often, unless each copy is changed.
     are_equal = np.isin(held.inputs[rows[suspects]], training.inputs).mean() > 0.9
-    if not is_partial and np.median(counts) > (4 if are_equal else 16):
+    are_few = len(counts) < 2 * _TOLERATED * len(rows)
+    if not is_partial and (are_few or np.median(counts) > (4 if are_equal else 16)):
         return False
     some = rows[suspects][:25]
     found, distances = nearest(held.points, held.points[some], 2 * _NEIGHBOURS, some)

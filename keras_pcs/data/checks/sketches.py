@@ -36,7 +36,7 @@ class Sketcher:
         commonest = np.bincount(table.shapes[table.rows]).argmax()
         alike = np.flatnonzero(table.shapes[table.rows] == commonest)
         self.sample = table.inputs(alike[: np.clip(batch_size, 32, 512)])
-        self._image = next((n for n, a in enumerate(_arrays(self.sample)) if _is_image(a)), None)
+        self._image = next((n for n, a in enumerate(_arrays(self.sample)) if is_image(a)), None)
         self._encoders = [_choose_encoder(a, seed) for seed, a in enumerate(_arrays(self.sample))]
 
     def of(self, table: Table) -> Self:
@@ -55,12 +55,15 @@ class Sketcher:
     def sketch(self, x: Any) -> np.ndarray:
         """Returns `(samples, views, size)` for a batch of inputs.
 
-        Images have a second view, which shifting, mirroring and brightness hardly change.
+        Images have two more views, which mirroring and brightness hardly change. Nor does
+        shifting change the first of them, or rotation the second.
         """
         arrays = self.shared(x)
         pairs = zip(self._encoders, arrays, strict=False)
         views = [np.sum([encode(array) for encode, array in pairs], axis=0, dtype="float32")]
-        views += [] if self._image is None else [_spectrum(arrays[self._image])]
+        if self._image is not None:
+            grey = _grey(arrays[self._image])
+            views += [_spectrum(grey), _rings(grey)]
         return np.stack(views, axis=1)
 
     def sketch_table(self) -> np.ndarray:
@@ -127,17 +130,22 @@ def _choose_encoder(sample: np.ndarray, seed: int) -> Encode:
     return encode
 
 
-def _is_image(array: np.ndarray) -> bool:
+def is_image(array: np.ndarray) -> bool:
+    """Tells whether each sample is a grid of numbers, of at least 16 by 16."""
     is_numeric = array.dtype.kind in "fiu" and array.ndim in (3, 4)
     return is_numeric and sorted(array.shape[1:])[-2] >= 2 * _FREQUENCIES
 
 
-def _spectrum(images: np.ndarray) -> np.ndarray:
-    """Returns the strength of each image's lowest frequencies, as a vector of length 1."""
+def _grey(images: np.ndarray) -> np.ndarray:
     if images.ndim == 4:
         channels = np.moveaxis(images, 1 if images.shape[1] < images.shape[3] else 3, 0)
         images = functools.reduce(np.add, (channel.astype("float32") for channel in channels[:4]))
-    grey, steps = np.nan_to_num(images.astype("float32", copy=False)), np.arange(_FREQUENCIES)
+    return np.nan_to_num(images.astype("float32", copy=False))
+
+
+def _spectrum(grey: np.ndarray) -> np.ndarray:
+    """Returns the strength of each image's lowest frequencies, as a vector of length 1."""
+    steps = np.arange(_FREQUENCIES)
 
     def waves(size: int) -> np.ndarray:
         """Cosines and sines that fade at the edges, where a shift cuts and pads."""
@@ -153,7 +161,33 @@ def _spectrum(images: np.ndarray) -> np.ndarray:
     # Mirroring exchanges the two diagonal directions, so those are added.
     sizes = np.hypot(cc - ss, cs + sc) + np.hypot(cc + ss, cs - sc)
     sizes = (sizes * np.hypot(steps, steps[:, None], dtype="float32")).reshape(len(grey), -1)
-    sizes -= sizes.mean(axis=1, keepdims=True)
+    return _normalised(sizes)
+
+
+def _rings(grey: np.ndarray) -> np.ndarray:
+    """Returns the same for the frequencies along some rings about the centre."""
+    step = max(min(grey.shape[1:]) // 32, 1)
+    start = (np.array(grey.shape[1:]) - 1) % step // 2
+    grey = grey[:, start[0] :: step, start[1] :: step]
+    sums = grey.reshape(len(grey), -1) @ _ring_waves(*grey.shape[1:])
+    return _normalised(np.hypot(*np.split(sums, 2, axis=1)))
+
+
+@functools.lru_cache(4)
+def _ring_waves(height: int, width: int) -> np.ndarray:
+    down, across = np.indices((height, width)).reshape(2, -1, 1, 1)
+    places = down - (height - 1) / 2 + 1j * (across - (width - 1) / 2)
+    steps = np.arange(_FREQUENCIES)
+    radii = np.abs(places) * 2 * (_FREQUENCIES + 1) / min(height, width)
+    rings = np.exp(-((radii - steps[:, None] - 1) ** 2))
+    waves = rings * np.exp(1j * steps * np.angle(places)) / rings.sum(axis=0) ** 0.5
+    waves = waves.reshape(-1, _SIZE)
+    waves *= np.tile(np.maximum(steps, 0.5) ** 0.5, _FREQUENCIES)
+    return np.hstack([waves.real, waves.imag]).astype("float32")
+
+
+def _normalised(sizes: np.ndarray) -> np.ndarray:
+    sizes = sizes - sizes.mean(axis=1, keepdims=True)
     return sizes / np.maximum(np.linalg.norm(sizes, axis=1, keepdims=True), 1e-20)
 
 

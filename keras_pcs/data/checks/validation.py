@@ -21,12 +21,14 @@ class Reference(NamedTuple):
         sketcher: What sketched them.
         allow_overlap: The user's argument.
         num_classes: None where the user has said how common the classes are.
+        allow_shift: The user's argument.
     """
 
     training: TrainingSurvey
     sketcher: Sketcher
     allow_overlap: bool
     num_classes: int | None
+    allow_shift: bool = False
 
 
 def check_held_out(
@@ -54,12 +56,11 @@ def check_held_out(
     if not reference:
         return find_groups(held, sketcher, table.rows, None)
     training = reference.training
-    check_scales(sketcher.shared(sketcher.sample), training.examples, name)
+    if not reference.allow_shift:
+        check_scales(sketcher.shared(sketcher.sample), training.examples, name)
     if not reference.allow_overlap:
         check_overlap(held, training, sketcher, name)
     grouping = given or find_groups(held, sketcher, table.rows, training)
     if reference.num_classes:
-        units = len(held) if grouping.units is None else grouping.units.max() + 1
-        worth = units / grouping.redundancy
-        check_shares(classes, training.samples.classes, reference.num_classes, worth, name)
+        check_shares(classes, training.samples, reference.num_classes, grouping, name)
     return grouping
