@@ -21,6 +21,7 @@ from benchmarks.quality import read
 from keras_pcs.data.reading import open_held_out, open_training
 from keras_pcs.evaluation.working import WorkingModel
 from keras_pcs.models.recognising import Hints
+from keras_pcs.study.labelling import check_labels
 from keras_pcs.study.splits import Arguments, split_validation
 
 RESULTS = Path(__file__).parent / "results" / "checks.jsonl"
@@ -73,7 +74,10 @@ JOBS = {
 
 
 def measure(job: Job, seed: int) -> dict[str, Any]:
-    """Returns what the checks noticed, and the CPU seconds of them and of a warm epoch."""
+    """Returns what the checks noticed, and the CPU seconds of them and of a warm epoch.
+
+    Only the first seed trains, for two epochs, so only there are the labels set against a model.
+    """
     data, model = job.data(seed), job.network()
     arrays = tuple(part[: job.size] for part in data.train)
     train = job.stream(arrays, job.batch_size) if job.stream else arrays
@@ -93,6 +97,11 @@ def measure(job: Job, seed: int) -> dict[str, Any]:
             start = time.process_time()
             model.fit(*given, verbose=0)
         found["epoch"] = time.process_time() - start
+        working = WorkingModel(model, training.first.x, hints=hints, labels=training.first.y)
+        predictions = working.predict(split.validation)  # A search needs these anyway.
+        start = time.process_time()
+        check_labels(predictions, working, training, split.validation, "validation_data")
+        found["seconds"] += time.process_time() - start
     return found
 
 

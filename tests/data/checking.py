@@ -30,6 +30,6 @@ def checked(validation, train=None, *, allow_overlap=False, allow_shift=False, u
         survey = survey_training(open_training(train, 256, None, None), sketcher, classify)
         size = max(classes.numbers.max(), survey.samples.classes.numbers.max(), 1) + 1
         reference = Reference(survey, sketcher, allow_overlap, size, allow_shift)
-    given = None if units is None else Grouping(units, None)
+    given = None if units is None else Grouping(units[data.table.rows], None)
     found = check_held_out("validation_data", data.table, data.inputs, classes, given, reference)
     return data.table, found

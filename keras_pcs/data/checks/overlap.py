@@ -14,7 +14,8 @@ from keras_pcs.data.checks.survey import Survey, TrainingSurvey
 # Beyond this share of unexplained overlap, scores describe the training data and not new data.
 _TOLERATED = 0.05
 _PROBES, _NEIGHBOURS, _ON_LINES = 512, 32, 8
-_MANY_ROWS = 20_000  # With more training rows, half as many probes keep the cost down.
+# With more training rows, and for an image's further views, half as many probes keep the cost down.
+_MANY_ROWS = 20_000
 _FEWEST_ROWS = 30
 _CLEAR = 4.5  # Standard errors.
 _HARM = "A model looks better on samples that it has seen, and would be calibrated wrongly."
@@ -85,7 +86,10 @@ def check_overlap(held: Survey, training: TrainingSurvey, sketcher: Sketcher, na
     cause, used = None, Used.of(training.samples)
     if not overlaps(held.inputs, used):
         views = zip(held.views(), training.samples.views(), strict=True)
-        causes = (_too_near(*pair, sketcher) for pair in views)
+        causes = (
+            _too_near(*pair, sketcher, _PROBES // 2 if view or len(used) > _MANY_ROWS else _PROBES)
+            for view, pair in enumerate(views)
+        )
         cause = _passing_by(held, used, training.again) or next(filter(None, causes), None)
     if cause:
         raise ValueError(f"`{name}` and `train_data` overlap: {cause}. {_HARM} {_OVERRIDE}")
@@ -129,23 +133,13 @@ def _passing_by(held: Survey, used: Used, again: np.ndarray | None) -> str | Non
     )
 
 
-def _too_near(held: Survey, training: Survey, sketcher: Sketcher) -> str | None:
+def _too_near(held: Survey, training: Survey, sketcher: Sketcher, count: int) -> str | None:
     """A new sample lies no nearer to the training rows than those lie to each other."""
     if min(len(held), len(training.points)) < _FEWEST_ROWS:
         return None
-    count = _PROBES // 2 if len(training) > _MANY_ROWS else _PROBES
     rows = np.random.default_rng(0).permutation(len(held))[:count]
-    own = np.arange(min(len(training.points), count))
-    new, old = _twins(held.take(rows), training, None), _twins(training.take(own), training, own)
-
-    def exceeds(first: np.ndarray, second: np.ndarray, least: float) -> bool:
-        error = math.sqrt(first.var() / len(first) + second.var() / len(second))
-        return first.mean() - second.mean() > max(least, _CLEAR * error)
-
-    # Where noise hides a twin among its neighbours, it still has the same label.
-    twinned = [(t.tight > 0) & t.agree[:, 0] for t in (new, old)]
-    leads = [t.agree[:, 0] - t.agree[:, 1:5].mean(axis=1) for t in (new, old)]
-    if any(exceeds(first, second, 2 * _TOLERATED) for first, second in (twinned, leads)):
+    new = _twins(held.take(rows), training, None)
+    if _exceed_training(new, training, count):
         return (
             "samples of the first lie far nearer to training samples than those lie to each other, "
             "as if they were the same ones with noise, rounding or augmentation. Split the samples "
@@ -160,6 +154,23 @@ def _too_near(held: Survey, training: Survey, sketcher: Sketcher) -> str | None:
             "Split first, by patient if there are any, and resample only the training data"
         )
     return None
+
+
+def _exceed_training(new: _Twins, training: Survey, count: int) -> bool:
+    """Tells whether held-out rows have clearly more twins than `count` training rows have."""
+
+    def signs(twins: _Twins) -> np.ndarray:
+        # Where noise hides a twin among its neighbours, it still has the same label.
+        same = twins.agree[:, 0]
+        return np.stack([(twins.tight > 0) & same, same - twins.agree[:, 1:5].mean(axis=1)])
+
+    if (first := signs(new)).mean(axis=1).max() <= _TOLERATED:
+        return False
+    own = np.arange(min(len(training.points), count))
+    second = signs(_twins(training.take(own), training, own))
+    error = np.sqrt(sum(x.var(axis=1) / x.shape[1] for x in (first, second)))
+    gap = first.mean(axis=1) - second.mean(axis=1)
+    return bool((gap > np.maximum(2 * _TOLERATED, _CLEAR * error)).any())
 
 
 def _twins(probes: Survey, training: Survey, own: np.ndarray | None) -> _Twins:

@@ -140,7 +140,7 @@ def _grey(images: np.ndarray) -> np.ndarray:
     if images.ndim == 4:
         channels = np.moveaxis(images, 1 if images.shape[1] < images.shape[3] else 3, 0)
         images = functools.reduce(np.add, (channel.astype("float32") for channel in channels[:4]))
-    return np.nan_to_num(images.astype("float32", copy=False))
+    return np.where(np.isfinite(images), images, 0).astype("float32", copy=False)
 
 
 def _spectrum(grey: np.ndarray) -> np.ndarray:
@@ -180,6 +180,7 @@ def _ring_waves(height: int, width: int) -> np.ndarray:
     steps = np.arange(_FREQUENCIES)
     radii = np.abs(places) * 2 * (_FREQUENCIES + 1) / min(height, width)
     rings = np.exp(-((radii - steps[:, None] - 1) ** 2))
+    rings[rings < 1e-9] = 0  # Some processors multiply subnormal numbers very slowly.
     waves = rings * np.exp(1j * steps * np.angle(places)) / rings.sum(axis=0) ** 0.5
     waves = waves.reshape(-1, _SIZE)
     waves *= np.tile(np.maximum(steps, 0.5) ** 0.5, _FREQUENCIES)
