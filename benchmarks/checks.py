@@ -74,45 +74,40 @@ JOBS = {
 
 
 def measure(job: Job, seed: int) -> dict[str, Any]:
-    """Returns what the checks noticed, and the CPU seconds of them and of a warm epoch.
-
-    Only the first seed trains, for two epochs, so only there are the labels set against a model.
-    """
+    """Returns what the checks noticed, and the CPU seconds of them and of a second epoch."""
     data, model = job.data(seed), job.network()
     arrays = tuple(part[: job.size] for part in data.train)
     train = job.stream(arrays, job.batch_size) if job.stream else arrays
     training = open_training(train, job.batch_size, None, None)
     hints = Hints(ignore_label=job.ignore_label)
     task = WorkingModel(model, training.first.x, hints=hints, labels=training.first.y).task
-    validation = open_held_out(data.validation, "validation_data", job.batch_size)
-    start = time.process_time()
-    split = split_validation(
-        validation, training, task, Arguments("auto", None, False, None, None), seed
-    )
-    found = {"note": split.note, "seconds": time.process_time() - start}
-    if seed == SEEDS[0]:
-        model.compile("adam", task.loss(training.first))
-        given = [train] if job.stream else [*train, job.batch_size]
-        for _ in range(2):
-            start = time.process_time()
-            model.fit(*given, verbose=0)
-        found["epoch"] = time.process_time() - start
-        working = WorkingModel(model, training.first.x, hints=hints, labels=training.first.y)
-        predictions = working.predict(split.validation)  # A search needs these anyway.
+    model.compile("adam", task.loss(training.first))
+    for _ in range(2):
         start = time.process_time()
-        check_labels(predictions, working, training, split.validation, "validation_data")
-        found["seconds"] += time.process_time() - start
-    return found
+        model.fit(*([train] if job.stream else [*train, job.batch_size]), verbose=0)
+    epoch = time.process_time() - start
+    working = WorkingModel(model, training.first.x, hints=hints, labels=training.first.y)
+    validation = open_held_out(data.validation, "validation_data", job.batch_size)
+
+    start, told = time.process_time(), Arguments("auto", None, False, None, None)
+    split = split_validation(validation, training, task, told, seed)
+    seconds = time.process_time() - start
+    predictions = working.predict(split.validation)  # A search needs these anyway.
+    start = time.process_time()
+    check_labels(predictions, working, training, split.validation, "validation_data")
+    return {"note": split.note, "seconds": seconds + time.process_time() - start, "epoch": epoch}
 
 
 def table(results: list[dict[str, Any]]) -> str:
     """Returns a row for each task, as Markdown. A refusal would have ended the benchmark."""
-    lines = ["| task | seeds with groups found | checks, s | in epochs |", "|---" * 4 + "|"]
+    lines = ["| task | runs with groups found | checks, s | in epochs (range) |", "|---" * 4 + "|"]
     for name in JOBS:
         if runs := [result for result in results if result["task"] == name]:
-            noted, seconds = sum(bool(run["note"]) for run in runs), runs[0]["seconds"]
-            share = seconds / runs[0]["epoch"]
-            lines.append(f"| {name} | {noted} of {len(runs)} | {seconds:.2f} | {share:.2f} |")
+            noted = sum(bool(run["note"]) for run in runs)
+            seconds = np.median([run["seconds"] for run in runs])
+            low, middle, high = np.quantile([r["seconds"] / r["epoch"] for r in runs], [0, 0.5, 1])
+            cost = f"{seconds:.2f} | {middle:.2f} ({low:.2f} to {high:.2f})"
+            lines.append(f"| {name} | {noted} of {len(runs)} | {cost} |")
     return "\n".join(lines)
 
 

@@ -48,6 +48,11 @@ class Used:
     def __len__(self) -> int:
         return len(self.hashes)
 
+    def hold(self, others: np.ndarray) -> np.ndarray:
+        """Tells which of some other hashes are among these. `np.isin` takes ten times as long."""
+        ranked = np.sort(self.hashes)
+        return np.searchsorted(ranked, others, "right") > np.searchsorted(ranked, others)
+
     @classmethod
     def of(cls, survey: Survey) -> Self:
         """Returns those of a survey."""
@@ -67,7 +72,7 @@ def check_equal_rows(held_out: np.ndarray, used: Used, name: str, used_name: str
     if _excess(held_out, used) <= 0:
         return
     message = (
-        f"`{name}` and `{used_name}` overlap: {np.isin(held_out, used.hashes).sum()} of the "
+        f"`{name}` and `{used_name}` overlap: {used.hold(held_out).sum()} of the "
         f"{len(held_out)} samples in the first are also in the second."
     )
     if overlaps(held_out, used):
@@ -105,7 +110,7 @@ def _excess(held_out: np.ndarray, used: Used) -> float:
     expected = _count_twins(used.hashes) / len(used) * len(held_out)
     if not used.repeat_by_nature:  # Oversampling makes twins in one set alone.
         expected = min(expected, (_count_twins(held_out) + 3) * max(len(used) / len(held_out), 1))
-    return np.isin(held_out, used.hashes).sum() - expected - 4 * math.sqrt(expected)
+    return used.hold(held_out).sum() - expected - 4 * math.sqrt(expected)
 
 
 def _count_twins(hashes: np.ndarray) -> int:
@@ -123,7 +128,7 @@ def _passing_by(held: Survey, used: Used, again: np.ndarray | None) -> str | Non
     passes = used, dataclasses.replace(used, hashes=again)
     if min(_excess(held.inputs, own) for own in passes) <= 0:
         return None
-    first, second = (np.isin(held.inputs, own.hashes) for own in passes)
+    first, second = (own.hold(held.inputs) for own in passes)
     total = (first.sum() + 1) * (second.sum() + 1) / ((first & second).sum() + 1) - 1
     if total <= max(_TOLERATED / 2 * len(held), 2 * (first | second).sum()):
         return None
@@ -227,7 +232,7 @@ def _were_copied(
     if is_partial and rate > 0.9 and len(np.unique(held.inputs[rows[suspects]])) >= _FEWEST_ROWS:
         return True
     # Nobody copies all their data so often, unless each copy is changed.
-    are_equal = np.isin(held.inputs[rows[suspects]], training.inputs).mean() > 0.9
+    are_equal = Used(training.inputs).hold(held.inputs[rows[suspects]]).mean() > 0.9
     are_few = len(counts) < 2 * _TOLERATED * len(rows)
     if not is_partial and (are_few or np.median(counts) > (4 if are_equal else 16)):
         return False

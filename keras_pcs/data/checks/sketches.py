@@ -159,7 +159,7 @@ def _spectrum(grey: np.ndarray) -> np.ndarray:
     sums -= sums[:, :1, :1] * (flat / flat[0, 0])  # The mean brightness.
     (cc, cs), (sc, ss) = (np.split(half, 2, axis=2) for half in np.split(sums, 2, axis=1))
     # Mirroring exchanges the two diagonal directions, so those are added.
-    sizes = np.hypot(cc - ss, cs + sc) + np.hypot(cc + ss, cs - sc)
+    sizes = _length(cc - ss, cs + sc) + _length(cc + ss, cs - sc)
     sizes = (sizes * np.hypot(steps, steps[:, None], dtype="float32")).reshape(len(grey), -1)
     return _normalised(sizes)
 
@@ -170,7 +170,7 @@ def _rings(grey: np.ndarray) -> np.ndarray:
     start = (np.array(grey.shape[1:]) - 1) % step // 2
     grey = grey[:, start[0] :: step, start[1] :: step]
     sums = grey.reshape(len(grey), -1) @ _ring_waves(*grey.shape[1:])
-    return _normalised(np.hypot(*np.split(sums, 2, axis=1)))
+    return _normalised(_length(*np.split(sums, 2, axis=1)))
 
 
 @functools.lru_cache(4)
@@ -185,6 +185,10 @@ def _ring_waves(height: int, width: int) -> np.ndarray:
     waves = waves.reshape(-1, _SIZE)
     waves *= np.tile(np.maximum(steps, 0.5) ** 0.5, _FREQUENCIES)
     return np.hstack([waves.real, waves.imag]).astype("float32")
+
+
+def _length(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.sqrt(x * x + y * y)  # Several times faster than `np.hypot`.
 
 
 def _normalised(sizes: np.ndarray) -> np.ndarray:
