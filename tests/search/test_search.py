@@ -341,7 +341,7 @@ def test_few_validation_samples_warn_by_the_rarest_class(run, tmp_path):
         ((x[:99], y[:99]), "99 in all"),
     ]:
         with pytest.warns(UserWarning, match=f"too few samples.* {told}"):
-            run.search(tmp_path, validation_data=data)
+            run.search(tmp_path, validation_data=data, class_shares="validation")
     run.search(tmp_path)
 
 
