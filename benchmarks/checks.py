@@ -19,9 +19,9 @@ from benchmarks import choice, decisions, full_datasets, kind_tasks, misleading,
 from benchmarks.datasets import Splits
 from benchmarks.quality import read
 from keras_pcs.data.reading import open_held_out, open_training
-from keras_pcs.evaluation.working import WorkingModel
-from keras_pcs.models.recognising import Hints
-from keras_pcs.study.labelling import check_labels
+from keras_pcs.engine.working import WorkingModel
+from keras_pcs.models.heads.detect import Hints
+from keras_pcs.study.label_check import check_labels
 from keras_pcs.study.splits import Arguments, split_validation
 
 RESULTS = Path(__file__).parent / "results" / "checks.jsonl"

@@ -21,12 +21,12 @@ from benchmarks import free, kinds_tables
 from benchmarks.kind_tasks import TASKS, Run, trained
 from benchmarks.methods import Methods
 from benchmarks.quality import read
-from keras_pcs.calibration.scaling import fit_scaling, rescale
+from keras_pcs.calibration.fit.scaling import fit_scaling, rescale
 from keras_pcs.data.checks.groups import given_groups
 from keras_pcs.data.reading import open_held_out
-from keras_pcs.evaluation import positions
-from keras_pcs.evaluation.samples import Samples
-from keras_pcs.report import confusion
+from keras_pcs.engine import positions
+from keras_pcs.engine.samples import Samples
+from keras_pcs.report.compare import confusion
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.arrays import read_predictions
 from keras_pcs.scoring.predictions import Predictions

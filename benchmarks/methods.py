@@ -12,13 +12,13 @@ import numpy as np
 import keras_pcs
 from benchmarks.datasets import Pair
 from benchmarks.tasks import Run
-from keras_pcs.calibration.scaling import Calibration, fit_scaling, rescale
+from keras_pcs.calibration.fit.scaling import Calibration, fit_scaling, rescale
 from keras_pcs.data.reading import TrainingData, open_held_out, open_training
-from keras_pcs.evaluation.fine_tuning import FineTuner
-from keras_pcs.evaluation.samples import Samples
-from keras_pcs.evaluation.working import WorkingModel
+from keras_pcs.engine.fine_tuning import FineTuner
+from keras_pcs.engine.samples import Samples
+from keras_pcs.engine.working import WorkingModel
 from keras_pcs.predecessors.reader import StoreReader
-from keras_pcs.report.reliability import noise_floor
+from keras_pcs.report.compare.reliability import noise_floor
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.arrays import read_predictions
 from keras_pcs.scoring.predictions import Predictions

@@ -8,8 +8,8 @@ from keras_pcs.calibration.calibrators import fit_calibration
 from keras_pcs.calibration.maps import Calibration
 from keras_pcs.decisions.adapting import as_sklearn
 from keras_pcs.decisions.shifting import shift_prior
-from keras_pcs.evaluation.calibrating import calibrate
-from keras_pcs.evaluation.fine_tuning import FineTuning
+from keras_pcs.engine.calibrate import calibrate
+from keras_pcs.engine.fine_tuning import FineTuning
 from keras_pcs.predecessors.callback import PredecessorCheckpoint
 from keras_pcs.predecessors.sampling import PiecewiseLaplace
 from keras_pcs.predecessors.store import PredecessorStore

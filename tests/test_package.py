@@ -20,7 +20,7 @@ ORDER = [
     "report",
     "strategies",
     "decisions",
-    "evaluation",
+    "engine",
     "predecessors",
     "calibration",
     "scoring",

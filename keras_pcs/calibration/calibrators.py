@@ -8,13 +8,22 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.calibration import folding
-from keras_pcs.calibration.gaps import warn_if_absent
+from keras_pcs.calibration.fit.absent_classes import warn_if_absent
+from keras_pcs.calibration.fit.regularised import (
+    fit_regularised,
+    fit_within_bounds,
+    unless_separated,
+)
+from keras_pcs.calibration.fit.scaling import (
+    check_method,
+    each_output,
+    fit_scaling,
+    warn_if_at_bound,
+)
+from keras_pcs.calibration.fold import into_head
 from keras_pcs.calibration.maps import Calibration, rescale, rescaled_logits
-from keras_pcs.calibration.regularised import fit_regularised, fit_within_bounds, unless_separated
-from keras_pcs.calibration.scaling import check_method, each_output, fit_scaling, warn_if_at_bound
 from keras_pcs.data.splitting import folds
-from keras_pcs.models.head import Head
+from keras_pcs.models.heads.head import Head
 from keras_pcs.scoring.arrays import layout_of, read_predictions
 from keras_pcs.scoring.predictions import Predictions
 
@@ -41,7 +50,7 @@ class Calibrator:
         self, model: keras.Model, head: Head, calibration: Calibration, sample: Any
     ) -> keras.Model:
         """Returns a stock model with the calibration inside. `model` may be changed."""
-        return folding.fold(model, head, calibration, sample)
+        return into_head.fold(model, head, calibration, sample)
 
     def cross_fit(self, p: Predictions) -> tuple[Calibration, Predictions]:
         """Returns the calibration for all of `p`, and `p` as new data would fare under it.
@@ -104,9 +113,13 @@ def calibrator_for_model(
         fits = [calibrator_for_model(method, model, [head], sample).fit for head in heads]
         return Calibrator(functools.partial(each_output, fits=fits))
     head = heads[0]
-    if method != "auto" or head.linear is None or (folding.is_plain(model) and not head.kind.rank):
+    if (
+        method != "auto"
+        or head.linear is None
+        or (into_head.is_plain(model) and not head.kind.rank)
+    ):
         return calibrator_for(method)
-    if folding.holds_matrix(model, head, sample):
+    if into_head.holds_matrix(model, head, sample):
         return calibrator_for(method, in_head=True)
     return Calibrator(lambda p: unless_separated(p, fit_scaling(p, method)))
 

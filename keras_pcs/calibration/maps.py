@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from keras_pcs.models.kinds import read_layout, with_crowding
+from keras_pcs.models.heads.kinds import read_layout, with_crowding
 from keras_pcs.scoring import inputs
 from keras_pcs.scoring.predictions import Predictions
 

@@ -6,13 +6,13 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.calibration.folding import is_plain
+from keras_pcs.calibration.fold.into_head import is_plain
 from keras_pcs.data.batches import map_arrays
-from keras_pcs.evaluation.blueprint import Blueprint
-from keras_pcs.models.copying import copy_model, run_eagerly
-from keras_pcs.models.directness import is_direct, without_linear
-from keras_pcs.models.head import Head, scale_and_shift
-from keras_pcs.models.recognising import Hints, read_heads
+from keras_pcs.engine.blueprint import Blueprint
+from keras_pcs.models.copy.model import copy_model, run_eagerly
+from keras_pcs.models.heads.detect import Hints, read_heads
+from keras_pcs.models.heads.head import Head, scale_and_shift
+from keras_pcs.models.heads.probe import is_direct, without_linear
 from keras_pcs.models.weights import all_layers
 
 _PROBE_SIZE = 4

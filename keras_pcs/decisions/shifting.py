@@ -14,8 +14,8 @@ from keras_pcs.data.wrappers import unwrap
 from keras_pcs.decisions.predicting import input_batches, probabilities
 from keras_pcs.decisions.prevalence import estimate_shares, read_label_shares, read_shares
 from keras_pcs.decisions.probing import NoSampleError, blueprint_of
-from keras_pcs.evaluation.blueprint import Blueprint
-from keras_pcs.models.augmentation import without_augmentation
+from keras_pcs.engine.blueprint import Blueprint
+from keras_pcs.models.copy.augmentation import without_augmentation
 from keras_pcs.models.weights import copy_weights, require_built
 
 _LEAST_SHARE = 1e-12  # Stands in for 0, because a bias must be finite.

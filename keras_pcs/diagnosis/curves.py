@@ -3,7 +3,8 @@
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
-from keras_pcs.report import figures, layout
+from keras_pcs.report import figures
+from keras_pcs.report.text import layout
 from keras_pcs.study.records import Trial
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_pcs.report.classes import rank
+from keras_pcs.report.compare.classes import rank
 from keras_pcs.scoring import inputs
 from keras_pcs.scoring.predictions import Predictions
 

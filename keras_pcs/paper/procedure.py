@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from keras_pcs.evaluation.fine_tuning import FineTuning
+from keras_pcs.engine.fine_tuning import FineTuning
 from keras_pcs.paper.recipe import BATCH_SIZE, RecipeSGD
 from keras_pcs.strategies import GumbelSearch
 from keras_pcs.study.objectives import ErrorPlusECE

@@ -13,7 +13,7 @@ from typing import Any
 import keras
 
 from keras_pcs.models.blocks import BlockSpec, check_block_spec
-from keras_pcs.models.recognising import warn_if_regression
+from keras_pcs.models.heads.detect import warn_if_regression
 from keras_pcs.models.weights import Weights, frozen_weights, is_pretrained, require_built
 from keras_pcs.predecessors.cluster import agree, weights_for_chief
 from keras_pcs.predecessors.continuation import continues

@@ -7,7 +7,7 @@ from typing import Self
 
 import keras
 
-from keras_pcs.models.copying import copy_model
+from keras_pcs.models.copy.model import copy_model
 from keras_pcs.models.weights import Weights, frozen_weights, require_built, write_weights
 from keras_pcs.predecessors.checkpoints import Checkpoints, number_checkpoints
 from keras_pcs.predecessors.cluster import weights_for_chief

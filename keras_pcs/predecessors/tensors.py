@@ -11,8 +11,8 @@ import safetensors.numpy
 
 from keras_pcs.models.weights import Weights
 from keras_pcs.predecessors.manifest import Entry, Manifest, checksum
+from keras_pcs.storage.disk_weights import ParkedWeights
 from keras_pcs.storage.files import replacing
-from keras_pcs.storage.parking import ParkedWeights
 
 
 def write_tensors(path: Path, tensors: Mapping[str, np.ndarray]) -> None:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from keras_pcs.report.compare.subgroups import Subgroup
+from keras_pcs.report.compare.tradeoffs import Line
 from keras_pcs.report.drawing import AS_TEXT, BLUE, GREY, ORANGE
 from keras_pcs.report.figures import legend_of
-from keras_pcs.report.layout import shorten
-from keras_pcs.report.subgroups import Subgroup
-from keras_pcs.report.tradeoffs import Line
+from keras_pcs.report.text.layout import shorten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

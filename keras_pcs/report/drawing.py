@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from keras_pcs.report.layout import shorten
-from keras_pcs.report.reliability import Curve
+from keras_pcs.report.compare.reliability import Curve
+from keras_pcs.report.text.layout import shorten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

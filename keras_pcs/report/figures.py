@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from keras_pcs.report import drawing
-from keras_pcs.report.layout import shorten
+from keras_pcs.report.text.layout import shorten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

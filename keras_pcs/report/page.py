@@ -7,16 +7,17 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from keras_pcs.report import decision_drawing, drawing, layout, pictures, plots
-from keras_pcs.report.findings import Findings
-from keras_pcs.report.names import positive_label
-from keras_pcs.report.reliability import Curve
+from keras_pcs.report import decision_drawing, drawing, pictures, plots
+from keras_pcs.report.compare.findings import Findings
+from keras_pcs.report.compare.reliability import Curve
+from keras_pcs.report.text import layout
+from keras_pcs.report.text.names import positive_label
 from keras_pcs.storage.files import PathLike, local_folder
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from keras_pcs.report.comparison import Comparison
+    from keras_pcs.report.compare.comparison import Comparison
 
 _CURVES = ("Your model, uncalibrated", "Baseline", "Result")
 _SQUARE, _NARROW, _WIDE = 3.1, 5.2, 9.0  # Inches.

@@ -6,14 +6,15 @@ Each function draws on `ax`, or on a new pyplot figure if there is none, and ret
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from keras_pcs.report import decision_drawing, drawing, figures, tradeoffs
-from keras_pcs.report.reliability import reliability_curve
+from keras_pcs.report import decision_drawing, drawing, figures
+from keras_pcs.report.compare import tradeoffs
+from keras_pcs.report.compare.reliability import reliability_curve
 from keras_pcs.scoring.arrays import read_predictions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from keras_pcs.report.comparison import Comparison
+    from keras_pcs.report.compare.comparison import Comparison
 
 
 def reliability_diagram(

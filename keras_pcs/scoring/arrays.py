@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_pcs.models.kinds import Kind, read_layout, with_crowding
-from keras_pcs.models.recognising import check_ignore_label
+from keras_pcs.models.heads.detect import check_ignore_label
+from keras_pcs.models.heads.kinds import Kind, read_layout, with_crowding
 from keras_pcs.scoring import inputs
 from keras_pcs.scoring.labels import Labels, read_labels
 from keras_pcs.scoring.origins import Origin, Part

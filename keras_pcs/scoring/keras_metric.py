@@ -5,9 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_pcs.models.kinds import Kind
-from keras_pcs.models.masks import mask_of
-from keras_pcs.models.recognising import check_ignore_label
+from keras_pcs.models.heads.detect import check_ignore_label
+from keras_pcs.models.heads.kinds import Kind
+from keras_pcs.models.heads.masks import mask_of
 from keras_pcs.scoring import inputs, scores
 from keras_pcs.scoring.arrays import layout_of
 from keras_pcs.scoring.losses import is_distribution

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_pcs.models.kinds import Kind
+from keras_pcs.models.heads.kinds import Kind
 from keras_pcs.scoring import inputs
 from keras_pcs.scoring.weights import read_weights
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from keras_pcs.models.kinds import Kind
+from keras_pcs.models.heads.kinds import Kind
 
 
 class Part(NamedTuple):

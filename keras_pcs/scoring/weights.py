@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_pcs.models.kinds import Kind
+from keras_pcs.models.heads.kinds import Kind
 from keras_pcs.scoring.inputs import read_numbers
 
 _MOST_COPIES = 50_000  # In all. More observations would hardly change a calibration.

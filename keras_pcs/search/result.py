@@ -7,29 +7,29 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_pcs.calibration.fit.scaling import Calibration
 from keras_pcs.calibration.maps import calibration_to_dict
-from keras_pcs.calibration.scaling import Calibration
 from keras_pcs.data.batches import map_arrays
 from keras_pcs.data.checks.groups import given_groups
 from keras_pcs.data.checks.overlap import overlaps
 from keras_pcs.data.ids import of_rows, read_ids
 from keras_pcs.data.reading import open_held_out
 from keras_pcs.data.wrappers import Coding
-from keras_pcs.evaluation.held_out import read_held_out
-from keras_pcs.evaluation.working import WorkingModel
-from keras_pcs.models.head import Head
+from keras_pcs.engine.held_out import read_held_out
+from keras_pcs.engine.working import WorkingModel
+from keras_pcs.models.heads.head import Head
 from keras_pcs.models.preprocessing import preprocessing_of
 from keras_pcs.predecessors.reader import Combination
-from keras_pcs.report.comparison import Comparison, with_examples
-from keras_pcs.report.findings import strict_json
-from keras_pcs.report.names import name_subgroups
+from keras_pcs.report.compare.comparison import Comparison, with_examples
+from keras_pcs.report.compare.findings import strict_json
+from keras_pcs.report.compare.subgroups import Membership
 from keras_pcs.report.page import render_fragment, save_page
-from keras_pcs.report.subgroups import Membership
-from keras_pcs.search.facts import identified
+from keras_pcs.report.text.names import name_subgroups
 from keras_pcs.search.other_outputs import describe_moves
 from keras_pcs.search.outcome import SearchOutcome
-from keras_pcs.search.picturing import take_pictures
-from keras_pcs.search.saving import read_outcome, write_outcome
+from keras_pcs.search.page_facts import identified
+from keras_pcs.search.pixel_examples import take_pictures
+from keras_pcs.search.result_folder import read_outcome, write_outcome
 from keras_pcs.search.tabulating import row_of, tabulate
 from keras_pcs.storage.files import PathLike, local_folder
 from keras_pcs.study.objectives import read_objective

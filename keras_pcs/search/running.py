@@ -7,14 +7,14 @@ import math
 
 import keras
 
-from keras_pcs.calibration.scaling import warn_if_at_bound
-from keras_pcs.search.facts import identified
+from keras_pcs.calibration.fit.scaling import warn_if_at_bound
 from keras_pcs.search.outcome import SearchOutcome
+from keras_pcs.search.page_facts import identified
 from keras_pcs.search.progress import Reporter
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.verdict import decide
 from keras_pcs.stages.trials import Finalist, Trials
-from keras_pcs.study.description import as_json
+from keras_pcs.study.identity import as_json
 from keras_pcs.study.journal import Journal
 from keras_pcs.study.stage import Stage
 from keras_pcs.study.study import Study

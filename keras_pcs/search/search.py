@@ -10,19 +10,19 @@ import warnings
 from pathlib import Path
 from typing import Any, Literal
 
-from keras_pcs.calibration.scaling import check_method
+from keras_pcs.calibration.fit.scaling import check_method
 from keras_pcs.data.checks.groups import given_groups
 from keras_pcs.data.reading import open_held_out, open_training
 from keras_pcs.data.wrappers import unwrap
-from keras_pcs.evaluation.cache import usual_cache_bytes
-from keras_pcs.evaluation.fine_tuning import FineTuner, FineTuning
-from keras_pcs.evaluation.working import WorkingModel
+from keras_pcs.engine.cache import usual_cache_bytes
+from keras_pcs.engine.fine_tuning import FineTuner, FineTuning
+from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.blocks import BlockSpec, find_blocks
+from keras_pcs.models.heads.detect import Hints, OutputSpec
 from keras_pcs.models.preprocessing import preprocessing_of
-from keras_pcs.models.recognising import Hints, OutputSpec
 from keras_pcs.predecessors.manifest import checksum, fingerprint
 from keras_pcs.predecessors.reader import Combination, StoreReader, require_combination
-from keras_pcs.report.names import read_names_of_outputs
+from keras_pcs.report.text.names import read_names_of_outputs
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.running import conclude
 from keras_pcs.stages import plan, usual_trials
@@ -30,16 +30,16 @@ from keras_pcs.stages.baselines import OwnModel
 from keras_pcs.stages.blend.stage import Blend
 from keras_pcs.stages.cooling import CoolDown
 from keras_pcs.stages.trials import Trials, in_full
+from keras_pcs.storage.disk_weights import ParkedWeights
 from keras_pcs.storage.files import PathLike, local_folder
-from keras_pcs.storage.parking import ParkedWeights
 from keras_pcs.strategies import GumbelSearch
 from keras_pcs.strategies.base import Strategy
-from keras_pcs.study import description
+from keras_pcs.study import identity
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.journal import Identity
-from keras_pcs.study.labelling import check_labels
+from keras_pcs.study.label_check import check_labels
 from keras_pcs.study.lineage import require_same_run
-from keras_pcs.study.loading import Loader
+from keras_pcs.study.loader import Loader
 from keras_pcs.study.objectives import ObjectiveSpec, read_objective
 from keras_pcs.study.records import Trial
 from keras_pcs.study.splits import Arguments, read_class_shares, split_validation
@@ -206,28 +206,28 @@ class PredecessorCombinationSearch:
         fine_tuner = FineTuner(working, tuning, training, seed) if tuning else None
         grouping = reader.manifest.blocks if blocks is None else find_blocks(model, blocks)
         settings = {
-            **description.describe_network(working, reader.manifest.entries, grouping),
+            **identity.describe_network(working, reader.manifest.entries, grouping),
             "model": state,
             "train_data": split.training_name,
             "validation_data": validation.name,
             "holdout": share,
             "batch_sizes": [training.batch_size, validation.table.batch_size],
             "objective": [minimised.term_weights, minimised.calibrated],
-            "strategy": description.describe_strategy(strategy),
+            "strategy": identity.describe_strategy(strategy),
             "screened": screened,
-            "fine_tune": fine_tuner and description.describe_fine_tuning(fine_tuner),
+            "fine_tune": fine_tuner and identity.describe_fine_tuning(fine_tuner),
             "blend": bool(blend),
             "calibration": calibration,
             "seed": int(seed),
             **coding.to_settings(),
         }
         probes = {
-            "model": description.probe_model(working, samples),
-            "objective": description.probe_objective(minimised, samples, task.num_classes),
-            "loss": description.probe_loss(fine_tuner.loss, task, samples, training)
+            "model": identity.probe_model(working, samples),
+            "objective": identity.probe_objective(minimised, samples, task.num_classes),
+            "loss": identity.probe_loss(fine_tuner.loss, task, samples, training)
             if fine_tuner
             else [],
-            "split": description.probe_split(split.ranking),
+            "split": identity.probe_split(split.ranking),
         }
         cache_bytes = usual_cache_bytes() if cache_bytes is None else cache_bytes
         self._trials = Trials(strategy) if screened else Trials(strategy, screening=None, width=0)

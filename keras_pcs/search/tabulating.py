@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from keras_pcs.calibration.maps import Calibration, rescale
-from keras_pcs.report.comparison import Comparison, compare_rows
-from keras_pcs.report.rows import Row
+from keras_pcs.report.compare.comparison import Comparison, compare_rows
+from keras_pcs.report.compare.rows import Row
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.study.objectives import Objective
 

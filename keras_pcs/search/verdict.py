@@ -8,11 +8,11 @@ import numpy as np
 from keras_pcs.calibration.calibrators import calibrator_for_model
 from keras_pcs.calibration.maps import describe, rescale
 from keras_pcs.decisions.thresholds import fit_thresholds
-from keras_pcs.report.rows import Row
-from keras_pcs.search.choosing import Entrant, preferences
+from keras_pcs.report.compare.rows import Row
+from keras_pcs.search.choice import Entrant, preferences
 from keras_pcs.search.other_outputs import describe_moves
 from keras_pcs.search.outcome import Contender, Verdict
-from keras_pcs.search.picturing import take_pictures
+from keras_pcs.search.pixel_examples import take_pictures
 from keras_pcs.search.tabulating import row_of, tabulate
 from keras_pcs.study.study import Study
 

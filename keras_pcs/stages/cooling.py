@@ -10,9 +10,9 @@ import keras
 import numpy as np
 
 from keras_pcs.data.batches import Batch
-from keras_pcs.evaluation.samples import Samples
+from keras_pcs.engine.samples import Samples
 from keras_pcs.stages.baselines import EarlyStopping
-from keras_pcs.stages.crossing import cross_fit, lacks_units, mean
+from keras_pcs.stages.cross_fit import cross_fit, lacks_units, mean
 from keras_pcs.stages.trials import Finalist
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.records import Record

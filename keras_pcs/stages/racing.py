@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from keras_pcs.calibration.scaling import rescale
-from keras_pcs.evaluation.samples import Samples
-from keras_pcs.report.rows import Row
+from keras_pcs.calibration.fit.scaling import rescale
+from keras_pcs.engine.samples import Samples
+from keras_pcs.report.compare.rows import Row
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.objectives import NLL
 from keras_pcs.study.study import Study

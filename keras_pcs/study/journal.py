@@ -16,6 +16,7 @@ import safetensors
 
 from keras_pcs.predecessors.manifest import fingerprint
 from keras_pcs.predecessors.tensors import park_tensors, write_tensors
+from keras_pcs.storage.disk_weights import ParkedWeights
 from keras_pcs.storage.files import (
     PARTIAL_PREFIX,
     FolderLock,
@@ -23,7 +24,6 @@ from keras_pcs.storage.files import (
     replacing,
     require_plain_tree,
 )
-from keras_pcs.storage.parking import ParkedWeights
 from keras_pcs.study.records import Record
 
 FORMAT_VERSION = 2

@@ -1,11 +1,18 @@
 """Telling whether a model comes from the run that filled a store."""
 
+import dataclasses
+import itertools
 import math
+from collections.abc import Sequence
 from typing import NoReturn
 
+import numpy as np
+
 from keras_pcs.data.reading import TrainingData
-from keras_pcs.evaluation.samples import Samples
-from keras_pcs.evaluation.working import WorkingModel
+from keras_pcs.data.tables import Table
+from keras_pcs.engine.samples import Samples
+from keras_pcs.engine.working import WorkingModel
+from keras_pcs.models.weights import transfer_weights
 from keras_pcs.predecessors.kinship import (
     Corners,
     corners_of,
@@ -15,7 +22,7 @@ from keras_pcs.predecessors.kinship import (
     unlearned,
 )
 from keras_pcs.predecessors.reader import StoreReader
-from keras_pcs.study.exposure import compare_fits
+from keras_pcs.scoring.predictions import Predictions
 
 _ONWARD = 0.8  # The least headway of weights that trained on.
 _EARLY = 0.1  # The most of weights that never trained.
@@ -88,3 +95,121 @@ def require_same_run(
     bar = _LIKELY if fit.lead > 0 and not known else _CLEAR
     if fit.prove_exposure() or (way < _ONWARD and fit.suggest_exposure(bar)):
         refuse(_EXPOSED)
+
+
+_SAMPLES = 2048
+_PROOF = 4.0  # Standard errors.
+
+
+@dataclasses.dataclass(frozen=True)
+class Fits:
+    """How the model and a stored epoch fit the data.
+
+    A gap is the Brier score on validation samples less that on training samples of the same class.
+
+    Attributes:
+        own_gap: The model's.
+        stored_gap: The epoch's.
+        surprise: By how many standard errors the model's is the wider.
+        lead: How much lower the epoch's score is on the validation samples.
+        agreement: The correlation of their predictions.
+    """
+
+    own_gap: float
+    stored_gap: float
+    surprise: float
+    lead: float
+    agreement: float
+
+    def suggest_exposure(self, bar: float) -> bool:
+        """Tells whether the validation samples seem new to the model, but not to the epoch.
+
+        A model that trained on from the epoch may seem so too.
+        """
+        return self.surprise > bar and self.stored_gap < self.own_gap / 2
+
+    def prove_exposure(self) -> bool:
+        """Rules out training on too, which widens a gap mostly by fitting its samples better."""
+        return (
+            self.surprise > _PROOF
+            and self.stored_gap < self.own_gap / 10
+            and self.lead > (self.own_gap - self.stored_gap) / 2
+        )
+
+
+def compare_fits(
+    working: WorkingModel,
+    reader: StoreReader,
+    epoch: float,
+    training: TrainingData,
+    validation: Samples,
+) -> Fits | None:
+    """Runs the model and an epoch on some samples of each kind. `working` ends as it began."""
+    try:
+        known = some_training_samples(working, training, validation)
+        parts = [validation.some(working.task.fewer(_SAMPLES)), known]
+        own = [working.predict(part) for part in parts]
+    except ValueError:  # Training labels may have a form that only the user's loss reads.
+        return None
+    try:
+        working.load(reader.mix({index: {epoch: 1} for index in working.loose}))
+        stored = [working.predict(part) for part in parts]
+    finally:
+        transfer_weights(working.original, working.network, working.loose)
+
+    scores = np.column_stack([_briers(parts, each) for each in (own, stored)])
+    held_out = np.arange(len(scores)) < len(parts[0])
+    units = np.arange(len(scores))
+    if parts[0].units is not None:
+        units[held_out] = np.unique(parts[0].units, return_inverse=True)[1]
+    classes = np.concatenate([part.labels for part in parts])
+    kept = np.isfinite(scores).all(axis=1)
+    gaps = _gaps(scores[kept], held_out[kept], classes[kept], units[kept])
+    lead = np.subtract(*scores[kept & held_out].T).mean()
+    return Fits(*gaps, float(lead), _correlation(own[0], stored[0]))
+
+
+def some_training_samples(working: WorkingModel, training: TrainingData, like: Samples) -> Samples:
+    """Returns the first samples of a pass, to be predicted in batches as `like` are."""
+    steps = math.ceil(working.task.fewer(_SAMPLES) / training.batch_size)
+    table = Table.from_batches(itertools.islice(training.source.epoch(0), steps))
+    table = dataclasses.replace(table, batch_size=like.table.batch_size)
+    return working.task.samples(table, "train_data")
+
+
+def _briers(parts: Sequence[Samples], predictions: Sequence[Predictions]) -> np.ndarray:
+    """Returns each sample's mean over its rows, or NaN if none counts."""
+    means = []
+    for part, p in zip(parts, predictions, strict=True):
+        sums, weights = (np.bincount(part.owners, p.weights * v, len(part)) for v in (p.briers, 1))
+        means.append(sums / np.where(weights > 0, weights, np.nan))
+    return np.concatenate(means)
+
+
+def _gaps(
+    scores: np.ndarray, held_out: np.ndarray, classes: np.ndarray, units: np.ndarray
+) -> tuple[float, float, float]:
+    """Returns the two gaps, and the surprise."""
+    classes = np.unique(classes, return_inverse=True)[1]
+    side, own, stored = (
+        values - (np.bincount(classes, values) / np.bincount(classes))[classes]
+        for values in (held_out.astype(float), *scores.T)
+    )
+    if not (side.any() and stored.any()):
+        return 0, 0, 0
+
+    def surprise(values: np.ndarray) -> float:
+        rest = values - side * (side @ values) / (side @ side)
+        error = np.linalg.norm(np.bincount(units, side * rest))
+        return float(side @ values / error) if error else 0.0
+
+    # Where validation samples are the easier ones, a blunter model has less of that advantage.
+    sharpness = min(own @ stored / (stored @ stored), 1)
+    least = min(surprise(own - stored), surprise(own - sharpness * stored))
+    return side @ own / (side @ side), side @ stored / (side @ side), least
+
+
+def _correlation(one: Predictions, other: Predictions) -> float:
+    a, b = (p.probabilities - p.probabilities.mean(axis=0) for p in (one, other))
+    size = np.linalg.norm(a) * np.linalg.norm(b)
+    return float(np.vdot(a, b) / size) if size else 1.0

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from keras_pcs.report.intervals import standard_error
-from keras_pcs.report.rows import Row
+from keras_pcs.report.compare.intervals import standard_error
+from keras_pcs.report.compare.rows import Row
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
 

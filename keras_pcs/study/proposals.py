@@ -4,7 +4,7 @@ import collections
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
-from keras_pcs.evaluation.replicas import one_device
+from keras_pcs.engine.replicas import one_device
 from keras_pcs.strategies.base import Indices, Proposer, Space, Strategy
 
 Picks = Mapping[str, float]  # One epoch for each block.

@@ -16,9 +16,9 @@ from keras_pcs.data.checks.validation import Reference
 from keras_pcs.data.reading import HeldOutData, Prepare, TrainingData, open_held_out
 from keras_pcs.data.splitting import number_units
 from keras_pcs.decisions.prevalence import read_shares
-from keras_pcs.evaluation.held_out import read_held_out
-from keras_pcs.evaluation.samples import Samples
-from keras_pcs.evaluation.task import Task
+from keras_pcs.engine.held_out import read_held_out
+from keras_pcs.engine.samples import Samples
+from keras_pcs.engine.task import Task
 from keras_pcs.scoring.predictions import Predictions
 
 _FEWEST_SAMPLES = 100

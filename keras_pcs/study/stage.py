@@ -4,7 +4,7 @@ import abc
 import dataclasses
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from keras_pcs.study.description import as_json
+from keras_pcs.study.identity import as_json
 
 if TYPE_CHECKING:
     from keras_pcs.study.study import Study

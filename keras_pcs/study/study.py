@@ -9,16 +9,16 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from keras_pcs.calibration.likelihood import MANY_LOGITS
+from keras_pcs.calibration.fit.likelihood import MANY_LOGITS
 from keras_pcs.data.reading import TrainingData
-from keras_pcs.evaluation.fine_tuning import FineTuner
-from keras_pcs.evaluation.samples import Samples
-from keras_pcs.evaluation.working import REFRESH_SAMPLES, WorkingModel
+from keras_pcs.engine.fine_tuning import FineTuner
+from keras_pcs.engine.samples import Samples
+from keras_pcs.engine.working import REFRESH_SAMPLES, WorkingModel
 from keras_pcs.predecessors.reader import StoreReader
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.journal import Identity, Journal
-from keras_pcs.study.loading import Loader
+from keras_pcs.study.loader import Loader
 from keras_pcs.study.objectives import Objective
 from keras_pcs.study.records import Record, assess
 from keras_pcs.study.splits import Split

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from keras_pcs import Calibration, fit_calibration
 from keras_pcs.calibration.calibrators import calibrator_for
-from keras_pcs.calibration.evidence import effective_weights
-from keras_pcs.calibration.scaling import fit_scaling, rescale
+from keras_pcs.calibration.fit.evidence import effective_weights
+from keras_pcs.calibration.fit.scaling import fit_scaling, rescale
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
 

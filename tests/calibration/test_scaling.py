@@ -6,7 +6,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from keras_pcs import fit_calibration
-from keras_pcs.calibration.scaling import (
+from keras_pcs.calibration.fit.scaling import (
     METHODS,
     Calibration,
     fit_scaling,

@@ -5,8 +5,8 @@ import pytest
 from scipy import special
 
 import keras_pcs
-from keras_pcs.report.comparison import compare_rows
-from keras_pcs.report.rows import Row
+from keras_pcs.report.compare.comparison import compare_rows
+from keras_pcs.report.compare.rows import Row
 from keras_pcs.scoring.arrays import read_predictions
 from keras_pcs.study.objectives import read_objective
 

@@ -8,9 +8,9 @@ from keras import layers
 
 import keras_pcs
 from keras_pcs import Calibration
-from keras_pcs.calibration.folding import fold
+from keras_pcs.calibration.fold.into_head import fold
 from keras_pcs.decisions.prevalence import estimate_shares
-from keras_pcs.models.recognising import read_head
+from keras_pcs.models.heads.detect import read_head
 from tests import toys
 
 X = 2 * toys.problem(200, 0)[0]

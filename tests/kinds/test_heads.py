@@ -7,10 +7,10 @@ from keras import layers, losses, ops
 
 import keras_pcs
 from keras_pcs import Calibration
-from keras_pcs.calibration.folding import fold, fold_each
-from keras_pcs.models.copying import run_eagerly
-from keras_pcs.models.kinds import Kind
-from keras_pcs.models.recognising import Hints, read_head, read_heads
+from keras_pcs.calibration.fold.into_head import fold, fold_each
+from keras_pcs.models.copy.model import run_eagerly
+from keras_pcs.models.heads.detect import Hints, read_head, read_heads
+from keras_pcs.models.heads.kinds import Kind
 from tests import toys
 from tests.kinds.runs import CASES, several_data, several_network, stack
 

@@ -9,7 +9,7 @@ from sklearn import metrics as reference
 
 import keras_pcs
 from keras_pcs import metrics
-from keras_pcs.report import confusion
+from keras_pcs.report.compare import confusion
 from keras_pcs.scoring.arrays import read_predictions
 from tests.kinds.runs import flags, pick
 

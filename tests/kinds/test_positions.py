@@ -7,13 +7,13 @@ import pytest
 
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.tables import Table
-from keras_pcs.evaluation import positions
-from keras_pcs.evaluation.many_labels import ManyLabels
-from keras_pcs.models.head import Head
-from keras_pcs.models.kinds import Kind
-from keras_pcs.models.outputs import Output
-from keras_pcs.report.intervals import Bootstrap
-from keras_pcs.report.rows import Row
+from keras_pcs.engine import positions
+from keras_pcs.engine.many_labels import ManyLabels
+from keras_pcs.models.heads.head import Head
+from keras_pcs.models.heads.kinds import Kind
+from keras_pcs.models.heads.outputs import Output
+from keras_pcs.report.compare.intervals import Bootstrap
+from keras_pcs.report.compare.rows import Row
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.arrays import read_predictions
 from tests.kinds.runs import flags, pick

@@ -6,9 +6,9 @@ import pytest
 from keras import layers
 
 import keras_pcs
-from keras_pcs.evaluation.working import WorkingModel
-from keras_pcs.models.copying import copy_model
-from keras_pcs.models.recognising import Hints
+from keras_pcs.engine.working import WorkingModel
+from keras_pcs.models.copy.model import copy_model
+from keras_pcs.models.heads.detect import Hints
 from tests import toys
 
 IMAGES = np.random.default_rng(0).integers(256, size=(16, 6, 6, 3)).astype("float32")

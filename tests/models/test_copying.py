@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from keras import layers
 
-from keras_pcs.models.copying import copy_model
+from keras_pcs.models.copy.model import copy_model
 from tests import toys
 
 X = toys.problem(8, 0)[0]
@@ -109,7 +109,7 @@ class Backbone(keras.Model):
 
 @pytest.mark.parametrize("many", [0, 10**9])
 def test_lora_that_a_config_leaves_out_is_copied(monkeypatch, many):
-    monkeypatch.setattr("keras_pcs.models.copying._MANY_PARAMETERS", many)
+    monkeypatch.setattr("keras_pcs.models.copy.model._MANY_PARAMETERS", many)
     model = keras.Sequential([keras.Input((4,)), Backbone(), keras.layers.Dense(2)])
     adapted = model.layers[0].get_layer("query")
     adapted.enable_lora(2, lora_alpha=6)

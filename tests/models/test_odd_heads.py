@@ -6,8 +6,8 @@ import pytest
 from keras import layers, ops
 
 import keras_pcs
-from keras_pcs.models.directness import is_direct
-from keras_pcs.models.recognising import read_head
+from keras_pcs.models.heads.detect import read_head
+from keras_pcs.models.heads.probe import is_direct
 from tests import toys
 from tests.sweep import checks, heads
 

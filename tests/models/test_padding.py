@@ -6,11 +6,11 @@ import pytest
 from keras import layers, ops
 
 import keras_pcs
-from keras_pcs.evaluation.working import WorkingModel
-from keras_pcs.models.copying import as_tensors, run_eagerly
-from keras_pcs.models.masks import mask_of
-from keras_pcs.models.padding import has_lost_mask, padding_mask
-from keras_pcs.models.recognising import read_head
+from keras_pcs.engine.working import WorkingModel
+from keras_pcs.models.copy.model import as_tensors, run_eagerly
+from keras_pcs.models.heads.detect import read_head
+from keras_pcs.models.heads.masks import mask_of
+from keras_pcs.models.heads.padding import has_lost_mask, padding_mask
 from tests import toys
 
 pytestmark = pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from keras import layers
 
-from keras_pcs.models.copying import copy_model, run_eagerly
+from keras_pcs.models.copy.model import copy_model, run_eagerly
 from tests import toys
 
 TOKENS = np.random.default_rng(0).integers(5, size=(400, 4))

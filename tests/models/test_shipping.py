@@ -9,11 +9,11 @@ import pytest
 from keras import layers, ops
 
 from keras_pcs import Calibration
-from keras_pcs.calibration.folding import fold
-from keras_pcs.evaluation.blueprint import Blueprint
-from keras_pcs.models.copying import as_tensors, run_eagerly
-from keras_pcs.models.masks import mask_of
-from keras_pcs.models.recognising import read_head
+from keras_pcs.calibration.fold.into_head import fold
+from keras_pcs.engine.blueprint import Blueprint
+from keras_pcs.models.copy.model import as_tensors, run_eagerly
+from keras_pcs.models.heads.detect import read_head
+from keras_pcs.models.heads.masks import mask_of
 from tests import toys
 
 RNG = np.random.default_rng(0)

@@ -7,9 +7,9 @@ from keras import layers, ops
 from scipy import special
 
 import keras_pcs
-from keras_pcs.calibration.folding import fold
-from keras_pcs.models.copying import run_eagerly
-from keras_pcs.models.recognising import read_head
+from keras_pcs.calibration.fold.into_head import fold
+from keras_pcs.models.copy.model import run_eagerly
+from keras_pcs.models.heads.detect import read_head
 from tests import toys
 
 X, Y = toys.problem(256, 0)

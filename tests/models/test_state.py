@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras import layers
 
 import keras_pcs
-from keras_pcs.models.copying import copy_model, run_eagerly
+from keras_pcs.models.copy.model import copy_model, run_eagerly
 from tests import toys
 from tests.sweep import checks
 

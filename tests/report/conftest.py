@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from keras_pcs.calibration.scaling import Calibration, rescale
-from keras_pcs.report.comparison import Row, compare_rows
+from keras_pcs.calibration.fit.scaling import Calibration, rescale
+from keras_pcs.report.compare.comparison import Row, compare_rows
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
 

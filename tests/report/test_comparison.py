@@ -6,7 +6,7 @@ from scipy.special import softmax
 from sklearn import metrics
 
 from keras_pcs.decisions.thresholds import fit_thresholds
-from keras_pcs.report.comparison import Row, to_state
+from keras_pcs.report.compare.comparison import Row, to_state
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.arrays import read_predictions
 

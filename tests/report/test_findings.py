@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from keras_pcs.report.comparison import from_state, to_state
+from keras_pcs.report.compare.comparison import from_state, to_state
 from keras_pcs.report.page import render_page, save_page
 
 

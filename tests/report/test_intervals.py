@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
-from keras_pcs.report import resampling
-from keras_pcs.report.comparison import Row
-from keras_pcs.report.intervals import Bootstrap
+from keras_pcs.report.compare import resampling
+from keras_pcs.report.compare.comparison import Row
+from keras_pcs.report.compare.intervals import Bootstrap
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
 

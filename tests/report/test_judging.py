@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from keras_pcs.report.intervals import Interval
-from keras_pcs.report.judging import judge
-from keras_pcs.report.rows import Row
+from keras_pcs.report.compare.intervals import Interval
+from keras_pcs.report.compare.outcome import judge
+from keras_pcs.report.compare.rows import Row
 from keras_pcs.scoring.predictions import Predictions
 
 

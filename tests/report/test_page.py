@@ -11,9 +11,9 @@ import matplotlib
 import numpy as np
 
 from keras_pcs import report
-from keras_pcs.report.comparison import with_facts
+from keras_pcs.report.compare.comparison import with_facts
+from keras_pcs.report.compare.subgroups import Membership
 from keras_pcs.report.page import render_fragment, render_page
-from keras_pcs.report.subgroups import Membership
 
 SCRIPT, MATH = "<script>alert(1)</script>", r"$\bad$"
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from sklearn.calibration import calibration_curve
 
-from keras_pcs.report.reliability import noise_floor, reliability_curve
+from keras_pcs.report.compare.reliability import noise_floor, reliability_curve
 from keras_pcs.scoring.arrays import read_predictions
 
 

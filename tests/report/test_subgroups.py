@@ -7,11 +7,11 @@ from scipy import stats
 from sklearn import metrics
 
 from keras_pcs.data.ids import read_ids
-from keras_pcs.report import checking, subgroups
-from keras_pcs.report.names import name_subgroups, read_class_names
-from keras_pcs.report.rows import Row
+from keras_pcs.report.compare import calibration_tests, subgroups
+from keras_pcs.report.compare.rows import Row
+from keras_pcs.report.text.names import name_subgroups, read_class_names
 from keras_pcs.scoring import scores
-from tests.report.test_checking import true_model
+from tests.report.test_calibration_tests import true_model
 
 
 def members(values):
@@ -52,7 +52,7 @@ def test_20_calibrated_subgroups_are_flagged_in_at_most_1_run_of_20(monkeypatch,
 def test_a_fault_that_is_clear_alone_is_not_among_many_subgroups():
     p = true_model(0, 200, 2)
     shifted = (p.with_logits(p.logits + np.array([0, shift])) for shift in np.linspace(0, 2, 100))
-    p = next(p for p in shifted if checking.find_faults(p, None))
+    p = next(p for p in shifted if calibration_tests.find_faults(p, None))
     more = p.take(np.r_[:200, :19])
     assert not subgroups.measure(more, more, members([0] * 200 + [*range(1, 20)]), None, 0)[
         0

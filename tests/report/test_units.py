@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from keras_pcs.report.intervals import Bootstrap, standard_error
-from keras_pcs.report.reliability import noise_floor, reliability_curve
-from keras_pcs.report.rows import Row
+from keras_pcs.report.compare.intervals import Bootstrap, standard_error
+from keras_pcs.report.compare.reliability import noise_floor, reliability_curve
+from keras_pcs.report.compare.rows import Row
 from keras_pcs.scoring import scores
 
 

@@ -7,7 +7,7 @@ from scipy.special import expit, logit, softmax, xlogy
 
 import keras_pcs
 from keras_pcs import fit_calibration, metrics
-from keras_pcs.report import confusion
+from keras_pcs.report.compare import confusion
 from keras_pcs.scoring import labels
 from keras_pcs.scoring.arrays import read_predictions
 from tests import toys

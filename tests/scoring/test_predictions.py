@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from keras_pcs.models.kinds import Kind
+from keras_pcs.models.heads.kinds import Kind
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.arrays import read_predictions
 from keras_pcs.scoring.labels import read_labels

@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras import layers
 
 import keras_pcs
-from keras_pcs.evaluation.working import WorkingModel
+from keras_pcs.engine.working import WorkingModel
 from tests import toys
 
 pytestmark = pytest.mark.skipif(

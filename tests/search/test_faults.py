@@ -19,7 +19,7 @@ import numpy as np
 import pytest
 
 from keras_pcs import FineTuning, PredecessorStore, calibrate
-from keras_pcs.storage.parking import ParkedWeights
+from keras_pcs.storage.disk_weights import ParkedWeights
 from keras_pcs.strategies import RandomSearch
 from keras_pcs.study.journal import Identity, Journal
 from tests import toys

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import keras_pcs
-from keras_pcs.evaluation.working import WorkingModel
+from keras_pcs.engine.working import WorkingModel
 from tests import toys
 from tests.report.test_page import SCRIPT, Document
 from tests.search.test_verdict import QUICK, leaning

@@ -9,13 +9,14 @@ import pytest
 from scipy import special
 
 import keras_pcs
-from keras_pcs.calibration import likelihood
-from keras_pcs.calibration.scaling import fit_scaling
+from keras_pcs.calibration.fit import likelihood
+from keras_pcs.calibration.fit.scaling import fit_scaling
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.tables import Table
-from keras_pcs.evaluation import cache
-from keras_pcs.evaluation.samples import Samples
-from keras_pcs.models import copying, weights
+from keras_pcs.engine import cache
+from keras_pcs.engine.samples import Samples
+from keras_pcs.models import weights
+from keras_pcs.models.copy import model as copying
 from keras_pcs.predecessors import reader
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.search.search import study_of
@@ -187,7 +188,7 @@ def test_a_large_copys_frozen_layers_can_be_trained_again(monkeypatch):
 
 
 def test_a_large_optimizer_is_freed_and_fine_tunes_as_before(run, monkeypatch):
-    monkeypatch.setattr("keras_pcs.evaluation.fine_tuning._MUCH_STATE", 0)
+    monkeypatch.setattr("keras_pcs.engine.fine_tuning._MUCH_STATE", 0)
     search = run.search(None)
     fine_tuner, before = study_of(search)[0].fine_tuner, search.evaluate({})
     fine_tuner.release()

@@ -7,7 +7,7 @@ import pytest
 
 import keras_pcs
 from keras_pcs import metrics
-from keras_pcs.evaluation import steps
+from keras_pcs.engine import steps
 from keras_pcs.search.search import study_of
 from keras_pcs.study.records import combination_from_json
 from tests import toys

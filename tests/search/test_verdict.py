@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import keras_pcs
-from keras_pcs.report.rows import Row
+from keras_pcs.report.compare.rows import Row
 from keras_pcs.scoring.predictions import Predictions
-from keras_pcs.search.choosing import Entrant, preferences
+from keras_pcs.search.choice import Entrant, preferences
 from keras_pcs.search.search import study_of
 from keras_pcs.study.objectives import read_objective
 from tests import toys

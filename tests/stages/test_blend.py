@@ -12,7 +12,7 @@ from keras_pcs.search.search import study_of
 from keras_pcs.stages.blend import stage
 from keras_pcs.stages.blend.mixing import Mixing
 from keras_pcs.stages.blend.polishing import Polisher, Polishing
-from keras_pcs.stages.crossing import Crossed, cross_fit, cross_fit_together
+from keras_pcs.stages.cross_fit import Crossed, cross_fit, cross_fit_together
 from keras_pcs.study.candidate import Candidate
 from tests import toys
 

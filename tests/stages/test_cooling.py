@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import keras_pcs
-from keras_pcs.evaluation.fine_tuning import FineTuner
+from keras_pcs.engine.fine_tuning import FineTuner
 from keras_pcs.search.search import study_of
 from tests import toys
 

@@ -9,7 +9,7 @@ import pytest
 from scipy import optimize, special
 
 import keras_pcs
-from keras_pcs.models.copying import run_eagerly
+from keras_pcs.models.copy.model import run_eagerly
 from tests import toys
 
 SIZE = 192

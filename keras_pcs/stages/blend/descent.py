@@ -10,12 +10,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_pcs.calibration.scaling import fit_scaling
+from keras_pcs.calibration.fit.scaling import fit_scaling
 from keras_pcs.data.batches import Batch
-from keras_pcs.evaluation.one_label import OneLabel
-from keras_pcs.evaluation.samples import Samples
-from keras_pcs.evaluation.steps import take_steps
-from keras_pcs.evaluation.working import WorkingModel, run_bypassed
+from keras_pcs.engine.one_label import OneLabel
+from keras_pcs.engine.samples import Samples
+from keras_pcs.engine.steps import take_steps
+from keras_pcs.engine.working import WorkingModel, run_bypassed
 
 _CALIBRATION_SAMPLES = 512
 _CALIBRATION_PACE = 0.2  # How fast the temperature and bias learn, against everything else.

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from keras_pcs.calibration.scaling import rescale
-from keras_pcs.evaluation.samples import Samples
+from keras_pcs.calibration.fit.scaling import rescale
+from keras_pcs.engine.samples import Samples
 from keras_pcs.predecessors.reader import Combination
-from keras_pcs.report.rows import Row
+from keras_pcs.report.compare.rows import Row
 from keras_pcs.stages.blend.mixing import Mixer, Mixing
 from keras_pcs.stages.blend.polishing import Polisher, Polishing
 from keras_pcs.stages.blend.sweeping import Sweeper
 from keras_pcs.stages.cooling import CoolDown
-from keras_pcs.stages.crossing import Crossed, cross_fit, cross_fit_together, lacks_units, mean
+from keras_pcs.stages.cross_fit import Crossed, cross_fit, cross_fit_together, lacks_units, mean
 from keras_pcs.stages.trials import Trials, trials_so_far
-from keras_pcs.storage.parking import ParkedWeights
+from keras_pcs.storage.disk_weights import ParkedWeights
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.stage import Stage
 from keras_pcs.study.study import Study

@@ -9,12 +9,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_pcs.evaluation.samples import Samples
-from keras_pcs.evaluation.working import WorkingModel
+from keras_pcs.engine.samples import Samples
+from keras_pcs.engine.working import WorkingModel
 from keras_pcs.stages.blend.descent import Descent
 from keras_pcs.stages.blend.mixing import Mixing
 from keras_pcs.storage.aligned import lent
-from keras_pcs.storage.parking import weighted_sum
+from keras_pcs.storage.disk_weights import weighted_sum
 
 _PACE = 2  # Each share gets only a few of the steps.
 

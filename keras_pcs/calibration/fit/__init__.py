@@ -1,0 +1,1 @@
+"""Finding the calibration that makes labels most likely."""

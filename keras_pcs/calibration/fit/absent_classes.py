@@ -1,0 +1,80 @@
+"""What the data cannot teach: classes without samples, and labels of probability zero."""
+
+import dataclasses
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from keras_pcs.calibration.fit.evidence import effective_weights
+from keras_pcs.calibration.fit.likelihood import rough_temperature
+from keras_pcs.calibration.maps import Calibration, rescale
+from keras_pcs.scoring.predictions import Predictions
+
+# How often a fair sample may be taken to lack a class.
+_FALSE_ABSENCE_RATE = 0.001
+_MAX_RULED_OUT = 0.05
+
+
+def without_ruled_out(p: Predictions) -> Predictions:
+    """Drops a few rows whose label was given a probability of 0, which no temperature can mend.
+
+    Where they are many, or the only mistakes, they are all that shows the overconfidence, and stay.
+    """
+    if not p.ruled_out.any():
+        return p
+    few = np.average(p.ruled_out, weights=p.weights) <= _MAX_RULED_OUT
+    return p.take(~p.ruled_out) if few and p.weights[~p.ruled_out & ~p.correct].any() else p
+
+
+def absent_classes(p: Predictions) -> np.ndarray:
+    """Returns a mask of the classes that have no sample, though the model expects several."""
+    num_classes = p.logits.shape[1]
+    unseen = np.bincount(p.labels, p.weights, num_classes) == 0
+    if not unseen.any():
+        return unseen
+    # An underconfident model expects every class, so it is sharpened first. It is never softened:
+    # the absence itself would call for that.
+    temperature = min(rough_temperature(p), 1)
+    expected = effective_weights(p) @ rescale(p, Calibration(temperature)).probabilities
+    return unseen & (expected > np.log(num_classes / _FALSE_ABSENCE_RATE))
+
+
+def fit_without(
+    absent: np.ndarray, p: Predictions, fit: Callable[[Predictions], Calibration]
+) -> Calibration:
+    """Fits a calibration without a matrix to the other classes; `absent` keep their probability."""
+    if not absent.any():
+        return fit(p)
+    if (~absent).sum() < 2:
+        return Calibration()
+    p = p.take(p.weights > 0)
+    renumbered = np.cumsum(~absent)[p.labels] - 1
+    fitted = fit(dataclasses.replace(p, logits=p.logits[:, ~absent], labels=renumbered))
+    if fitted.bias is None:
+        return fitted
+
+    def mass(bias: np.ndarray | None) -> np.ndarray:
+        probabilities = rescale(p, Calibration(fitted.temperature, bias)).probabilities
+        return p.weights @ probabilities[:, absent] + np.finfo(float).tiny
+
+    bias = np.full(len(absent), fitted.bias.mean())
+    bias[~absent] = fitted.bias
+    target = mass(None)
+    for _ in range(8):
+        bias[absent] += np.log(target / mass(bias))
+    return dataclasses.replace(fitted, bias=bias)
+
+
+def warn_if_absent(p: Predictions) -> None:
+    """Warns of the classes that a calibration has to leave as they are."""
+    single = (part for part in p.by_output() if not part.is_multi_label)
+    for absent in filter(None, (np.flatnonzero(absent_classes(part)).tolist() for part in single)):
+        warnings.warn(
+            f"The data have no sample of class {', '.join(map(str, absent[:10]))}"
+            f"{' and others' if absent[10:] else ''}, though the model often predicts it. Such a "
+            "class is not calibrated, and keeps its probability. Use data with every class, and "
+            "shuffle sorted data before splitting them.",
+            UserWarning,
+            stacklevel=3,
+        )

@@ -1,0 +1,132 @@
+"""The best calibration that we know: a temperature, and each further part that the labels support.
+
+A bias, a matrix, a bend and a floor are fitted in turn, each to what the others left.
+"""
+
+import dataclasses
+import functools
+import itertools
+
+import numpy as np
+from scipy import optimize
+
+from keras_pcs.calibration.fit import classwise, confidence, labelwise
+from keras_pcs.calibration.fit.absent_classes import absent_classes, fit_without, without_ruled_out
+from keras_pcs.calibration.fit.evidence import effective_weights
+from keras_pcs.calibration.fit.likelihood import (
+    BOUNDS,
+    MIN_TEMPERATURE,
+    Likelihood,
+    rough_temperature,
+)
+from keras_pcs.calibration.fit.scaling import each_output, fit_scaling
+from keras_pcs.calibration.fit.surface import Surface
+from keras_pcs.calibration.maps import Calibration, rescale
+from keras_pcs.scoring.predictions import Predictions
+
+# A logit this far below the largest, after the temperature, is a mask and no prediction.
+_MASKED = -1e4
+# In nats of summed NLL, of which a calibrated model has about four for each mistake.
+_LEAST_EVIDENCE, _MANY_MISTAKES = 8.0, 30
+_SHARPENING = 0.4  # The deviation of a prior on the logarithm of the temperature.
+
+
+def fit_regularised(p: Predictions, *, linear: bool = False) -> Calibration:
+    """Fits the calibration. With `linear` it has no bend and no floor, so a head can hold it."""
+    if p.is_multi_label:
+        lines = labelwise.fit_labels(p, scales=True)
+        return unless_separated(p, lines if linear else labelwise.couple(p, lines))
+    absent = absent_classes(p)
+    # A matrix would have to guess what to do with the samples of an absent class.
+    matrix = not absent.any() and 2 < len(absent) <= classwise.MAX_MATRIX_CLASSES
+    fit = functools.partial(_fit, linear=linear, with_matrix=matrix)
+    return unless_separated(p, fit_without(absent, without_ruled_out(p) if linear else p, fit))
+
+
+def unless_separated(p: Predictions, fitted: Calibration) -> Calibration:
+    """Returns `fitted`, or a cautious temperature if it leaves next to no mistakes in `p`.
+
+    Without mistakes, ever sharper predictions fit ever better, and the next mistake is ruinous.
+    """
+    if np.count_nonzero(p.weights[~p.correct]) >= _MANY_MISTAKES:
+        return fitted
+    if p.is_multi_label and not p.labels.any():  # Nothing was fitted.
+        return fitted
+    if effective_weights(p) @ rescale(p, fitted).losses >= _LEAST_EVIDENCE:
+        return fitted
+    likelihood = Likelihood(p)
+
+    def posterior(log: float) -> float:
+        # Only sharpening is doubted. A mistake that calls for softening is real.
+        return likelihood.nll(np.exp(log)) + (min(log, 0) / _SHARPENING) ** 2 / 2
+
+    if (temperature := likelihood.best_temperature()) < 1:
+        found = optimize.minimize_scalar(
+            posterior, bounds=(np.log(temperature), 0), method="bounded"
+        )
+        temperature = float(np.exp(found.x))
+    if fitted.by_label is None:
+        return Calibration(temperature)
+    return labelwise.uniform(temperature, len(fitted.by_label))
+
+
+def fit_within_bounds(p: Predictions, method: str | None) -> Calibration:
+    """Returns `fit_scaling`, or a cautious temperature where that would sharpen without end."""
+    if p.has_several_outputs and method is not None:
+        return each_output(p, itertools.repeat(functools.partial(fit_within_bounds, method=method)))
+    fitted = fit_scaling(p, method)
+    return unless_separated(p, fitted) if fitted.temperature == MIN_TEMPERATURE else fitted
+
+
+def _fit(p: Predictions, *, linear: bool, with_matrix: bool) -> Calibration:
+    temperature = rough_temperature(p)
+    if temperature in BOUNDS:
+        return fit_scaling(p, "auto")  # No mistakes, or no skill: nothing finer can be learned.
+    logits = np.empty(p.logits.shape[::-1], np.float32)
+    np.subtract(p.logits, p.logits.max(axis=1, keepdims=True), out=logits.T, casting="same_kind")
+    logits /= temperature
+    # A matrix would spread a mask to the other classes, and a floor would lift it.
+    masked = logits.min() < _MASKED
+    surface = Surface(np.maximum(logits, _MASKED, out=logits), p.labels, effective_weights(p))
+    with_floor = not linear and not masked
+
+    shape = _first_shape(surface, with_floor)
+    surface = dataclasses.replace(surface, logits=logits * shape.scale, floor=shape.floor)
+    scale, bias, matrix, doubt = shape.scale / temperature, None, None, 0.0
+
+    step, evidence = classwise.fit_bias(surface)
+    if step is not None:
+        scale, bias, surface, doubt = scale * step.scale, step.bias, step.surface, step.doubt
+    if with_matrix and not masked and (step := classwise.fit_matrix(surface, evidence)):
+        bias = np.zeros_like(step.bias) if bias is None else bias
+        bias = step.scale * bias + (bias - bias.mean()) @ step.matrix + step.bias
+        scale, matrix, surface = scale * step.scale, scale * step.matrix, step.surface
+        doubt += step.doubt
+
+    # Fitted logits look surer on their own samples than they are. Averaging a sigmoid over a
+    # normal doubt in its logit comes close to this factor.
+    factor, floor = (1 + np.pi * doubt / 8) ** -0.5, 0.0
+    if not linear:
+        shape = confidence.best_shape(surface, floor=with_floor)
+        factor, floor = factor * shape.scale, shape.floor
+        if shape.powers:
+            bend = (factor, *shape.powers)
+            return Calibration(1 / scale, bias, matrix=matrix, bend=bend, floor=floor)
+    bias, matrix = (None if part is None else part * factor for part in (bias, matrix))
+    return Calibration(1 / (scale * factor), bias, matrix=matrix, floor=floor)
+
+
+def _first_shape(surface: Surface, with_floor: bool) -> confidence.Shape:
+    """Returns a scale, and the floor that keeps confident mistakes from deciding the later fits."""
+    summary = surface.summarised()
+    plain = confidence.fit_scale(summary, floor=False)
+    summary = dataclasses.replace(summary, logits=summary.logits * plain.scale)
+    if not with_floor or not confidence.has_outliers(summary):
+        return plain
+    # Among few classes, a missing bias passes for confident mistakes, so it is tried first.
+    if summary.counts is None and (step := classwise.fit_bias(summary)[0]):
+        summary = step.surface
+    floored = confidence.fit_scale(summary, floor=True)
+    if summary.nll - floored.nll < confidence.FLOOR_PRICE:
+        return plain
+    return dataclasses.replace(floored, scale=plain.scale * floored.scale)

@@ -1,0 +1,1 @@
+"""Putting a calibration into a stock Keras model."""

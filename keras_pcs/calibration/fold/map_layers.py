@@ -1,0 +1,191 @@
+"""A calibration map in Keras's own layers.
+
+Keras loads no bare operation from an `.h5` file, and a bare operation drops the mask. So all the
+arithmetic is done by layers, and by such as hand a mask on.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+from keras_pcs.calibration.maps import ENTROPY_OFFSET, Calibration, linear_map
+from keras_pcs.models.heads.head import MASKED_LOGIT, PROBABILITY_FLOOR, Head
+from keras_pcs.models.heads.kinds import CROWDING_OFFSET
+
+
+@dataclasses.dataclass
+class MapLayers:
+    """Makes the layers of one calibration, in single precision under any policy.
+
+    Attributes:
+        head: The output's head.
+        calibration: What they apply.
+        unsquashed: Whether they are given the logits before its squash, and not the output.
+        softened: What the head's weights have divided the logits by.
+        masked: Whether a probability of 0 means that a mask rules the class out.
+        mask_rank: The number of axes of the output's Keras mask, if it has one.
+    """
+
+    head: Head
+    calibration: Calibration
+    unsquashed: bool
+    softened: float
+    masked: bool
+    mask_rank: int | None
+
+    def logits(self, values: Any, prefix: str) -> Any:
+        """Returns calibrated logits. A `log_softmax` head's are normalised.
+
+        Args:
+            values: A symbolic tensor.
+            prefix: Starts the layers' names. Automatic ones could meet those of a loaded model.
+        """
+        self._names = (f"{prefix}_{number}" for number in itertools.count(1))
+        head, calibration = self.head, self.calibration
+        exact = self.unsquashed or head.from_logits
+        if self.mask_rank is not None and (self.masked or self.mask_rank == len(values.shape)):
+            # Layers expect a mask without the last axis, and a softmax's has it. Its padding is 0.
+            values = self._layer(layers.Masking, 0.0 if self.masked else MASKED_LOGIT)(values)
+        if head.kind.axis == 1:
+            values = self._layer(layers.Permute, (*range(2, head.kind.rank + 2), 1))(values)
+        logits = self._affine(values if exact else self._read(values), self.softened)
+        # It changes nothing. Its weight keeps a list of all the weights, as `get_weights` and an
+        # `.h5` file hold, from fitting a model that lacks these layers.
+        logits = self._leaky(logits)
+        if head.kind.multi_label:
+            logits = self._of_labels(logits, calibration)
+        elif head.units == 1:
+            logits = self._of_two_classes(logits, calibration)
+        else:
+            logits = self._of_classes(logits, calibration)
+            logits = self._activation("log_softmax", logits) if head.logs else logits
+        if head.kind.axis == 1:
+            order = (head.kind.rank + 1, *range(1, head.kind.rank + 1))
+            return self._layer(layers.Permute, order)(logits)
+        return logits
+
+    def _read(self, values: Any) -> Any:
+        """Does what `Head.logits` does with probabilities, or with a sigmoid's logarithms."""
+        head = self.head
+        if head.logs:
+            # ONNX has no `expm1`, but `1 - exp(x)` is `tanh(-x / 2) * (1 + exp(x))`.
+            rest = self._log(self._activation("tanh", self._affine(values, -0.5)))
+            return self._layer(layers.Subtract)([self._activation("log_sigmoid", values), rest])
+        logs = self._log(values)
+        if head.is_sigmoid:
+            return self._layer(layers.Subtract)([logs, self._log(self._affine(values, -1, 1))])
+        if not self.masked:
+            return logs
+        hidden = self._affine(self._operation(ops.sign, values), -MASKED_LOGIT, MASKED_LOGIT)
+        return self._layer(layers.Add)([logs, hidden])
+
+    def _of_labels(self, logits: Any, calibration: Calibration) -> Any:
+        odds = self._affine(logits, 1 / calibration.temperature)
+        if calibration.by_label is not None:
+            scales, shifts = calibration.by_label.T
+            # `Rescaling` misreads a list of scales if channels come first by default. So the
+            # negative odds are scaled, and then, with the sign turned, the others.
+            odds = self._affine(self._leaky(odds, scales), -1)
+            odds = self._affine(self._leaky(odds, scales), -1, shifts.tolist())
+        if calibration.coupling is None:
+            return odds
+        a, b, c, d = calibration.coupling
+        expected = self._total([self._activation("sigmoid", logits)])
+        # The single column goes first. Keras 3.13 on TensorFlow takes a later one for a bias, if
+        # the batch has as many samples as there are labels.
+        terms = [
+            self._affine(self._log(expected, CROWDING_OFFSET), d),
+            self._affine(odds, a, b),
+            self._affine(self._activation("softplus", odds), c),
+        ]
+        return self._layer(layers.Add)(terms)
+
+    def _of_classes(self, logits: Any, calibration: Calibration) -> Any:
+        size = logits.shape[-1]
+        shift = np.zeros(size) if calibration.bias is None else calibration.bias
+        if calibration.matrix is None:
+            logits = self._affine(logits, 1 / calibration.temperature, shift.tolist())
+        else:
+            dense = self._layer(layers.Dense, size, trainable=False)
+            logits = dense(logits)
+            dense.set_weights([linear_map(calibration, size), shift])
+        if calibration.bend is not None:
+            (logits,) = self._bent([self._activation("log_softmax", logits)], calibration.bend)
+        if floor := calibration.floor:
+            logits = self._floored(self._activation("softmax", logits), floor, size)
+        return logits
+
+    def _of_two_classes(self, odds: Any, calibration: Calibration) -> Any:
+        """Keeps each class in a tensor of its own, as one sigmoid may have no axis for them."""
+
+        def both(activation: str) -> list[Any]:
+            return [self._activation(activation, z) for z in (odds, self._affine(odds, -1))]
+
+        matrix = linear_map(calibration, 2)
+        shift = 0.0 if calibration.bias is None else float(calibration.bias[1])
+        odds = self._affine(odds, matrix[1, 1] - matrix[1, 0], shift)
+        if calibration.bend is not None:
+            odds = self._layer(layers.Subtract)(self._bent(both("log_sigmoid"), calibration.bend))
+        if floor := calibration.floor:
+            logs = [self._floored(shares, floor, 2) for shares in both("sigmoid")]
+            odds = self._layer(layers.Subtract)(logs)
+        return odds
+
+    def _bent(self, logs: list[Any], bend: tuple[float, ...]) -> list[Any]:
+        """Bends log probabilities, which come in one tensor or in one for each class."""
+        scale, of_entropy, of_depth = bend
+        # The bound keeps a masked logit of -inf from giving NaN.
+        depths = [self._layer(layers.ReLU, -MASKED_LOGIT)(self._affine(x, -1)) for x in logs]
+        shares = [self._activation("exponential", x) for x in logs]
+        entropy = self._total([self._product(*pair) for pair in zip(shares, depths, strict=True)])
+        factor = self._affine(self._power(entropy, ENTROPY_OFFSET, of_entropy), -scale)
+        return [self._product(depth, self._power(depth, 1, of_depth), factor) for depth in depths]
+
+    def _leaky(self, values: Any, scales: np.ndarray | None = None) -> Any:
+        """Multiplies each unit's negative values by its scale, which is 1 by default."""
+        shared = list(range(1, len(values.shape) - (scales is not None))) or None
+        layer = self._layer(layers.PReLU, "ones", shared_axes=shared, trainable=False)
+        values = layer(values)
+        if scales is not None:
+            layer.set_weights([scales.reshape(layer.alpha.shape)])
+        return values
+
+    def _floored(self, shares: Any, floor: float, size: int) -> Any:
+        return self._log(self._affine(shares, 1 - floor), floor / size)
+
+    def _total(self, parts: list[Any]) -> Any:
+        if len(parts) > 1:
+            return self._layer(layers.Add)(parts)
+        options = {"use_bias": False, "kernel_initializer": "ones", "trainable": False}
+        return self._layer(layers.Dense, 1, **options)(parts[0])
+
+    def _product(self, *factors: Any) -> Any:
+        return self._layer(layers.Multiply)(list(factors))
+
+    def _power(self, values: Any, offset: float, exponent: float) -> Any:
+        return self._activation("exponential", self._affine(self._log(values, offset), exponent))
+
+    def _log(self, values: Any, offset: float = PROBABILITY_FLOOR) -> Any:
+        # Rounding can take a probability a little below 0.
+        return self._operation(ops.log, self._affine(self._activation("relu", values), 1, offset))
+
+    def _affine(self, values: Any, scale: float, shift: float | list[float] = 0.0) -> Any:
+        if scale == 1 and not np.any(shift):
+            return values
+        return self._layer(layers.Rescaling, float(scale), shift)(values)
+
+    def _operation(self, function: Callable[[Any], Any], values: Any) -> Any:
+        # Keras 3.13 cannot load a function of `keras.ops` as an activation, but can its operation.
+        blank = keras.Input(())
+        return self._activation(keras.Model(blank, function(blank)).operations[-1], values)
+
+    def _activation(self, activation: Any, values: Any) -> Any:
+        return self._layer(layers.Activation, activation)(values)
+
+    def _layer(self, kind: type[keras.Layer], *args: Any, **options: Any) -> keras.Layer:
+        return kind(*args, **options, dtype="float32", name=next(self._names))

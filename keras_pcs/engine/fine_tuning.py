@@ -1,0 +1,238 @@
+"""The short training that lets blocks from different epochs settle together."""
+
+import contextlib
+import dataclasses
+import functools
+import gc
+import itertools
+import math
+import numbers
+import warnings
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_pcs.data.batches import Batch
+from keras_pcs.data.reading import TrainingData
+from keras_pcs.data.seeding import seeded
+from keras_pcs.engine.batch_norm import Reestimator
+from keras_pcs.engine.steps import take_steps, train_on_batches
+from keras_pcs.engine.working import WorkingModel
+from keras_pcs.models.copy.model import compile_like
+
+_RATE_SHARE = 0.1  # Of the rate at which training ended.
+_RATE_FLOOR = 0.01  # Of a schedule's peak, for schedules that end at zero.
+_MUCH_STATE = 2**25  # Numbers.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FineTuning:
+    """How a combination is fine-tuned before it is scored.
+
+    Example:
+
+    ```python
+    FineTuning(optimizer=keras.optimizers.SGD(1e-4, momentum=0.9), steps_per_epoch=100)
+    ```
+
+    Args:
+        optimizer: An optimizer or its name. It is copied, and starts afresh in each trial. By
+            default it is the model's own, or Adam if the model has none.
+        learning_rate: A number or a schedule. By default an `optimizer` object keeps its rate.
+            Otherwise the rate is a tenth of the one at which the model's training ended.
+        epochs: Passes over the training data.
+        steps_per_epoch: The most batches in a pass. For endless data, by default as many as in
+            training.
+        loss: By default the model's own, or cross-entropy if it has none.
+        class_weight: A weight for each class, as in `fit`. It never affects scores.
+    """
+
+    optimizer: keras.Optimizer | str | None = None
+    learning_rate: float | keras.optimizers.schedules.LearningRateSchedule | None = None
+    epochs: int = 1
+    steps_per_epoch: int | None = None
+    loss: Any = None
+    class_weight: Mapping[int, float] | None = None
+
+    def __post_init__(self) -> None:
+        steps = 1 if self.steps_per_epoch is None else self.steps_per_epoch
+        for name, count in [("epochs", self.epochs), ("steps_per_epoch", steps)]:
+            if not isinstance(count, numbers.Integral) or count < 1:
+                raise ValueError(f"`{name}` must be a positive integer. Received: {count!r}.")
+        rate = self.learning_rate
+        if isinstance(rate, numbers.Real) and not 0 <= float(rate) < math.inf:
+            raise ValueError(f"`learning_rate` must be zero or more. Received: {rate!r}.")
+
+
+class FineTuner:
+    """Fine-tunes the working model, from the same optimizer state and seeds each time.
+
+    Args:
+        working: The working model, which is compiled here.
+        settings: The user's settings.
+        training: The data.
+        seed: Decides the order of the data, and dropout.
+    """
+
+    def __init__(
+        self,
+        working: WorkingModel,
+        settings: FineTuning,
+        training: TrainingData,
+        seed: int,
+    ) -> None:
+        self.settings = settings
+        self._working, self._training, self._seed = working, training, seed
+        original = working.original
+        losses = (settings.loss, getattr(original, "loss", None), working.task.loss(training.first))
+        self.loss = next(loss for loss in losses if loss is not None)
+        given = settings.class_weight
+        self._class_weights = None if given is None else working.task.class_weights(given)
+        several = len(keras.tree.flatten(training.first.y)) > 1
+        if several and self._class_weights is not None:
+            raise ValueError("`class_weight` needs a model with one output, as it does in `fit`.")
+        own_weights = several and original.compiled and settings.loss is None
+        # `fit` gives a custom step the pair `(x, y)`, and `train_on_batch` gives it three.
+        parts = 2 if training.first.weights is None and self._class_weights is None else 3
+        network, replicas = working.network, working.replicas
+
+        def train_step(*arguments: Any) -> Any:
+            *state, batch = arguments  # Only JAX has a state.
+            with warnings.catch_warnings():
+                # Weights that serve only an output without a loss have no gradient, and stay.
+                warnings.filterwarnings("ignore", "Gradients do not exist")
+                return type(network).train_step(network, *state, replicas.own_part(batch[:parts]))
+
+        network.train_step = train_step
+        self._own_weights = own_weights
+        self._compile()
+
+    def release(self) -> None:
+        """Frees the optimizer's state, if it is large. The next step is then traced anew."""
+        if sum(math.prod(variable.shape) for variable in self.optimizer.variables) > _MUCH_STATE:
+            self._compile()
+            for name in ("_fresh_state", "_reestimator"):
+                vars(self).pop(name, None)
+            gc.collect()
+
+    def _compile(self) -> None:
+        working, settings, own_weights = self._working, self.settings, self._own_weights
+        original, network, replicas = working.original, working.network, working.replicas
+        # Under a `MirroredStrategy`, `fit` would divide each batch a second time.
+        grouped = original.compiled and not replicas.mirrored
+        with replicas.scope():
+            self.optimizer = _optimizer(settings, getattr(original, "optimizer", None))
+            compile_like(
+                network,
+                original,
+                optimizer=self.optimizer,
+                loss=self.loss,
+                loss_weights=original.get_compile_config()["loss_weights"] if own_weights else None,
+                steps_per_execution=original.steps_per_execution if grouped else 1,
+                **working.compile_options,
+            )
+
+    def run(self) -> None:
+        """Fine-tunes whatever weights the working model holds."""
+        reestimator = self._reestimator
+        self._reset()
+        with seeded(self._seed), reestimator.over(self._batches()) as batches:
+            train_on_batches(self._working.network, map(self._weighted, batches))
+
+    def follow(self, steps: Generator[tuple[float, Batch], None, None]) -> None:
+        """Takes one step on each batch, at the rate that comes with it."""
+        self._reset()
+        # A pass that is left unfinished restores a random state too, so it must end first.
+        with seeded(self._seed), contextlib.closing(steps):
+            working = self._working
+            take_steps(working.network, ((rate, working.metered(batch)) for rate, batch in steps))
+
+    def rates(self) -> tuple[float, float]:
+        """Returns the rate at which training ended, and the highest of its schedule."""
+        own = _unwrapped(getattr(self._working.original, "optimizer", None))
+        return _rates(own or keras.optimizers.get("adam"))
+
+    @functools.cached_property
+    def _reestimator(self) -> Reestimator:
+        self._reset()  # The fresh state is recorded before any step.
+        network, first = self._working.network, self._weighted(self._training.first)
+        return self._working.reestimator(lambda batch: train_on_batches(network, [batch]), first)
+
+    @functools.cached_property
+    def _fresh_state(self) -> list[tuple[keras.Variable, Any]]:
+        network = self._working.network
+        with self._working.replicas.scope():
+            network.optimizer.build(network.trainable_variables)
+        # Zeroing everything would lose the rate and the loss scale. Most slots are one number.
+        state = [(variable, _compact(variable.numpy())) for variable in network.optimizer.variables]
+        weights = {id(weight) for weight in network.weights}
+        seeds = [variable for variable in network.variables if id(variable) not in weights]
+        rng = np.random.default_rng(self._seed)
+        return state + [(seed, np.array([rng.integers(2**31), 0])) for seed in seeds]
+
+    def _reset(self) -> None:
+        for variable, value in self._fresh_state:
+            blank = np.ndim(value) == 0 and value == 0
+            shape, dtype = variable.shape, variable.dtype
+            variable.assign(
+                keras.ops.zeros(shape, dtype) if blank else np.full(shape, value, dtype)
+            )
+
+    def _batches(self) -> Iterator[Batch]:
+        for epoch in range(self.settings.epochs):
+            batches = self._working.replicas.even(self._training.source.epoch(self._seed + epoch))
+            batches = itertools.islice(batches, self.settings.steps_per_epoch)
+            yield from map(self._working.metered, batches)
+
+    def _weighted(self, batch: Batch) -> Batch:
+        weights = self._class_weights
+        return batch if weights is None else self._working.task.weighted(batch, weights)
+
+
+def _compact(value: np.ndarray) -> Any:
+    value = np.asarray(value)
+    return value.flat[0] if (value == value.flat[0]).all() else value.copy()
+
+
+def _optimizer(settings: FineTuning, own: keras.Optimizer | None) -> keras.Optimizer:
+    """Returns a new optimizer. A rate has a meaning only for the kind that it was chosen for."""
+    own = _unwrapped(own)
+    template = _unwrapped(keras.optimizers.get(settings.optimizer or own or "adam"))
+    config = optimizer_config(template)
+    if not isinstance(settings.optimizer, keras.Optimizer):
+        last, peak = _rates(own if own and type(own) is type(template) else template)
+        config["learning_rate"] = _RATE_SHARE * max(last, _RATE_FLOOR * peak)
+    if settings.learning_rate is not None:
+        config["learning_rate"] = settings.learning_rate
+    # A trial scores the weights themselves, and never their moving average.
+    return type(template).from_config({**config, "use_ema": False})
+
+
+def optimizer_config(optimizer: keras.Optimizer) -> dict[str, Any]:
+    """Returns a config that holds a schedule itself, since users' own often have no config."""
+    schedule = _schedule(optimizer)
+    if schedule is None:
+        return optimizer.get_config()
+    stand_in = object.__new__(type(optimizer))
+    vars(stand_in).update(vars(optimizer), _learning_rate=0.0)
+    return {**stand_in.get_config(), "learning_rate": schedule}
+
+
+def _schedule(optimizer: keras.Optimizer) -> Any:
+    rate = getattr(optimizer, "_learning_rate", None)  # Keras shows only its present value.
+    return rate if isinstance(rate, keras.optimizers.schedules.LearningRateSchedule) else None
+
+
+def _unwrapped(optimizer: Any) -> Any:
+    """Removes loss scaling, which `compile` adds again where the model needs it."""
+    return getattr(optimizer, "inner_optimizer", optimizer)
+
+
+def _rates(optimizer: keras.Optimizer) -> tuple[float, float]:
+    last = peak = float(keras.ops.convert_to_numpy(optimizer.learning_rate))
+    if schedule := _schedule(optimizer):
+        steps = np.linspace(0, int(keras.ops.convert_to_numpy(optimizer.iterations)), 20, dtype=int)
+        peak = max(float(schedule(keras.ops.convert_to_tensor(step))) for step in steps)
+    return last, peak

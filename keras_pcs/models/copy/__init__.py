@@ -1,0 +1,1 @@
+"""Copies of a user's model that share no state with it."""

@@ -1,0 +1,1 @@
+"""What a classifier's outputs mean, and which layers produce them."""

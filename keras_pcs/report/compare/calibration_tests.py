@@ -1,0 +1,230 @@
+"""Tests whether probabilities can be taken at their word.
+
+Each test is about one event, such as "the label is class 3" or "the top class is right". It sums
+(happened - stated) times a factor that depends only on what was stated. If the probabilities are
+true, that sum has mean zero and a known variance, and Bennett's inequality bounds its tails. A
+normal approximation would raise false alarms wherever few events are expected.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from keras_pcs.report.compare import units
+from keras_pcs.report.text.names import class_label, names_by_output, positive_label, quoted
+from keras_pcs.scoring.predictions import Predictions
+
+LEVEL = 0.05
+
+_TOP = "the top class"
+_EDGES = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])
+# One sample can move the slope's sum by its log-odds, and the bound loosens with the largest.
+_MOST_LOG_ODDS = 4.0
+# An average error matters from two points on, or from this share of a rare event's rate.
+_MATTERS, _MATTERS_IF_RARE = 0.02, 0.25
+_POWER = 2.5  # Samples that could hide so many times that cannot tell.
+_FEWEST_UNITS, _MIXED = 5, 0.8
+_STUDENT_MARGIN = 1.0  # In nats, for sums that are skewed.
+
+
+@dataclass(frozen=True)
+class Event:
+    """The probability that each sample was given of something, and whether that happened."""
+
+    subject: str
+    stated: np.ndarray
+    happened: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def error(self) -> float:
+        """How far the probabilities are off on average, over a few bands."""
+        gaps = self.weights * (self.happened - self.stated)
+        by_band = np.bincount(np.searchsorted(_EDGES, self.stated), gaps)
+        return float(np.abs(by_band).sum() / self.weights.sum())
+
+    @property
+    def tolerance(self) -> float:
+        """The average error from which it matters."""
+        rate = min(max(self.means()), 1 - min(self.means()))
+        return _MATTERS if self.subject.startswith(_TOP) else min(_MATTERS, _MATTERS_IF_RARE * rate)
+
+    def means(self, among: np.ndarray | slice = slice(None)) -> tuple[float, float]:
+        """Returns the mean prediction and the observed rate."""
+        stated, observed = (
+            float(np.average(x[among], weights=self.weights[among]))
+            for x in (self.stated, self.happened)
+        )
+        return stated, observed
+
+    def slope(self) -> float:
+        """Returns the slope of a logistic regression of the outcomes on the stated log-odds."""
+        x = special.logit(np.clip(self.stated, 1e-7, 1 - 1e-7))
+        shares = self.weights / self.weights.sum()
+        centred = x - (shares * x).sum()
+
+        def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
+            z = x + line[0] + line[1] * centred
+            gaps = shares * (special.expit(z) - self.happened)
+            value = (shares * (np.logaddexp(0, z) - self.happened * z)).sum()
+            return value, np.array([gaps.sum(), (gaps * centred).sum()])
+
+        limits = [(-50, 50), (-10, 9)]  # Outcomes that the log-odds separate have no best line.
+        return 1 + float(optimize.minimize(loss, [0, 0], jac=True, bounds=limits, tol=1e-10).x[1])
+
+
+def main_event(p: Predictions, names: Sequence[str] | None = None) -> Event:
+    """Returns class 1 if there are two classes, and otherwise that the top class is right."""
+    if p.logits.shape[1] == 2 and not p.has_several_outputs:
+        return replace(_class_event(p, 1, names), subject=positive_label(p.is_multi_label, names))
+    return Event(_TOP, p.confidences, p.correct, p.weights)
+
+
+class Assessment(NamedTuple):
+    """What the tests found, in the one form from which every sentence about it is made.
+
+    Attributes:
+        faults: A clause for each event that is clearly misjudged, the clearest first.
+        size: The average error of the worst of those. If there is none, the largest error in the
+            mean prediction that these samples leave open.
+        matters: Whether that is too large to ignore. Without faults, the samples then cannot tell.
+    """
+
+    faults: list[str]
+    size: float
+    matters: bool
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the size matters only for a rare event."""
+        return self.size < _MATTERS
+
+
+def assess(p: Predictions, names: Sequence[str] | None, unexplained: float = 0) -> Assessment:
+    """Tests the probabilities. `unexplained` is their ECE, if that is above what chance gives."""
+    if found := _faults(p, names, LEVEL):
+        worst = max((event for _, event in found), key=lambda e: e.error / max(e.tolerance, 1e-12))
+        return Assessment(
+            [clause for clause, _ in found], worst.error, worst.error > worst.tolerance
+        )
+    event = main_event(p, names)
+    shares, gaps = event.weights / event.weights.sum(), event.happened - event.stated
+    by_unit = np.bincount(units.numbers(p), shares * (gaps - shares @ gaps))
+    variance = max(by_unit @ by_unit, shares**2 @ (event.stated * (1 - event.stated)))
+    factor = special.stdtrit(max(units.count(p) - 1, 1), 1 - LEVEL / 2)
+    # Even samples without a single mistake leave room for three.
+    margin = max(
+        factor * np.sqrt(variance * p.redundancy), 3 / units.effective_count(p) * p.is_plain
+    )
+    size = float(min(max(abs(shares @ gaps) + margin, unexplained), 1))
+    return Assessment([], size, size > _POWER * event.tolerance or unexplained > _MATTERS)
+
+
+def find_faults(p: Predictions, names: Sequence[str] | None, level: float = LEVEL) -> list[str]:
+    """Returns a clause for each event that is clearly misjudged, the clearest first.
+
+    True probabilities get any clause at all with a chance of at most `level`.
+    """
+    return [clause for clause, _ in _faults(p, names, level)]
+
+
+def _faults(p: Predictions, names: Sequence[str] | None, level: float) -> list[tuple[str, Event]]:
+    found = []
+    numbers_of = functools.lru_cache(1)(lambda q: None if q.units is None else units.numbers(q))
+    for event, share, own in _events(p, names):
+        mean, slope, bands = (x / p.redundancy for x in _evidence(event, numbers_of(own)))
+        # The three kinds of test share the event's part of the level, and each test has two tails.
+        needed = np.log(6 / (level * share))
+        band = int(bands.argmax())
+        if mean > needed:
+            found.append((mean, _compare(event, slice(None), ""), event))
+        elif slope > needed:
+            found.append((slope, _describe_slope(event), event))
+        elif bands[band] > needed + np.log(len(bands)):
+            low, high = np.r_[0, _EDGES, 1][band : band + 2]
+            among = np.searchsorted(_EDGES, event.stated) == band
+            clause = _compare(event, among, f" from {low:.0%} to {high:.0%}")
+            found.append((bands[band], clause, event))
+    return [(clause, event) for _, clause, event in sorted(found, key=lambda fault: -fault[0])]
+
+
+def _events(
+    p: Predictions, names: Sequence[str] | None
+) -> Iterator[tuple[Event, float, Predictions]]:
+    """Yields each event with its share of the level, and the rows that it is about."""
+    count = p.logits.shape[1]
+    if p.origin and p.has_several_outputs:
+        outputs = zip(p.origin.parts, p.by_output(), names_by_output(p, names), strict=True)
+        for part, rows, own_names in outputs:
+            for event, share, own in _events(rows, own_names) if rows.weights.any() else ():
+                subject = f"{event.subject} in output {quoted(part.name)}"
+                yield replace(event, subject=subject), share / len(p.origin.parts), own
+    elif p.is_multi_label:
+        yield main_event(p, names), 0.5, p
+        for k, own in enumerate(labels := p.by_label()):
+            if own.weights.any():
+                subject = f"label {quoted(names[k]) if names else k}"
+                yield replace(main_event(own), subject=subject), 0.5 / len(labels), own
+    else:
+        yield main_event(p, names), 1 if count == 2 else 0.5, p
+        for k in np.flatnonzero(p.scored_classes & (count > 2)).tolist():
+            yield _class_event(p, k, names), 0.5 / count, p
+
+
+def _class_event(p: Predictions, k: int, names: Sequence[str] | None) -> Event:
+    return Event(class_label(k, names), p.probabilities[:, k].copy(), p.labels == k, p.weights)
+
+
+def _evidence(event: Event, numbers: np.ndarray | None) -> list[np.ndarray]:
+    """Returns -log of a bound on the chance of the mean, the slope, and each band's mean."""
+    stated, weights = np.clip(event.stated, 1e-12, 1 - 1e-12), event.weights / event.weights.max()
+    gaps, variances = event.happened - stated, stated * (1 - stated)
+    odds = np.clip(np.log(stated / (1 - stated)), -_MOST_LOG_ODDS, _MOST_LOG_ODDS)
+    odds -= np.average(odds, weights=weights * variances)  # A wrong mean is then no wrong slope.
+
+    def bound(factors: np.ndarray, cells: np.ndarray, size: int) -> np.ndarray:
+        terms, jump = factors * gaps, max(np.abs(factors).max(), 1e-6)
+        total = np.abs(np.bincount(cells, terms, size))
+        variance = np.maximum(np.bincount(cells, factors**2 * variances, size), 1e-30)
+        ratio = jump * total / variance
+        exponent = variance / jump**2 * ((1 + ratio) * np.log1p(ratio) - ratio)
+        if numbers is None:
+            return exponent
+        # Samples of one unit that err together are less evidence. Ten copies count as one.
+        sums, rows, events, spreads = (
+            np.bincount(numbers * size + cells, x, (numbers.max() + 1) * size).reshape(-1, size)
+            for x in (terms, None, event.happened, factors**2 * variances)
+        )
+        apart = np.maximum(np.bincount(cells, terms**2, size), 1e-300)
+        discounted = exponent / np.maximum(np.square(sums).sum(axis=0) / apart, 1)
+        # That takes a fault which all units share for their erring together. Units that each hold
+        # both outcomes have sums that are near enough to normal for Student's test, which does not.
+        count, mixed = np.count_nonzero(rows, axis=0), ((events > 0) & (events < rows)).sum(axis=0)
+        own = spreads / variance
+        residuals = np.square(sums - own * sums.sum(axis=0)).sum(axis=0)
+        freedom = np.maximum(1 / np.maximum(np.square(own).sum(axis=0), 1e-30) - 1, 1)
+        ratios = total / np.sqrt(np.maximum(residuals * (1 + 1 / freedom), 1e-300))
+        student = -np.log(np.maximum(special.stdtr(freedom, -ratios), 1e-300)) - _STUDENT_MARGIN
+        usable = (count >= _FEWEST_UNITS) & (mixed >= _MIXED * count)
+        return np.maximum(discounted, np.minimum(exponent, student) * usable)
+
+    whole, bands = np.zeros(len(gaps), int), np.searchsorted(_EDGES, event.stated)
+    mean, slope = (bound(factors, whole, 1)[0] for factors in (weights, weights * odds))
+    return [mean, slope, bound(weights, bands, len(_EDGES) + 1)]
+
+
+def _compare(event: Event, among: np.ndarray | slice, band: str) -> str:
+    stated, observed = (f"{100 * x:.3g}%" if x > 1e-6 else "0%" for x in event.means(among))
+    return (
+        f"its probabilities of {event.subject}{band} average {stated}, against {observed} observed"
+    )
+
+
+def _describe_slope(event: Event) -> str:
+    slope = event.slope()
+    fault = "too extreme" if slope < 1 else "too cautious"
+    return f"its probabilities of {event.subject} are {fault} (slope {slope:.2f}, where 1 is right)"

@@ -1,0 +1,145 @@
+"""How the result does in each of the user's subgroups, such as a site or an age band."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_pcs.report.compare import calibration_tests, units
+from keras_pcs.report.compare.reliability import NUM_BINS, wilson
+from keras_pcs.report.text.layout import TextTable
+from keras_pcs.report.text.names import quoted
+from keras_pcs.scoring import scores
+from keras_pcs.scoring.predictions import Predictions
+
+_NUM_DRAWS = 1000
+_MIN_SAMPLES = 5
+_MIN_UNITS = 5  # Below this, resampling says nothing.
+
+# An estimate, and the ends of its 95% interval where there is one.
+Estimate = tuple[float, float | None, float | None]
+
+
+class Membership(NamedTuple):
+    """The subgroups' names, and for each sample the position of its own."""
+
+    names: Sequence[str]
+    numbers: np.ndarray
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    """One subgroup's figures. All but `baseline_nll` are of the result.
+
+    Attributes:
+        predicted: The mean probability of class 1 or, with more classes, the mean confidence.
+        observed: The share of class 1, or the accuracy.
+        calibration_error: The ECE of those probabilities.
+        faults: How it is clearly miscalibrated, allowing for the number of subgroups.
+    """
+
+    name: str
+    num_samples: int
+    predicted: float
+    observed: Estimate
+    nll: Estimate
+    baseline_nll: float
+    calibration_error: Estimate
+    faults: list[str]
+
+
+def measure(
+    result: Predictions,
+    baseline: Predictions,
+    by: Membership,
+    class_names: Sequence[str] | None,
+    seed: int,
+) -> list[Subgroup]:
+    """Returns the figures of each subgroup but the smallest, whose labels they would give away."""
+    counted = result.weights > 0
+    by = by._replace(numbers=by.numbers[result.origin.samples]) if result.origin else by
+    present, subgroups = np.unique(by.numbers[counted]), []
+    for number in present:
+        rows = np.flatnonzero(counted & (by.numbers == number))
+        p = result.take(rows)
+        if units.count_samples(p) < _MIN_SAMPLES:
+            continue
+        predicted, observed = calibration_tests.main_event(p).means()
+        low, high = map(float, wilson(observed, units.effective_count(p)))
+        nll, calibration_error = _resampled(p, seed)
+        subgroups.append(
+            Subgroup(
+                by.names[number],
+                units.count_samples(p),
+                predicted,
+                (observed, low, high),
+                nll,
+                scores.nll(baseline.take(rows)),
+                calibration_error,
+                calibration_tests.find_faults(
+                    p, class_names, calibration_tests.LEVEL / len(present)
+                ),
+            )
+        )
+    return subgroups
+
+
+def _resampled(p: Predictions, seed: int) -> tuple[Estimate, Estimate]:
+    """Returns NLL and calibration error, with intervals from resamples of whole units."""
+    event, blocks = calibration_tests.main_event(p), units.blocks(p, seed)
+    count, cells = blocks.max() + 1, blocks * NUM_BINS + scores.bin_indices(event.stated, NUM_BINS)
+    gaps = np.bincount(cells, p.weights * (event.happened - event.stated), count * NUM_BINS)
+    totals = [np.bincount(blocks, p.weights * x) for x in (1, p.losses)]
+    sums = np.column_stack([*totals, gaps.reshape(count, NUM_BINS)])
+    means = sums.sum(axis=0)[1:] / p.weights.sum()
+    nll, error = float(means[0]), float(np.abs(means[1:]).sum())
+    if units.effective_count(p) < _MIN_UNITS - 1e-9:
+        return (nll, None, None), (error, None, None)
+    rng = np.random.default_rng([seed, 4])
+    draws = rng.multinomial(count, np.full(count, 1 / count), _NUM_DRAWS) @ sums
+    draws = means + (draws[:, 1:] / draws[:, :1] - means) * p.redundancy**0.5
+    # No resample holds an outcome that the subgroup lacks. As in `intervals`, each therefore allows
+    # for one more unit, which turns out the less likely way.
+    extra = rng.exponential(size=_NUM_DRAWS) / units.effective_count(p)
+    unlikely = np.maximum(np.minimum(event.stated, 1 - event.stated), 1e-12)
+    surprise = np.average(-np.log(unlikely), weights=p.weights * unlikely)
+    low = float(np.quantile(draws[:, 0], 0.025))
+    high = float(np.quantile(draws[:, 0] + extra * surprise, 0.975))
+    # Noise inflates an ECE, so its own percentiles would exclude zero even for a perfect model.
+    # It is off by no more than the noise in its bins, whose size the resamples do show.
+    reach = float(np.quantile(np.abs(draws[:, 1:] - means[1:]).sum(axis=1) + extra, 0.95))
+    return (nll, low, high), (error, max(error - reach, 0.0), min(error + reach, 1.0))
+
+
+def sections(subgroups: Sequence[Subgroup], subject: str) -> list[str | TextTable]:
+    """Returns the table, and a sentence for each subgroup that is miscalibrated."""
+    if not subgroups:
+        return ["No subgroup has more than one sample. Cut a number such as age into bands."]
+    columns = [
+        ("samples", [f"{s.num_samples:,}" for s in subgroups]),
+        ("predicted %", [f"{100 * s.predicted:.1f}" for s in subgroups]),
+        ("observed %", [_cell(s.observed, 100, 1) for s in subgroups]),
+        ("ECE %", [_cell(s.calibration_error, 100, 1) for s in subgroups]),
+        ("NLL", [_cell(s.nll, 1, 3) for s in subgroups]),
+        ("baseline's NLL", [f"{s.baseline_nll:.3f}" for s in subgroups]),
+    ]
+    caption = f"The result by subgroup, with 95% intervals. The rates and ECE are of {subject}."
+    caption += " Any subgroup of one sample is left out."
+    said = [
+        f"The result is miscalibrated in subgroup {quoted(s.name)}: {s.faults[0]}."
+        for s in subgroups
+        if s.faults
+    ]
+    said.append(
+        f"No {'other ' * bool(said)}subgroup is clearly miscalibrated, allowing for their number "
+        f"({len(subgroups)}). A small subgroup can hide a large fault, so read its intervals."
+    )
+    everyone = len(said) > len(subgroups)
+    table = TextTable(caption, [s.name for s in subgroups], columns, None)
+    return [table, *(said[:-1] if everyone else said)]
+
+
+def _cell(estimate: Estimate, scale: float, digits: int) -> str:
+    value, *ends = ("" if x is None else f"{scale * x:.{digits}f}" for x in estimate)
+    return f"{value} [{', '.join(ends) if all(ends) else 'too few'}]"

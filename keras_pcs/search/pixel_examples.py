@@ -1,0 +1,74 @@
+"""Choosing and running the few images that a page shows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+from scipy import special
+
+from keras_pcs.calibration.maps import Calibration, calibrated_logits
+from keras_pcs.engine.many_labels import ManyLabels
+from keras_pcs.engine.samples import Samples
+from keras_pcs.engine.working import WorkingModel
+from keras_pcs.models.heads.head import Head
+from keras_pcs.report.pictures import Picture
+from keras_pcs.scoring.predictions import Predictions
+
+
+def take_pictures(
+    working: WorkingModel, samples: Samples, p: Predictions, calibration: Calibration
+) -> Iterator[Picture]:
+    """Yields the best, a middling and the worst sample of the first output that labels pixels.
+
+    Args:
+        working: Holds the result's weights.
+        samples: What was predicted.
+        p: The result's calibrated predictions.
+        calibration: The result's.
+    """
+    task = working.task
+    number = next((n for n, head in enumerate(task.heads) if head.kind.rank in (2, 3)), None)
+    if number is None or not isinstance(task, ManyLabels):
+        return
+    head, own = task.heads[number], p.by_output()[number]
+    assert own.origin
+    calibration = calibration.outputs[number] if calibration.outputs else calibration
+    sums, totals = (np.bincount(own.origin.samples, own.weights * x) for x in (own.losses, 1))
+    ranked = sorted(np.flatnonzero(totals), key=lambda sample: sums[sample] / totals[sample])
+    for sample in dict.fromkeys([ranked[0], ranked[len(ranked) // 2], ranked[-1]]):
+        table = working.evened(samples.table.take(np.array([sample])))
+        inputs = table.inputs(np.zeros(table.batch_size, int))
+        outputs = working.outputs(inputs)
+        shape = list(np.shape(head.output.pick(outputs)))
+        if head.kind.axis is not None:
+            del shape[head.kind.axis]
+        classes, shares = task.read(head, table)
+        cells, labels, weights = (
+            _plane(array[0].reshape(*shape[1:], -1))
+            for array in (head.cells(outputs), classes[..., 0], shares.sum(axis=2))
+        )
+        columns = np.arange(cells.size) % head.units
+        logits = calibrated_logits(head.logits(cells), calibration, columns)
+        probabilities = special.softmax(logits, axis=1).reshape(*labels.shape, -1)
+        wrong = (probabilities.argmax(axis=3) != labels) & (weights > 0)
+        yield Picture.of(
+            f"row {table.rows[0]}, NLL {sums[sample] / totals[sample]:.3f}",
+            _image(inputs, head),
+            probabilities.max(axis=3).min(axis=2),
+            wrong.any(axis=2),
+            weights.sum(axis=2) > 0,
+        )
+
+
+def _image(inputs: Any, head: Head) -> np.ndarray:
+    """Returns the first input that has the output's axes, or a blank one."""
+    for array in keras.tree.flatten(inputs):
+        if array.dtype != object and array.ndim - head.kind.rank in (1, 2):
+            image = array[0] if array.ndim - head.kind.rank == 2 else array[0][..., None]
+            return _plane(np.moveaxis(image, 0, -1) if image.shape[0] < image.shape[-1] else image)
+    return np.zeros((1, 1, 1))
+
+
+def _plane(array: np.ndarray) -> np.ndarray:
+    return array[len(array) // 2] if array.ndim == 4 else array

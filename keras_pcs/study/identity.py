@@ -1,0 +1,124 @@
+"""Describing the parts of a search, for the `Identity` of its journal."""
+
+import dataclasses
+import json
+import zlib
+from typing import Any
+
+import keras
+import numpy as np
+from scipy import special
+
+from keras_pcs.data.reading import TrainingData
+from keras_pcs.engine.fine_tuning import FineTuner, optimizer_config
+from keras_pcs.engine.samples import Samples
+from keras_pcs.engine.task import Task
+from keras_pcs.engine.working import WorkingModel
+from keras_pcs.models.blocks import Blocks
+from keras_pcs.models.heads.head import Head
+from keras_pcs.models.heads.kinds import Kind
+from keras_pcs.models.weights import all_layers
+from keras_pcs.predecessors.manifest import Entry, fingerprint
+from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.study.objectives import Objective
+
+_PROBE_SIZE = 32
+
+
+def describe_network(working: WorkingModel, entries: list[Entry], blocks: Blocks) -> dict[str, Any]:
+    """Describes the store and the model, without the names that change when it is rebuilt."""
+    network, head = working.network, working.heads[0]
+    layers = [
+        [type(layer).__name__, layer.compute_dtype, getattr(layer, "rate", None), layer.trainable]
+        for layer in all_layers(network)
+    ]
+    heads = [[h.output.position, h.from_logits, h.kind] for h in working.heads]
+    is_usual = [h.kind for h in working.heads] == [Kind()]  # Its journals keep their names.
+    return {
+        "store": fingerprint([entry.epoch, entry.checksums, entry.logs] for entry in entries),
+        "blocks": fingerprint(blocks.items()),
+        "layers": fingerprint([as_json(layers), [weight.trainable for weight in network.weights]]),
+        "head": [head.output.position, head.from_logits] if is_usual else as_json(heads),
+    }
+
+
+def describe_fine_tuning(fine_tuner: FineTuner) -> dict[str, Any]:
+    """Describes the fine-tuning. A loss that is no name is left to `probe_loss`."""
+    settings = fine_tuner.settings
+    config = {**optimizer_config(fine_tuner.optimizer), "name": type(fine_tuner.optimizer).__name__}
+    # Options that are off are left out, so that a Keras which adds one still finds the journal.
+    optimizer = {name: v for name, v in config.items() if v is not None and v is not False}
+    weights = sorted((settings.class_weight or {}).items())
+    return as_json(
+        {
+            "optimizer": optimizer,
+            "losses": [
+                loss for loss in keras.tree.flatten(fine_tuner.loss) if isinstance(loss, str)
+            ],
+            "epochs": settings.epochs,
+            "steps_per_epoch": settings.steps_per_epoch,
+            "class_weight": [[int(label), float(weight)] for label, weight in weights],
+        }
+    )
+
+
+def describe_strategy(strategy: Any) -> list[Any]:
+    """Describes a strategy's settings."""
+    return as_json([type(strategy).__name__, dataclasses.asdict(strategy)])
+
+
+def probe_objective(objective: Objective, samples: Samples, num_classes: int) -> list[float]:
+    """Returns the objective's value on fixed predictions, which tells it from any other."""
+    logits = np.random.default_rng(0).normal(size=(len(samples.owners), num_classes))
+    raw: Predictions = samples.predictions(logits)
+    logits[np.arange(len(raw)), raw.labels] += 1
+    return [objective(raw, samples.predictions(logits / 2))]
+
+
+def probe_model(working: WorkingModel, samples: Samples) -> list[float]:
+    """Returns some logits of the loaded model. They show what its weights and layer types do not.
+
+    A model that is random at inference has none that would come again.
+    """
+    samples = samples.take(np.s_[: working.task.fewer(_PROBE_SIZE)])
+    first, second = (working.predict(samples) for _ in range(2))
+    if not np.allclose(first.logits, second.logits, rtol=1e-3, atol=1e-3, equal_nan=True):
+        return []
+    parts = [p.take(np.s_[:: len(p) // (_PROBE_SIZE + 1) + 1]) for p in first.by_output()]
+    leads = (p.logits[np.arange(len(p)), p.labels] - p.logits.mean(axis=1) for p in parts)
+    return np.concatenate(list(leads)).tolist()
+
+
+def probe_loss(loss: Any, task: Task, samples: Samples, training: TrainingData) -> list[float]:
+    """Returns the loss's values on fixed predictions, with labels in the form that `fit` gives."""
+
+    def probe(head: Head) -> list[float]:
+        own, (y_true, shape) = head.output.pick(loss), task.example(head, samples, training.first)
+        if own is None or isinstance(own, str) or not shape:  # A name may be for `compile` alone.
+            return []
+        y_pred = np.random.default_rng(0).normal(size=shape)
+        if not head.from_logits:
+            sigmoid = head.units == 1 or head.kind.multi_label
+            y_pred = special.expit(y_pred) if sigmoid else special.softmax(y_pred, head.kind.axis)
+        tensors = [keras.ops.convert_to_tensor(array, "float32") for array in (y_true, y_pred)]
+        return [float(np.mean(keras.ops.convert_to_numpy(keras.losses.get(own)(*tensors))))]
+
+    return [value for head in task.heads for value in probe(head)]
+
+
+def probe_split(ranking: Samples) -> list[float]:
+    """Tells apart the searches that share a name: with and without a holdout, or other groups."""
+    units = 0 if ranking.units is None else zlib.crc32(ranking.units.tobytes())
+    return [len(ranking), units, *[ranking.redundancy] * (ranking.redundancy > 1)]
+
+
+def as_json(value: Any) -> Any:
+    """Returns `value` as it comes back from JSON."""
+    return json.loads(json.dumps(value, default=_describe, sort_keys=True))
+
+
+def _describe(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return vars(value)
+    is_schedule = isinstance(value, keras.optimizers.schedules.LearningRateSchedule)
+    return [type(value).__name__, vars(value)] if is_schedule else str(value)
