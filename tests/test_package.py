@@ -1,5 +1,6 @@
 import ast
 import collections
+import graphlib
 import importlib
 import re
 import subprocess
@@ -41,6 +42,24 @@ def test_imports_point_down_and_never_into_keras_internals():
                 package, part, *_ = [*name.split("."), None]
                 assert (package, part) != ("keras", "src"), path
                 assert package != "keras_pcs" or part in allowed, path
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    root = Path(keras_pcs.__file__).parent.parent
+
+    def name_of(path):
+        return ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+
+    modules = {name_of(path): tree for _, path, tree in trees()}
+    graph = collections.defaultdict(set)
+    for name, tree in modules.items():
+        for node in ast.walk(tree):  # Also within functions, and under `TYPE_CHECKING`.
+            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                source = getattr(node, "module", alias.name)
+                member = f"{source}.{alias.name}"
+                graph[name] |= {member if member in modules else source} & modules.keys()
+    assert sum(map(len, graph.values())) > 500
+    graphlib.TopologicalSorter(graph).prepare()  # It raises, and names the circle.
 
 
 def trees():

@@ -9,6 +9,8 @@ import scipy.special
 from keras import layers
 
 import keras_pcs
+from keras_pcs.search import runner
+from keras_pcs.stages.plan import plan
 
 FEATURES = 6
 LOSS = "sparse_categorical_crossentropy"
@@ -79,3 +81,26 @@ def train(model, folder, train_data, validation, *, loss=LOSS, epochs=6, **fit):
     callback = keras_pcs.PredecessorCheckpoint(folder, save_freq="epoch")
     model.fit(*train_data, epochs=epochs, callbacks=[callback], verbose=0, **fit)
     return Run(model, folder, train_data, validation)
+
+
+def stage_of(study, kind):
+    return next(step.stage for step in runner.plan_of(study).steps if step.stage.kind == kind)
+
+
+def opened(study):
+    return study.opened(runner.plan_of(study).recipes)
+
+
+def replan(monkeypatch, **changes):
+    """Changes the fields of some kinds of stage in every plan. None leaves the stage out."""
+
+    def changed(facts, budget):
+        made = plan(facts, budget)
+        steps = [
+            step._replace(stage=dataclasses.replace(step.stage, **fields))
+            for step in made.steps
+            if (fields := changes.get(step.stage.kind, {})) is not None
+        ]
+        return made._replace(steps=steps)
+
+    monkeypatch.setattr(runner, "plan", changed)

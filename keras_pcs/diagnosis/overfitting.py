@@ -13,8 +13,8 @@ from keras_pcs.diagnosis.curves import FIGURE_OPTIONS, BlockOverfitting, Curve, 
 from keras_pcs.engine.fine_tuning import FineTuning
 from keras_pcs.predecessors.reader import StoreReader
 from keras_pcs.predecessors.schedule import best_epochs
+from keras_pcs.search.runner import plan_of
 from keras_pcs.search.search import PredecessorCombinationSearch, study_of
-from keras_pcs.stages.trials import Trials
 from keras_pcs.storage.files import PathLike, local_folder
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.journal import Journal
@@ -76,7 +76,7 @@ def block_overfitting(
     data = {"train_data": train_data, "validation_data": validation_data}
     options |= _FIXED | data
     search = PredecessorCombinationSearch(model, directory, fine_tune=fine_tune, **options)
-    result = _sweep(*study_of(search), num_epochs, verbose)
+    result = _sweep(study_of(search), num_epochs, verbose)
     if path is not None:
         from matplotlib.figure import Figure
 
@@ -84,13 +84,16 @@ def block_overfitting(
     return result
 
 
-def _sweep(study: Study, trials: Trials, num_epochs: int, verbose: int) -> BlockOverfitting:
+def _sweep(study: Study, num_epochs: int, verbose: int) -> BlockOverfitting:
     """Runs the search's trials, on combinations that are planned and not proposed."""
-    trials = dataclasses.replace(trials, width=0)  # A curve's point is one epoch, not a window.
-    choices, epochs = study.choices, _epochs(study.reader, num_epochs)
+    plan = plan_of(study)
+    trials = dataclasses.replace(plan.trials, width=0)  # A point is one epoch, not a window.
+    choices, epochs = study.choices, _epochs(study.run.reader, num_epochs)
     total = len(epochs) * (1 + 2 * len(choices))
     with (
-        study.opened(Journal(study.journals, study.identity.extended(diagnosis=True))),
+        study.opened(
+            plan.recipes, Journal(study.journals, study.identity.extended(diagnosis=True))
+        ),
         tqdm(desc="Blocks", total=total, disable=not verbose) as bar,
     ):
         known = {

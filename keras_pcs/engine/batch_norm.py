@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
 import keras
@@ -89,7 +89,7 @@ class Reestimator:
             restore()
 
     @contextlib.contextmanager
-    def over(self, batches: Iterable[Batch]) -> Iterator[Iterator[Batch]]:
+    def over(self, batches: Iterable[Batch]) -> Iterator[Generator[Batch, None, None]]:
         """Yields the batches, on each of which the caller takes one step."""
         for layer, _ in self._retention:
             for statistic in (layer.moving_mean, layer.moving_variance):

@@ -1,14 +1,12 @@
 """The short training that lets blocks from different epochs settle together."""
 
-import contextlib
 import dataclasses
 import functools
 import gc
 import itertools
 import math
 import numbers
-import warnings
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
@@ -16,9 +14,8 @@ import numpy as np
 
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.reading import TrainingData
-from keras_pcs.data.seeding import seeded
 from keras_pcs.engine.batch_norm import Reestimator
-from keras_pcs.engine.steps import take_steps, train_on_batches
+from keras_pcs.engine.training import Trainer
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.copy.model import compile_like
 
@@ -67,13 +64,16 @@ class FineTuning:
 
 
 class FineTuner:
-    """Fine-tunes the working model, from the same optimizer state and seeds each time.
+    """Compiles the working model with the user's loss and optimizer, and fine-tunes it.
 
     Args:
         working: The working model, which is compiled here.
         settings: The user's settings.
         training: The data.
         seed: Decides the order of the data, and dropout.
+
+    Attributes:
+        trainer: Takes its steps.
     """
 
     def __init__(
@@ -93,28 +93,14 @@ class FineTuner:
         several = len(keras.tree.flatten(training.first.y)) > 1
         if several and self._class_weights is not None:
             raise ValueError("`class_weight` needs a model with one output, as it does in `fit`.")
-        own_weights = several and original.compiled and settings.loss is None
-        # `fit` gives a custom step the pair `(x, y)`, and `train_on_batch` gives it three.
-        parts = 2 if training.first.weights is None and self._class_weights is None else 3
-        network, replicas = working.network, working.replicas
-
-        def train_step(*arguments: Any) -> Any:
-            *state, batch = arguments  # Only JAX has a state.
-            with warnings.catch_warnings():
-                # Weights that serve only an output without a loss have no gradient, and stay.
-                warnings.filterwarnings("ignore", "Gradients do not exist")
-                return type(network).train_step(network, *state, replicas.own_part(batch[:parts]))
-
-        network.train_step = train_step
-        self._own_weights = own_weights
+        self._own_weights = several and original.compiled and settings.loss is None
         self._compile()
 
     def release(self) -> None:
         """Frees the optimizer's state, if it is large. The next step is then traced anew."""
         if sum(math.prod(variable.shape) for variable in self.optimizer.variables) > _MUCH_STATE:
             self._compile()
-            for name in ("_fresh_state", "_reestimator"):
-                vars(self).pop(name, None)
+            vars(self).pop("_reestimator", None)
             gc.collect()
 
     def _compile(self) -> None:
@@ -133,21 +119,13 @@ class FineTuner:
                 steps_per_execution=original.steps_per_execution if grouped else 1,
                 **working.compile_options,
             )
+        weighted = self._training.first.weights is not None or self._class_weights is not None
+        self.trainer = Trainer(network, working, self._seed, weighted=weighted)
 
     def run(self) -> None:
         """Fine-tunes whatever weights the working model holds."""
-        reestimator = self._reestimator
-        self._reset()
-        with seeded(self._seed), reestimator.over(self._batches()) as batches:
-            train_on_batches(self._working.network, map(self._weighted, batches))
-
-    def follow(self, steps: Generator[tuple[float, Batch], None, None]) -> None:
-        """Takes one step on each batch, at the rate that comes with it."""
-        self._reset()
-        # A pass that is left unfinished restores a random state too, so it must end first.
-        with seeded(self._seed), contextlib.closing(steps):
-            working = self._working
-            take_steps(working.network, ((rate, working.metered(batch)) for rate, batch in steps))
+        with self._reestimator.over(self._batches()) as batches:
+            self.trainer.train(batches, targets=self._weighted)
 
     def rates(self) -> tuple[float, float]:
         """Returns the rate at which training ended, and the highest of its schedule."""
@@ -156,44 +134,18 @@ class FineTuner:
 
     @functools.cached_property
     def _reestimator(self) -> Reestimator:
-        self._reset()  # The fresh state is recorded before any step.
-        network, first = self._working.network, self._weighted(self._training.first)
-        return self._working.reestimator(lambda batch: train_on_batches(network, [batch]), first)
-
-    @functools.cached_property
-    def _fresh_state(self) -> list[tuple[keras.Variable, Any]]:
-        network = self._working.network
-        with self._working.replicas.scope():
-            network.optimizer.build(network.trainable_variables)
-        # Zeroing everything would lose the rate and the loss scale. Most slots are one number.
-        state = [(variable, _compact(variable.numpy())) for variable in network.optimizer.variables]
-        weights = {id(weight) for weight in network.weights}
-        seeds = [variable for variable in network.variables if id(variable) not in weights]
-        rng = np.random.default_rng(self._seed)
-        return state + [(seed, np.array([rng.integers(2**31), 0])) for seed in seeds]
-
-    def _reset(self) -> None:
-        for variable, value in self._fresh_state:
-            blank = np.ndim(value) == 0 and value == 0
-            shape, dtype = variable.shape, variable.dtype
-            variable.assign(
-                keras.ops.zeros(shape, dtype) if blank else np.full(shape, value, dtype)
-            )
+        self.trainer.reset()  # The fresh state is recorded before any step.
+        first = self._weighted(self._training.first)
+        return self._working.reestimator(lambda batch: self.trainer.go_on([batch]), first)
 
     def _batches(self) -> Iterator[Batch]:
         for epoch in range(self.settings.epochs):
             batches = self._working.replicas.even(self._training.source.epoch(self._seed + epoch))
-            batches = itertools.islice(batches, self.settings.steps_per_epoch)
-            yield from map(self._working.metered, batches)
+            yield from itertools.islice(batches, self.settings.steps_per_epoch)
 
     def _weighted(self, batch: Batch) -> Batch:
         weights = self._class_weights
         return batch if weights is None else self._working.task.weighted(batch, weights)
-
-
-def _compact(value: np.ndarray) -> Any:
-    value = np.asarray(value)
-    return value.flat[0] if (value == value.flat[0]).all() else value.copy()
 
 
 def _optimizer(settings: FineTuning, own: keras.Optimizer | None) -> keras.Optimizer:

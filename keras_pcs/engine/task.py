@@ -41,9 +41,14 @@ class Task(abc.ABC):
         """Whether one sample, such as an image, has as many labels as a whole batch usually has."""
         return False
 
+    @property
+    def worth(self) -> int:
+        """As how many samples with one label each a sample counts, in an estimate."""
+        return 16 if self.is_large else 1
+
     def fewer(self, count: int) -> int:
         """Returns how many samples do for an estimate that takes `count` with one label each."""
-        return max(count // 16, 1) if self.is_large else count
+        return max(count // self.worth, 1)
 
     def read(self, head: Head, table: Table, masks: Any = None) -> Labels:
         """Reads one output's labels and weights, of samples in which they have one shape."""

@@ -59,7 +59,7 @@ class WorkingModel:
 
     Attributes:
         loose: The other weights. Only they are ever assigned.
-        meter: Is told of each batch's samples. One that is trained on counts three times.
+        meter: Is told of each batch's samples. One that is trained on counts for more.
     """
 
     def __init__(
@@ -191,11 +191,6 @@ class WorkingModel:
                 f"in `{name}`, first in row {rows[0]}. {advice}"
             )
         return predictions
-
-    def metered(self, batch: Batch) -> Batch:
-        """Returns a batch that is about to be trained on, and counts it."""
-        self.meter(3 * len(keras.tree.flatten(batch.x)[0]))
-        return batch
 
     def evened(self, table: Table) -> Table:
         """Returns the table, in batches that the replicas can share."""

@@ -17,20 +17,22 @@ def keep_tensorflow_off_gpus() -> None:
             tf.config.set_visible_devices([], "GPU")
 
 
-def free_accelerator_bytes() -> int | None:
-    """Returns the unused memory of the backend's first accelerator, or None if it shows none."""
+def accelerator_bytes() -> tuple[int, int] | None:
+    """Returns the unused and the whole memory of the first accelerator, if the backend has one."""
     if keras.backend.backend() == "torch":
         import torch
 
         if not torch.cuda.is_available():
             return None
         unused = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
-        return torch.cuda.mem_get_info()[0] + unused
+        free, total = torch.cuda.mem_get_info()
+        return free + unused, total
     if keras.backend.backend() == "jax":
         import jax
 
         stats = jax.local_devices()[0].memory_stats() or {}
-        return stats["bytes_limit"] - stats["bytes_in_use"] if "bytes_limit" in stats else None
+        limit = stats.get("bytes_limit")
+        return (limit - stats["bytes_in_use"], limit) if limit else None
     import tensorflow as tf
 
     if not tf.config.list_logical_devices("GPU"):
@@ -38,4 +40,8 @@ def free_accelerator_bytes() -> int | None:
     from tensorflow.python.client import device_lib  # Only this tells a GPU's limit.
 
     limit = next(d.memory_limit for d in device_lib.list_local_devices() if d.device_type == "GPU")
-    return limit - tf.config.experimental.get_memory_info("GPU:0")["current"] if limit else None
+    return (
+        (limit - tf.config.experimental.get_memory_info("GPU:0")["current"], limit)
+        if limit
+        else None
+    )

@@ -12,7 +12,7 @@ class Reporter:
     """Estimates the time left from the samples that have gone through the network.
 
     Args:
-        work: What `Stage.work` expects of each stage, by its name. Infinity lasts until `deadline`.
+        work: What the plan expects of each stage, by its name. Infinity lasts until `deadline`.
         deadline: By `time.monotonic`.
         verbose: 0 shows nothing.
     """

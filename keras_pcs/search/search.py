@@ -1,48 +1,26 @@
 """Predecessor Combination Search."""
 
-import dataclasses
 import math
-import numbers
-import os
-import sys
 import time
-import warnings
-from pathlib import Path
 from typing import Any, Literal
 
-from keras_pcs.calibration.fit.scaling import check_method
-from keras_pcs.data.checks.groups import given_groups
-from keras_pcs.data.reading import open_held_out, open_training
 from keras_pcs.data.wrappers import unwrap
-from keras_pcs.engine.cache import usual_cache_bytes
-from keras_pcs.engine.fine_tuning import FineTuner, FineTuning
+from keras_pcs.engine.fine_tuning import FineTuning
 from keras_pcs.engine.working import WorkingModel
-from keras_pcs.models.blocks import BlockSpec, find_blocks
+from keras_pcs.models.blocks import BlockSpec
 from keras_pcs.models.heads.detect import Hints, OutputSpec
-from keras_pcs.models.preprocessing import preprocessing_of
-from keras_pcs.predecessors.manifest import checksum, fingerprint
-from keras_pcs.predecessors.reader import Combination, StoreReader, require_combination
-from keras_pcs.report.text.names import read_names_of_outputs
+from keras_pcs.predecessors.reader import Combination, require_combination
 from keras_pcs.search.result import SearchResult
-from keras_pcs.search.running import conclude
-from keras_pcs.stages import plan, usual_trials
-from keras_pcs.stages.baselines import OwnModel
-from keras_pcs.stages.blend.stage import Blend
-from keras_pcs.stages.cooling import CoolDown
-from keras_pcs.stages.trials import Trials, in_full
-from keras_pcs.storage.disk_weights import ParkedWeights
+from keras_pcs.search.runner import conclude, plan_of
 from keras_pcs.storage.files import PathLike, local_folder
-from keras_pcs.strategies import GumbelSearch
 from keras_pcs.strategies.base import Strategy
-from keras_pcs.study import identity
 from keras_pcs.study.candidate import Candidate
-from keras_pcs.study.journal import Identity
-from keras_pcs.study.label_check import check_labels
-from keras_pcs.study.lineage import require_same_run
-from keras_pcs.study.loader import Loader
-from keras_pcs.study.objectives import ObjectiveSpec, read_objective
+from keras_pcs.study.data import GivenData, read_data
+from keras_pcs.study.journal import journal_root
+from keras_pcs.study.objectives import ObjectiveSpec
 from keras_pcs.study.records import Trial
-from keras_pcs.study.splits import Arguments, read_class_shares, split_validation
+from keras_pcs.study.run import Run
+from keras_pcs.study.settings import SearchSettings, check_counts
 from keras_pcs.study.study import Study
 
 
@@ -103,7 +81,8 @@ class PredecessorCombinationSearch:
         validation_steps: How many batches of `validation_data` to use.
         journal_directory: Where searches are recorded. By default, `searches` in `directory`.
         cache_bytes: The device memory that predecessors and inputs may fill. By default, up to a
-            quarter of what is free, and without an accelerator at most 1 GiB.
+            quarter of all that it has, and without an accelerator at most 1 GiB. The summary says
+            if the blend had to do with less than it wanted.
         seed: Decides the splits, the proposals and the fine-tuning.
     """
 
@@ -136,122 +115,33 @@ class PredecessorCombinationSearch:
         cache_bytes: int | None = None,
         seed: int = 0,
     ) -> None:
-        check_method(calibration)
+        settings = SearchSettings.read(
+            objective, strategy, fine_tune, blend, calibration, cache_bytes, seed
+        )
         hints = Hints(output, from_logits, multi_label, ignore_label)
-        _check_counts(1, batch_size=batch_size, validation_steps=validation_steps)
-        _check_counts(0, cache_bytes=cache_bytes, seed=seed)
-        if seed is None:
-            raise ValueError("`seed` must be an integer, so that the search can resume.")
-        minimised, strategy = read_objective(objective), _read_strategy(strategy)
-        tuning, screened = _read_fine_tune(fine_tune), fine_tune == "auto"
         model, coding = unwrap(model)
-        train_data = coding.encode(train_data, "train_data")
-        coding = coding.following(train_data)
-        validation_data = coding.encode(validation_data, "validation_data")
-        holdout = coding.encode(holdout, "holdout")
-        folder = local_folder(directory)
-        journals = _journal_root(folder, journal_directory)
-        reader = StoreReader(folder, model)
-        if len(reader.constants) == len(model.weights):
-            raise ValueError(
-                f"{str(folder)!r} holds just one set of weights, so there is nothing to combine. "
-                "Store more epochs, or use `keras_pcs.calibrate`."
-            )
-
-        steps = tuning.steps_per_epoch if tuning else None
-        prepare = preprocessing_of(model)
-        training = open_training(
-            train_data, batch_size, steps, reader.manifest.progress.steps, prepare
-        )
-        checksums = [checksum(weight.numpy()) for weight in model.weights]
-        stored = reader.entry(reader.epochs[-1]).checksums
-        working = WorkingModel(
-            model,
-            training.first.x,
-            hints=hints,
-            labels=training.first.y,
-            constants=reader.constants,
-            fixed={index for index in reader.constants if checksums[index] == stored[index]},
-        )
-        class_names = coding.classes if class_names is None else class_names
-        widths = {head.output.title: head.width for head in working.heads}
-        class_names = read_names_of_outputs(class_names, widths)
-        batch_size = batch_size or training.batch_size
-        validation = open_held_out(
-            validation_data, "validation_data", batch_size, validation_steps, prepare
-        )
-        working.confirm_heads(validation.table)
-        task = working.task
-        told = Arguments(
-            holdout,
-            read_class_shares(class_shares, task, coding.classes),
-            allow_overlap,
-            None if groups is None else given_groups(groups, validation, validation_data),
-            prepare,
-            allow_shift,
-        )
-        split = split_validation(validation, training, task, told, seed)
-        baseline = working.predict_finite(split.validation, "validation_data")
-        split = split.enough(baseline, seed)
-        held = {"validation_data": (split.validation, baseline)}
-        if split.holdout and split.kind == "data":
-            held["holdout"] = split.holdout, working.predict_finite(split.holdout, "holdout")
-        share, samples = split.nominal(seed)
-        state = fingerprint(checksums)
-        require_same_run(state, reader, working, training, split.validation)
-        if not allow_shift:
-            for name, (part, predictions) in held.items():
-                check_labels(predictions, working, training, part, name)
-
-        fine_tuner = FineTuner(working, tuning, training, seed) if tuning else None
-        grouping = reader.manifest.blocks if blocks is None else find_blocks(model, blocks)
-        settings = {
-            **identity.describe_network(working, reader.manifest.entries, grouping),
-            "model": state,
-            "train_data": split.training_name,
-            "validation_data": validation.name,
-            "holdout": share,
-            "batch_sizes": [training.batch_size, validation.table.batch_size],
-            "objective": [minimised.term_weights, minimised.calibrated],
-            "strategy": identity.describe_strategy(strategy),
-            "screened": screened,
-            "fine_tune": fine_tuner and identity.describe_fine_tuning(fine_tuner),
-            "blend": bool(blend),
-            "calibration": calibration,
-            "seed": int(seed),
-            **coding.to_settings(),
-        }
-        probes = {
-            "model": identity.probe_model(working, samples),
-            "objective": identity.probe_objective(minimised, samples, task.num_classes),
-            "loss": identity.probe_loss(fine_tuner.loss, task, samples, training)
-            if fine_tuner
-            else [],
-            "split": identity.probe_split(split.ranking),
-        }
-        cache_bytes = usual_cache_bytes() if cache_bytes is None else cache_bytes
-        self._trials = Trials(strategy) if screened else Trials(strategy, screening=None, width=0)
-        blending = Blend(cache_bytes) if tuning else Blend(cache_bytes, polishing=None)
-        cooling = CoolDown() if blend else CoolDown(repeats=0)
-        self._study = Study(
-            own=Candidate(OwnModel.kind, None, ParkedWeights.of(model, working.loose)),
-            baseline=baseline,
-            own_epoch=reader.epochs[-1] if checksums == stored else None,
-            stages=plan(self._trials, cooling if screened else None, blending if blend else None),
-            working=working,
-            reader=reader,
-            loader=Loader(working, reader, grouping, cache_bytes),
-            fine_tuner=fine_tuner,
-            training=training,
-            split=split,
-            objective=minimised,
-            method=calibration,
-            seed=seed,
-            identity=Identity(settings, probes),
-            journals=journals,
+        given = GivenData(
+            train_data=train_data,
+            validation_data=validation_data,
+            holdout=holdout,
+            groups=groups,
+            class_shares=class_shares,
+            allow_overlap=allow_overlap,
+            allow_shift=allow_shift,
             class_names=class_names,
-            frames=coding.frames,
+            batch_size=batch_size,
+            validation_steps=validation_steps,
+        ).encoded(coding)
+        folder = local_folder(directory)
+        journals = journal_root(folder, journal_directory)
+        run = Run.open(model, folder, blocks)
+        training = given.open_training(run, settings)
+        (x, y, _), constants = training.first, run.reader.constants
+        working = WorkingModel(
+            model, x, hints=hints, labels=y, constants=constants, fixed=run.fixed
         )
+        data = read_data(given, training, run, working, settings.seed)
+        self._study = Study(settings, run, data, working, journals)
 
     def search(
         self, num_trials: int | None = None, *, max_seconds: float | None = None, verbose: int = 1
@@ -268,15 +158,12 @@ class PredecessorCombinationSearch:
             verbose: 0 is silent. Otherwise each stage prints a line, and a terminal or a notebook
                 also shows a bar with the time left.
         """
-        _check_counts(0, num_trials=num_trials)
+        check_counts(0, num_trials=num_trials)
         if max_seconds is not None and not 0 <= max_seconds < math.inf:
             raise ValueError(f"`max_seconds` must be zero or more. Received: {max_seconds!r}.")
-        deadline = time.monotonic() + (math.inf if max_seconds is None else max_seconds)
-        if (count := num_trials) is None:
-            count = usual_trials(self._study) if max_seconds is None else sys.maxsize
-        trials = dataclasses.replace(self._trials, count=count, deadline=deadline)
-        with self._study.opened() as journal:
-            return conclude(self._study, journal, trials, verbose)
+        deadline = None if max_seconds is None else time.monotonic() + max_seconds
+        with self._study.opened(plan_of(self._study).recipes) as journal:
+            return conclude(self._study, journal, num_trials, deadline, verbose)
 
     def evaluate(self, combination: Combination) -> Trial:
         """Runs one full trial, which is not recorded.
@@ -285,52 +172,10 @@ class PredecessorCombinationSearch:
             combination: As for `PredecessorStore.load_into`. What it omits takes the last epoch.
         """
         require_combination(combination)
-        return in_full(self._study, Candidate(Trials.kind, combination))[1].trial
+        trials = plan_of(self._study).trials
+        return trials.in_full(self._study, Candidate(trials.kind, combination))[1].trial
 
 
-def study_of(search: PredecessorCombinationSearch) -> tuple[Study, Trials]:
-    """Returns what another driver needs of a search: its study, and its way of running trials."""
-    return search._study, search._trials
-
-
-def _journal_root(store: Path, given: PathLike | None) -> Path:
-    if not given and (store / "searches").is_symlink():
-        raise ValueError(
-            f"{str(store / 'searches')!r} is a link, and nothing outside a store is opened. If you "
-            "trust it, pass it as `journal_directory`."
-        )
-    root = local_folder(given or store / "searches")
-    existing = next(folder for folder in (root, *root.parents) if folder.exists())
-    if not os.access(existing, os.W_OK | os.X_OK):
-        # No error yet: `evaluate`, and a tuner with a folder of its own, never write there.
-        warnings.warn(
-            f"{str(existing)!r} is read-only, so `search` will be unable to keep its journal. Pass "
-            "a writable `journal_directory`.",
-            stacklevel=3,
-        )
-    return root
-
-
-def _read_strategy(strategy: Strategy | None) -> Strategy:
-    if strategy is not None and not isinstance(strategy, Strategy):
-        raise TypeError(
-            "`strategy` must be `strategies.GumbelSearch()` or `strategies.RandomSearch()`. "
-            f"Received: {strategy!r}."
-        )
-    return strategy or GumbelSearch()
-
-
-def _read_fine_tune(fine_tune: Any) -> FineTuning | None:
-    if fine_tune is None or isinstance(fine_tune, FineTuning):
-        return fine_tune
-    if fine_tune != "auto":
-        raise TypeError(
-            f'`fine_tune` must be "auto", a `FineTuning` or None. Received: {fine_tune!r}.'
-        )
-    return FineTuning()
-
-
-def _check_counts(least: int, **values: int | None) -> None:
-    for name, value in values.items():
-        if value is not None and not (isinstance(value, numbers.Integral) and value >= least):
-            raise ValueError(f"`{name}` must be an integer, {least} or more. Received: {value!r}.")
+def study_of(search: PredecessorCombinationSearch) -> Study:
+    """Returns what another driver needs of a search."""
+    return search._study

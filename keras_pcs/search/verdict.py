@@ -24,16 +24,16 @@ _LEARNED = (
 
 def decide(study: Study, notes: Sequence[str]) -> Verdict:
     """Chooses on predictions that nothing was fitted to. A holdout then checks the choice."""
-    working, split, own = study.working, study.split, study.own.kind
+    working, split, own = study.working, study.data.split, study.own.kind
     study.loader.load(study.own)
     calibrator = calibrator_for_model(
-        study.method, working.network, working.heads, working.blueprint.sample
+        study.settings.method, working.network, working.heads, working.blueprint.sample
     )
     rows: dict[str, Row] = {}
     contenders: dict[str, Contender] = {}
     held, candidates, entries = {}, {}, []
     for record in study.leaders():
-        stage, candidate = study.stage(record.kind), study.candidate(record)
+        stage, candidate = study.recipes[record.kind], study.candidate(record)
         name, raw = stage.title, study.evidence(candidate, record)
         # Several stages often end at the last epoch, and with many classes a fit takes seconds.
         twin = next((n for n in rows if np.array_equal(rows[n].raw.logits, raw.logits)), None)
@@ -52,10 +52,10 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
         contenders[name] = Contender(study.loader.weights(candidate), calibration, mix)
 
     def score(row: Row) -> float:
-        return study.objective(row.raw, row.calibrated)
+        return study.settings.objective(row.raw, row.calibrated)
 
-    order = preferences(entries, study.objective, study.seed)
-    best = study.stage(min(study.leaders(), key=lambda record: record.standing).kind).title
+    order = preferences(entries, study.settings.objective, study.settings.seed)
+    best = study.recipes[min(study.leaders(), key=lambda record: record.standing).kind].title
     winner = first = best if split.kind is None else order[0]
     if held:
         winner = next(name for name in order if name == own or score(held[name]) < score(held[own]))
@@ -68,7 +68,7 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
     if split.ranking is not split.validation:
         # Without a search, the user would calibrate on the holdout too. That is what they get if
         # their model wins, and what the result is set against from here on.
-        free = calibrator.fit(study.baseline)
+        free = calibrator.fit(study.data.baseline)
         contenders[own] = dataclasses.replace(contenders[own], calibration=free)
         if describe(free) != baseline:  # One name must hold for both.
             baseline = "your calibrated model"
@@ -82,7 +82,7 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
     comparison = tabulate(
         list((held or rows).values()),
         winner,
-        study.objective,
+        study.settings.objective,
         baseline,
         data_name="the holdout" if held else "the validation data",
         independent=split.kind is not None,
@@ -90,8 +90,8 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
         returned=returned,
         thresholds=thresholds,
         pictures=pictures,
-        class_names=study.class_names,
+        class_names=study.data.class_names,
         notes=notes,
-        seed=study.seed,
+        seed=study.settings.seed,
     )
     return Verdict(contenders, winner, comparison, thresholds)

@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from keras_pcs.predecessors.schedule import best_epochs
-from keras_pcs.stages.racing import contenders, heat
-from keras_pcs.study.candidate import Candidate
-from keras_pcs.study.stage import Stage
+from keras_pcs.engine.working import REFRESH_SAMPLES
+from keras_pcs.stages.heat import Heat
+from keras_pcs.stages.stage import Stage
+from keras_pcs.study.candidate import OWN_KIND, Candidate
 from keras_pcs.study.study import Study
 
 
@@ -16,7 +17,7 @@ from keras_pcs.study.study import Study
 class OwnModel(Stage):
     """The model as it was passed in."""
 
-    kind = "your model"
+    kind = OWN_KIND
 
     def run(self, study: Study) -> None:
         (record,) = study.records(self.kind) or [study.record(study.own, study.own_record)]
@@ -27,57 +28,110 @@ class OwnModel(Stage):
             )
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _AmongEpochs(Stage):
+    """Compares a few whole epochs.
+
+    Attributes:
+        heat: With None, each is scored on all the samples.
+        most_tried: How many, besides those that `fit` logged.
+        crowding: Above 1, they lie closer together early on, where one epoch changes most.
+    """
+
+    heat: Heat | None = None
+    most_tried: int = 8
+    crowding: float = 1.5
+
+    def _spread(self, study: Study) -> list[float]:
+        epochs, count = study.run.reader.epochs, self.most_tried
+        if len(epochs) <= count:
+            return epochs
+        shares = (np.arange(1, count + 1) / (count + 1)) ** self.crowding
+        return [epochs[index] for index in np.unique((shares * (len(epochs) - 1)).astype(int))]
+
+
 @dataclasses.dataclass(frozen=True)
-class EarlyStopping(Stage):
-    """The best epochs that `fit` logged, or else up to `most_tried` others."""
+class EarlyStopping(_AmongEpochs):
+    """The best epochs that `fit` logged, or else a few others."""
 
     kind = "early stopping"
     version = 2
-    most_tried: int = 8
-
-    def work(self, study: Study) -> float:
-        if logged := set(best_epochs(study.reader.manifest.entries).values()):
-            return len(logged) * len(study.samples)
-        some = heat(study)
-        return self.most_tried * len(some or study.samples) + len(study.samples) * bool(some)
 
     def run(self, study: Study) -> None:
-        logged = sorted(set(best_epochs(study.reader.manifest.entries).values()))
-        stops = logged or spread(study.reader.epochs, self.most_tried)
+        logged, done = study.run.logged_stops, len(study.records(self.kind))
+        stops = logged or self._spread(study)
         # `fit` may have validated on these very samples.
-        tried = sum(bool(e.logs) for e in study.reader.manifest.entries) if logged else len(stops)
-        done, some = len(study.records(self.kind)), None if logged else heat(study)
-        if some and not done:
-            left = contenders(study, stops, some)
-            candidates = (Candidate(self.kind, dict.fromkeys(study.choices, e)) for e in left)
-            scored = ((c, study.score(c, study.predict(c))) for c in candidates)
+        tried = (
+            sum(bool(e.logs) for e in study.run.reader.manifest.entries) if logged else len(stops)
+        )
+        if not self.heat:
+            for epoch in stops[done:]:
+                study.record(study.whole(self.kind, epoch), tried=tried)
+        elif not done:
+            left = (study.whole(self.kind, epoch) for epoch in self.heat.contenders(study, stops))
+            scored = ((c, study.score(c, study.predict(c))) for c in left)
             study.record(*min(scored, key=lambda pair: pair[1].standing), tried=tried)
-        for epoch in () if some else stops[done:]:
-            study.record(Candidate(self.kind, dict.fromkeys(study.choices, epoch)), tried=tried)
 
 
 @dataclasses.dataclass(frozen=True)
 class PlainAverage(Stage):
-    """The mean of the second half of training."""
+    """The mean of the epochs after `start`, a share of the training, or of the last two."""
 
     kind = "plain average"
+    start: float = 0.5
+    refresh_samples: int = REFRESH_SAMPLES
 
     def run(self, study: Study) -> None:
         if not study.records(self.kind):
-            epochs = study.reader.epochs
-            later = [epoch for epoch in epochs[:-2] if epoch > epochs[-1] / 2] + epochs[-2:]
-            study.record(study.refresh(mean_of(later, self.kind, study)))
+            epochs = study.run.reader.epochs
+            later = [e for e in epochs[:-2] if e > self.start * epochs[-1]] + epochs[-2:]
+            study.record(study.refresh(_mean_of(later, self.kind, study), self.refresh_samples))
 
 
-def mean_of(epochs: Sequence[float], kind: str, study: Study) -> Candidate:
-    """Returns the mean of the whole network over some epochs."""
+@dataclasses.dataclass(frozen=True)
+class GreedyAverage(_AmongEpochs):
+    """Takes epochs from the best down, and keeps each if the mean then scores better.
+
+    Attributes:
+        patience: After how many rejections in a row it stops.
+    """
+
+    kind = "greedy average"
+    version = 2
+    builds_on = (EarlyStopping.kind,)
+    patience: int = 2
+    refresh_samples: int = REFRESH_SAMPLES
+
+    def run(self, study: Study) -> None:
+        if study.records(self.kind):
+            return
+        stops = (record.trial for record in study.records(EarlyStopping.kind))
+        alone: dict[Any, float] = {
+            epoch: trial.score for trial in stops for epoch in trial.combination.values()
+        }
+        epochs = list(dict.fromkeys([*alone, *self._spread(study), study.run.reader.epochs[-1]]))
+        if self.heat:
+            first, *others = self.heat.ranked(study, epochs)
+        else:
+            alone |= {epoch: study.score_epoch(epoch) for epoch in epochs if epoch not in alone}
+            first, *others = sorted(alone, key=alone.__getitem__)
+
+        def estimate(epochs: list) -> float:
+            candidate = _mean_of(epochs, self.kind, study)
+            return study.score(candidate, study.screen(candidate, len(study.samples))).trial.score
+
+        kept, rejected, tried = [first], 0, len(epochs)
+        best = estimate(kept) if study.working.norms or first not in alone else alone[first]
+        for epoch in others:
+            score, tried = estimate([*kept, epoch]), tried + 1
+            if score < best:
+                kept, best, rejected = [*kept, epoch], score, 0
+            elif (rejected := rejected + 1) == self.patience:
+                break
+        mean = _mean_of(sorted(kept), self.kind, study)
+        study.record(study.refresh(mean, self.refresh_samples), tried=tried)
+
+
+def _mean_of(epochs: Sequence[float], kind: str, study: Study) -> Candidate:
     shares = dict.fromkeys(epochs, 1 / len(epochs))
     return Candidate(kind, {block: dict(shares) for block in study.choices})
-
-
-def spread(epochs: list[float], count: int) -> list[float]:
-    """Returns up to `count` epochs, closer together early on, where one epoch changes most."""
-    if len(epochs) <= count:
-        return epochs
-    shares = (np.arange(1, count + 1) / (count + 1)) ** 1.5
-    return [epochs[index] for index in np.unique((shares * (len(epochs) - 1)).astype(int))]

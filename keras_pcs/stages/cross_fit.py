@@ -3,7 +3,7 @@
 The samples are divided into parts, and each part fits one copy of the model. The candidate is the
 mean of all copies. Each part is predicted by the mean of the other copies, and those predictions
 calibrate and judge the candidate. Every sample thus serves both purposes, never both at once.
-`cross_fit_together` divides the work the other way round.
+`CrossFitting.together` divides the work the other way round.
 """
 
 import dataclasses
@@ -14,15 +14,12 @@ import numpy as np
 
 from keras_pcs.engine.constraints import constrained
 from keras_pcs.engine.samples import Samples
+from keras_pcs.engine.working import REFRESH_SAMPLES
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.storage.disk_weights import ParkedWeights, weighted_sum
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.records import Record
 from keras_pcs.study.study import Study
-
-_FEWEST_UNITS = 64
-_FEWEST_LARGE_UNITS = 16
-_REFRESH_SAMPLES = 1024  # For a model that is only scored. There are many of them.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,53 +30,69 @@ class Crossed:
     raw: Predictions
     record: Record
 
-    def finish(self, study: Study, final: Candidate) -> tuple[Candidate, Record]:
-        """Returns the candidate that the copies stand for, with their predictions and figures."""
-        trial = dataclasses.replace(self.record.trial, combination=final.combination or {})
-        candidate = dataclasses.replace(study.refresh(final), logits=self.raw.logits)
-        return candidate, dataclasses.replace(self.record, trial=trial)
 
+@dataclasses.dataclass(frozen=True)
+class CrossFitting:
+    """How a stage cross-fits.
 
-def cross_fit(
-    study: Study, starts: Sequence[Candidate], fit: Callable[[Samples], object]
-) -> Crossed:
-    """Has `fit` train the working model from each start, on a part of the samples of its own."""
-    parts = (study.samples.take(own) for own in _parts(study, len(starts)))
-    copies = [study.train(s, functools.partial(fit, p)) for s, p in zip(starts, parts, strict=True)]
-    return _judged(study, copies, _means_of_others(study, copies))
-
-
-def cross_fit_together(
-    study: Study, fitted: Sequence[Candidate], fit: Callable[[Samples], object]
-) -> Crossed:
-    """Goes on from the copies of a `cross_fit`, with new ones that each learn all parts but one.
-
-    They move further than copies that each learn one part, and each is judged alone on the rest.
+    Attributes:
+        copies: With two, each would be judged alone, and the mean is much better than that.
+        refresh_samples: On how many training samples the candidate's batch norm is re-estimated.
+        judging_samples: The same for a model that is only scored. There are many of them.
     """
-    rests = (study.samples.take(~own) for own in _parts(study, len(fitted)))
-    pairs = zip(_means_of_others(study, fitted), rests, strict=True)
-    copies = [study.train(start, functools.partial(fit, rest)) for start, rest in pairs]
-    return _judged(study, copies, copies)
+
+    copies: int = 3
+    refresh_samples: int = REFRESH_SAMPLES
+    judging_samples: int = 1024
+
+    def apart(
+        self, study: Study, starts: Sequence[Candidate], fit: Callable[[Samples], object]
+    ) -> Crossed:
+        """Has `fit` train the working model from each start, on its own part of the samples."""
+        parts = (study.samples.take(own) for own in _parts(study, len(starts)))
+        pairs = zip(starts, parts, strict=True)
+        copies = [study.train(start, functools.partial(fit, part)) for start, part in pairs]
+        return self._judged(study, copies, _means_of_others(study, copies))
+
+    def together(
+        self, study: Study, fitted: Sequence[Candidate], fit: Callable[[Samples], object]
+    ) -> Crossed:
+        """Goes on from the copies of `apart`, with new ones that each learn all parts but one.
+
+        They move further than copies that learn one part, and each is judged alone on the rest.
+        """
+        rests = (study.samples.take(~own) for own in _parts(study, len(fitted)))
+        pairs = zip(_means_of_others(study, fitted), rests, strict=True)
+        copies = [study.train(start, functools.partial(fit, rest)) for start, rest in pairs]
+        return self._judged(study, copies, copies)
+
+    def finish(self, study: Study, crossed: Crossed, final: Candidate) -> tuple[Candidate, Record]:
+        """Returns the candidate that the copies stand for, with their predictions and figures."""
+        trial = dataclasses.replace(crossed.record.trial, combination=final.combination or {})
+        refreshed = study.refresh(final, self.refresh_samples)
+        candidate = dataclasses.replace(refreshed, logits=crossed.raw.logits)
+        return candidate, dataclasses.replace(crossed.record, trial=trial)
+
+    def _judged(
+        self, study: Study, copies: Sequence[Candidate], strangers: Iterable[Candidate]
+    ) -> Crossed:
+        """Has each part predicted by the model, among `strangers`, that never learned from it."""
+        samples = study.samples
+        logits = np.empty((len(samples.owners), study.working.task.num_classes))
+        for own, stranger in zip(_parts(study, len(copies)), strangers, strict=True):
+            refreshed = study.refresh(stranger, self.judging_samples)
+            logits[own[samples.owners]] = study.predict(refreshed, samples.take(own)).logits
+        raw = samples.predictions(logits)
+        return Crossed(copies, raw, study.score(copies[0], raw))
 
 
 def _parts(study: Study, count: int) -> list[np.ndarray]:
-    numbers = study.samples.folds(count, study.seed)
+    numbers = study.samples.folds(count, study.settings.seed)
     return [numbers == number for number in range(count)]
 
 
 def _means_of_others(study: Study, copies: Sequence[Candidate]) -> Iterator[Candidate]:
     return (mean(study, [*copies[:n], *copies[n + 1 :]]) for n in range(len(copies)))
-
-
-def _judged(study: Study, copies: Sequence[Candidate], strangers: Iterable[Candidate]) -> Crossed:
-    """Has each part predicted by the model, among `strangers`, that never learned from it."""
-    samples = study.samples
-    logits = np.empty((len(samples.owners), study.working.task.num_classes))
-    for own, stranger in zip(_parts(study, len(copies)), strangers, strict=True):
-        refreshed = study.refresh(stranger, _REFRESH_SAMPLES)
-        logits[own[samples.owners]] = study.predict(refreshed, samples.take(own)).logits
-    raw = samples.predictions(logits)
-    return Crossed(copies, raw, study.score(copies[0], raw))
 
 
 def mean(study: Study, copies: Sequence[Candidate]) -> Candidate:
@@ -97,14 +110,3 @@ def mean(study: Study, copies: Sequence[Candidate]) -> Candidate:
     return dataclasses.replace(
         first, weights=ParkedWeights((i, averaged(i)) for i in first.weights)
     )
-
-
-def lacks_units(study: Study) -> str | None:
-    """Says why nothing may be learned from the validation labels, if that is so."""
-    if study.samples.redundancy > 1:
-        return "the validation samples have groups that could not be told apart"
-    fewest = _FEWEST_LARGE_UNITS if study.working.task.is_large else _FEWEST_UNITS
-    if study.samples.take(study.samples.weights > 0).num_units >= fewest:
-        return None
-    things = "validation samples" if study.samples.units is None else "groups of validation samples"
-    return f"it needs {fewest} {things}" + " besides the holdout" * bool(study.split.holdout)

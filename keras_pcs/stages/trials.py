@@ -2,23 +2,21 @@
 
 import dataclasses
 import math
-import sys
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 import numpy as np
 
+from keras_pcs.engine.working import REFRESH_SAMPLES
 from keras_pcs.predecessors.reader import Combination
 from keras_pcs.predecessors.schedule import best_epochs
+from keras_pcs.stages.stage import Stage
 from keras_pcs.strategies.base import Strategy
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.proposals import Picks, Proposals
 from keras_pcs.study.records import Record
-from keras_pcs.study.stage import Stage
 from keras_pcs.study.study import Study
-
-USUAL_TRIALS = 30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Trials(Stage):
         width: How far a block's window reaches to either side of its epoch, as a share of that
             epoch. The block is the mean of up to `most_in_window` of the window's predecessors.
         count: How many trials the journal is to have.
-        deadline: When, by `time.monotonic`, the last may start.
+        seconds: For how long new ones may start.
     """
 
     kind = "trial"
@@ -40,20 +38,28 @@ class Trials(Stage):
     screening: int | None = 512
     width: float = 1 / 3
     most_in_window: int = 4
+    refresh_samples: int = REFRESH_SAMPLES
     count: int = dataclasses.field(default=0, compare=False)
-    deadline: float = dataclasses.field(default=math.inf, compare=False)
+    seconds: float = dataclasses.field(default=math.inf, compare=False)
 
     def proposals(self, study: Study, history: Iterable[int]) -> Proposals:
         """Sets the strategy to work."""
         # Screening is so quick that reading its blocks would show, so it is proposed ahead.
-        ahead, weights = int(bool(self.screening)), study.objective.term_weights
+        ahead, weights = int(bool(self.screening)), study.settings.objective.term_weights
         # The first trials are the free baselines, in the trials' own terms.
-        last, logged = study.reader.epochs[-1], best_epochs(study.reader.manifest.entries)
+        last, logged = study.run.reader.epochs[-1], best_epochs(study.run.reader.manifest.entries)
         centres = [last, last / (1 + self.width), *logged.values()] if self.width else []
         first = [{b: _nearest(e, centre) for b, e in study.choices.items()} for centre in centres]
         budget = self.count or math.inf  # A tuner keeps the count itself.
         return Proposals(
-            self.strategy, study.choices, weights, study.seed, ahead, history, first, budget
+            self.strategy,
+            study.choices,
+            weights,
+            study.settings.seed,
+            ahead,
+            history,
+            first,
+            budget,
         )
 
     def windows(self, study: Study, picks: Picks, most: int | None = None) -> Combination:
@@ -75,7 +81,7 @@ class Trials(Stage):
         candidate = Candidate(self.kind, self.windows(study, picks, self.most_in_window))
         study.loader.load(candidate, cached=True)
         if not self.screening:
-            return in_full(study, candidate)
+            return self.in_full(study, candidate)
         study.loader.expect(self.windows(study, following or {}, self.most_in_window))
         raw = study.screen(candidate, study.working.task.fewer(self.screening), cached=True)
         return candidate, study.score(Candidate(self.kind, picks), raw, screened=True)
@@ -83,31 +89,24 @@ class Trials(Stage):
     def complete(self, study: Study, picks: Picks, kind: str) -> tuple[Candidate, Record]:
         """Runs a trial on all samples, with every predecessor in its windows."""
         if not self.screening:
-            return in_full(study, Candidate(kind, picks))
-        candidate = study.refresh(Candidate(kind, self.windows(study, picks)))
+            return self.in_full(study, Candidate(kind, picks))
+        candidate = study.refresh(Candidate(kind, self.windows(study, picks)), self.refresh_samples)
         record = study.score(Candidate(kind, picks), study.predict(candidate))
         return candidate, dataclasses.replace(record, mix=candidate.combination)
 
-    def skip(self, study: Study) -> str | None:
-        if self.count and time.monotonic() >= self.deadline:
-            return "`max_seconds` had passed"
-        return None if self.count else "none was asked for"
-
-    def work(self, study: Study) -> float:
-        if self.count == sys.maxsize and self.deadline < math.inf:
-            return math.inf
-        each = len(study.samples) + 3 * len(study.split.seen[0]) * bool(study.fine_tuner)
-        if self.screening:
-            each = min(study.working.task.fewer(self.screening), len(study.samples))
-        return max(self._total(study) - len(study.records(self.kind)), 0) * each
-
-    def _total(self, study: Study) -> int:
-        return min(self.count, math.prod(map(len, study.choices.values())))
+    def in_full(self, study: Study, start: Candidate) -> tuple[Candidate, Record]:
+        """Fine-tunes a candidate, or else re-estimates its batch norm, and scores it."""
+        if study.fine_tuner:
+            trained = study.train(start, study.fine_tuner.run)
+        else:
+            trained = study.refresh(start, self.refresh_samples)
+        return trained, study.score(trained, study.predict(trained))
 
     def run(self, study: Study) -> None:
-        done = study.records(self.kind)
-        total, proposals = self._total(study), self.proposals(study, range(len(done)))
-        while len(done) < total and time.monotonic() < self.deadline:
+        done, deadline = study.records(self.kind), time.monotonic() + self.seconds
+        total = min(self.count, math.prod(map(len, study.choices.values())))
+        proposals = self.proposals(study, range(len(done)))
+        while len(done) < total and time.monotonic() < deadline:
             picks = proposals.ask([(cast(Picks, r.trial.combination), r.terms) for r in done])
             if picks is None:
                 break
@@ -120,33 +119,17 @@ class Finalist(Stage):
 
     kind = "finalist"
     title = Trials.title
-
-    def basis(self, study: Study) -> Any:
-        return trials_so_far(study)
-
-    def skip(self, study: Study) -> str | None:
-        screened = any(record.trial.screened for record in study.records(Trials.kind))
-        return None if screened else "no trial was screened"
+    builds_on = (Trials.kind,)
+    trials: Trials
 
     def run(self, study: Study) -> None:
         trials = [r.trial for r in study.records(Trials.kind) if r.trial.screened]
         best = min((t for t in trials if not t.failed), key=lambda t: t.score, default=None)
         if best and not study.records(self.kind):
-            stage = cast(Trials, study.stage(Trials.kind))
-            candidate, record = stage.complete(study, cast(Picks, best.combination), self.kind)
+            candidate, record = self.trials.complete(
+                study, cast(Picks, best.combination), self.kind
+            )
             study.record(candidate, record, tried=len(trials))
-
-
-def trials_so_far(study: Study) -> list[Any]:
-    """Describes the trials, for a stage that builds on them."""
-    count = len(study.records(Trials.kind))
-    return [count, count and study.stage(Trials.kind).stamp(study)]
-
-
-def in_full(study: Study, start: Candidate) -> tuple[Candidate, Record]:
-    """Fine-tunes a candidate, or else re-estimates its batch norm, and scores it."""
-    trained = study.train(start, study.fine_tuner.run) if study.fine_tuner else study.refresh(start)
-    return trained, study.score(trained, study.predict(trained))
 
 
 def _nearest(epochs: Sequence[float], wanted: float) -> float:

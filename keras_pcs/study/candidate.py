@@ -7,6 +7,8 @@ import numpy as np
 
 from keras_pcs.predecessors.reader import Combination
 
+OWN_KIND = "your model"
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Candidate:

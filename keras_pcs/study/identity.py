@@ -1,9 +1,10 @@
-"""Describing the parts of a search, for the `Identity` of its journal."""
+"""What makes two calls the same search, so that one may resume the other's journal."""
 
 import dataclasses
 import json
 import zlib
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, cast
 
 import keras
 import numpy as np
@@ -20,12 +21,97 @@ from keras_pcs.models.heads.kinds import Kind
 from keras_pcs.models.weights import all_layers
 from keras_pcs.predecessors.manifest import Entry, fingerprint
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.study.data import Data
 from keras_pcs.study.objectives import Objective
+from keras_pcs.study.run import Run
+from keras_pcs.study.settings import SearchSettings
 
 _PROBE_SIZE = 32
 
+Probes = Mapping[str, Sequence[float]]
 
-def describe_network(working: WorkingModel, entries: list[Entry], blocks: Blocks) -> dict[str, Any]:
+
+@dataclasses.dataclass(frozen=True)
+class Identity:
+    """What a journal is known by.
+
+    Attributes:
+        settings: Everything but a stage's own settings that decides a candidate's record, as JSON.
+        probes: What the user's model and functions return for fixed arguments, since code cannot
+            be compared. They need only be close, as they may come from other hardware.
+        earlier: Turns it into what earlier formats knew the same search by.
+    """
+
+    settings: dict[str, Any]
+    probes: Probes
+    earlier: Callable[["Identity"], "Identity"] | None = None
+
+    @property
+    def key(self) -> str:
+        """A name that is the same on every device."""
+        return key_and_rate(self.settings)[0]
+
+    def extended(self, **settings: Any) -> Self:
+        """Returns that of another driver of the same search."""
+        return dataclasses.replace(self, settings=self.settings | settings)
+
+
+def key_and_rate(settings: Mapping[str, Any]) -> tuple[str, float]:
+    """Parts the fine-tuning's rate, or 0 if it has no fixed one, from the other settings."""
+    settings = json.loads(json.dumps(settings))
+    optimizer = (settings.get("fine_tune") or {}).get("optimizer", {})
+    fixed = isinstance(optimizer.get("learning_rate"), float)
+    rate = optimizer.pop("learning_rate") if fixed else 0.0
+    return fingerprint(sorted(settings.items())), rate
+
+
+def describe_search(
+    settings: SearchSettings,
+    run: Run,
+    data: Data,
+    working: WorkingModel,
+    fine_tuner: FineTuner | None,
+) -> dict[str, Any]:
+    """Returns an identity's settings."""
+    strategy, split = settings.strategy, data.split
+    return {
+        **_describe_network(working, run.reader.manifest.entries, run.blocks),
+        "model": run.state,
+        "train_data": split.training_name,
+        "validation_data": data.validation_name,
+        "holdout": split.kind,
+        "batch_sizes": [data.training.batch_size, split.validation.table.batch_size],
+        "objective": [settings.objective.term_weights, settings.objective.calibrated],
+        "strategy": as_json([type(strategy).__name__, dataclasses.asdict(cast(Any, strategy))]),
+        "screened": settings.screened,
+        "fine_tune": fine_tuner and _describe_fine_tuning(fine_tuner),
+        "blend": settings.blend,
+        "calibration": settings.method,
+        "seed": settings.seed,
+        **data.coding.to_settings(),
+    }
+
+
+def probe_search(
+    objective: Objective,
+    data: Data,
+    working: WorkingModel,
+    fine_tuner: FineTuner | None,
+    samples: Samples,
+) -> Probes:
+    """Returns an identity's probes, on some samples. `working` must hold the user's weights."""
+    task = working.task
+    return {
+        "model": _probe_model(working, samples),
+        "objective": _probe_objective(objective, samples, task.num_classes),
+        "loss": _probe_loss(fine_tuner.loss, task, samples, data.training) if fine_tuner else [],
+        "split": _probe_split(data.split.ranking),
+    }
+
+
+def _describe_network(
+    working: WorkingModel, entries: list[Entry], blocks: Blocks
+) -> dict[str, Any]:
     """Describes the store and the model, without the names that change when it is rebuilt."""
     network, head = working.network, working.heads[0]
     layers = [
@@ -42,8 +128,8 @@ def describe_network(working: WorkingModel, entries: list[Entry], blocks: Blocks
     }
 
 
-def describe_fine_tuning(fine_tuner: FineTuner) -> dict[str, Any]:
-    """Describes the fine-tuning. A loss that is no name is left to `probe_loss`."""
+def _describe_fine_tuning(fine_tuner: FineTuner) -> dict[str, Any]:
+    """Describes the fine-tuning. A loss that is no name is left to `_probe_loss`."""
     settings = fine_tuner.settings
     config = {**optimizer_config(fine_tuner.optimizer), "name": type(fine_tuner.optimizer).__name__}
     # Options that are off are left out, so that a Keras which adds one still finds the journal.
@@ -62,12 +148,7 @@ def describe_fine_tuning(fine_tuner: FineTuner) -> dict[str, Any]:
     )
 
 
-def describe_strategy(strategy: Any) -> list[Any]:
-    """Describes a strategy's settings."""
-    return as_json([type(strategy).__name__, dataclasses.asdict(strategy)])
-
-
-def probe_objective(objective: Objective, samples: Samples, num_classes: int) -> list[float]:
+def _probe_objective(objective: Objective, samples: Samples, num_classes: int) -> list[float]:
     """Returns the objective's value on fixed predictions, which tells it from any other."""
     logits = np.random.default_rng(0).normal(size=(len(samples.owners), num_classes))
     raw: Predictions = samples.predictions(logits)
@@ -75,7 +156,7 @@ def probe_objective(objective: Objective, samples: Samples, num_classes: int) ->
     return [objective(raw, samples.predictions(logits / 2))]
 
 
-def probe_model(working: WorkingModel, samples: Samples) -> list[float]:
+def _probe_model(working: WorkingModel, samples: Samples) -> list[float]:
     """Returns some logits of the loaded model. They show what its weights and layer types do not.
 
     A model that is random at inference has none that would come again.
@@ -89,7 +170,7 @@ def probe_model(working: WorkingModel, samples: Samples) -> list[float]:
     return np.concatenate(list(leads)).tolist()
 
 
-def probe_loss(loss: Any, task: Task, samples: Samples, training: TrainingData) -> list[float]:
+def _probe_loss(loss: Any, task: Task, samples: Samples, training: TrainingData) -> list[float]:
     """Returns the loss's values on fixed predictions, with labels in the form that `fit` gives."""
 
     def probe(head: Head) -> list[float]:
@@ -106,8 +187,8 @@ def probe_loss(loss: Any, task: Task, samples: Samples, training: TrainingData) 
     return [value for head in task.heads for value in probe(head)]
 
 
-def probe_split(ranking: Samples) -> list[float]:
-    """Tells apart the searches that share a name: with and without a holdout, or other groups."""
+def _probe_split(ranking: Samples) -> list[float]:
+    """Tells apart searches that rank on other samples, or with other groups."""
     units = 0 if ranking.units is None else zlib.crc32(ranking.units.tobytes())
     return [len(ranking), units, *[ranking.redundancy] * (ranking.redundancy > 1)]
 

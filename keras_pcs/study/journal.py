@@ -1,12 +1,12 @@
 """Every candidate's record, written as it ends, and the weights of each stage's best."""
 
 import contextlib
-import dataclasses
 import errno
 import itertools
 import json
 import math
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -20,16 +20,18 @@ from keras_pcs.storage.disk_weights import ParkedWeights
 from keras_pcs.storage.files import (
     PARTIAL_PREFIX,
     FolderLock,
+    PathLike,
+    local_folder,
     remove,
     replacing,
     require_plain_tree,
 )
+from keras_pcs.study.identity import Identity, key_and_rate
+from keras_pcs.study.journal_migration import may_lack_weights, restamped
 from keras_pcs.study.records import Record
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
-# Version 1 stamped nothing. Its trials still count, and its other stages are redone.
-_LASTING_KIND = "trial"
 # Relative to a probe's norm. A network in half precision differs much between devices.
 _TOLERANCES = {"model": 0.03, "objective": 1e-4, "loss": 1e-4, "split": 0}
 # A device computes a schedule's rate, so its last digits differ between machines.
@@ -37,47 +39,34 @@ _RATE_TOLERANCE = 1e-4
 _MALFORMED = (AttributeError, KeyError, RecursionError, TypeError, ValueError)
 
 
-@dataclasses.dataclass(frozen=True)
-class Identity:
-    """What makes two calls the same search, so that one may resume the other's journal.
-
-    Attributes:
-        settings: Everything but a stage's own settings that decides a candidate's record, as JSON.
-        probes: What the user's model and functions return for fixed arguments, since code cannot
-            be compared. They need only be close, as they may come from other hardware.
-    """
-
-    settings: dict[str, Any]
-    probes: Mapping[str, Sequence[float]]
-
-    @property
-    def key(self) -> str:
-        """A name that is the same on every device."""
-        return _key_and_rate(self.settings)[0]
-
-    def extended(self, **settings: Any) -> Self:
-        """Returns that of another driver of the same search."""
-        return dataclasses.replace(self, settings=self.settings | settings)
-
-
 class Journal:
     """One search's folder in `root`, locked while it is open. `docs/formats.md` describes it."""
 
     def __init__(self, root: Path, identity: Identity) -> None:
-        for folder in _folders(root, identity):
+        for folder, known_as in _folders(root, identity):
             self.folder = folder
             require_plain_tree(self.folder)  # It may have come with a stranger's store.
             header = self.folder / "settings.json"
-            if (version := _version(header, identity)) is not None:
+            if (version := _version(header, known_as)) is not None:
                 break
         self._lines = self.folder / "records.jsonl"
         with self._writing(), contextlib.ExitStack() as undo:
             self._lock = undo.enter_context(FolderLock(self.folder))
             if version != FORMAT_VERSION:
-                fields = {"format_version": FORMAT_VERSION, **vars(identity)}
+                fields = {
+                    "format_version": FORMAT_VERSION,
+                    "settings": identity.settings,
+                    "probes": identity.probes,
+                }
                 with replacing(header) as path:
                     path.write_text(json.dumps(fields, indent=1), encoding="utf-8")
-            self._records = self._read()
+            stored = self._read()
+            self._records = [restamped(record, identity.settings) for record in stored]
+            self._weightless = {
+                id(record)
+                for record, old in zip(self._records, stored, strict=True)
+                if may_lack_weights(old) and not self._path(record).exists()
+            }
             self._tidy()
             undo.pop_all()
 
@@ -92,8 +81,7 @@ class Journal:
         unbroken, found = dict(stamps), []
         for record in reversed(self._records):
             if record.kind in unbroken:
-                lasting = record.stamp is None and record.kind == _LASTING_KIND
-                if lasting or record.stamp == unbroken[record.kind]:
+                if record.stamp == unbroken[record.kind]:
                     found.append(record)
                 else:
                     del unbroken[record.kind]
@@ -101,9 +89,7 @@ class Journal:
 
     def leader(self, records: Sequence[Record]) -> Record | None:
         """Returns the best of some records that was scored in full. The first of equals wins."""
-        ranked = [record for record in records if np.isfinite(record.standing)]
-        # Version 1 kept the weights of only one candidate.
-        ranked = [record for record in ranked if record.stamp or self._path(record).exists()]
+        ranked = [r for r in records if np.isfinite(r.standing) and id(r) not in self._weightless]
         return min(ranked, key=lambda record: record.standing, default=None)
 
     def append(self, record: Record, arrays: Mapping[int, np.ndarray]) -> None:
@@ -162,28 +148,53 @@ class Journal:
             raise _damaged(self._lines, error) from None
 
 
-def _key_and_rate(settings: Mapping[str, Any]) -> tuple[str, float]:
-    """Parts the fine-tuning's rate, or 0 if it has no fixed one, from the other settings."""
-    settings = json.loads(json.dumps(settings))
-    optimizer = (settings.get("fine_tune") or {}).get("optimizer", {})
-    fixed = isinstance(optimizer.get("learning_rate"), float)
-    rate = optimizer.pop("learning_rate") if fixed else 0.0
-    return fingerprint(sorted(settings.items())), rate
+def journal_root(store: Path, given: PathLike | None) -> Path:
+    """Returns the folder that holds a store's journals, given the user's `journal_directory`."""
+    if not given and (store / "searches").is_symlink():
+        raise ValueError(
+            f"{str(store / 'searches')!r} is a link, and nothing outside a store is opened. If you "
+            "trust it, pass it as `journal_directory`."
+        )
+    root = local_folder(given or store / "searches")
+    existing = next(folder for folder in (root, *root.parents) if folder.exists())
+    if not os.access(existing, os.W_OK | os.X_OK):
+        # No error yet: `evaluate`, and a tuner with a folder of its own, never write there.
+        warnings.warn(
+            f"{str(existing)!r} is read-only, so `search` will be unable to keep its journal. Pass "
+            "a writable `journal_directory`.",
+            stacklevel=3,
+        )
+    return root
 
 
-def _folders(root: Path, identity: Identity) -> Iterator[Path]:
-    """Yields where the journal may be: those with nearly its rate, then its own names in turn."""
-    key, rate = _key_and_rate(identity.settings)
-    near = []
-    for header in root.glob("*/settings.json") if rate else ():
+def _folders(root: Path, identity: Identity) -> Iterator[tuple[Path, Identity]]:
+    """Yields where the journal may be, and what it would be known by there.
+
+    First come those with its settings, then such of an earlier format, then its own names in turn.
+    """
+    found: dict[bool, dict[Path, tuple[str, float]]] = {False: {}, True: {}}
+    for header in root.glob("*/settings.json"):
         with contextlib.suppress(OSError, *_MALFORMED):  # Another search's faults are its own.
             require_plain_tree(header.parent)
-            other_key, other = _key_and_rate(json.loads(header.read_bytes())["settings"])
-            if other_key == key and math.isclose(other, rate, rel_tol=_RATE_TOLERANCE):
-                near.append((abs(other - rate), header.parent))
-    yield from (folder for _, folder in sorted(near))
+            fields = json.loads(header.read_bytes())
+            is_old = fields["format_version"] < FORMAT_VERSION
+            found[is_old][header.parent] = key_and_rate(fields["settings"])
+    yield from _alike(found[False], identity)
+    if found[True] and identity.earlier:
+        yield from _alike(found[True], identity.earlier(identity))
     name = fingerprint(sorted(identity.settings.items()))
-    yield from (root / f"{name}-{number}" for number in itertools.count(1))
+    yield from ((root / f"{name}-{number}", identity) for number in itertools.count(1))
+
+
+def _alike(found: dict[Path, tuple[str, float]], identity: Identity) -> list[tuple[Path, Identity]]:
+    """Returns the folders with an identity's key and nearly its rate, the nearest first."""
+    key, rate = key_and_rate(identity.settings)
+    near = [
+        (abs(other - rate), folder)
+        for folder, (other_key, other) in found.items()
+        if other_key == key and math.isclose(other, rate, rel_tol=_RATE_TOLERANCE)
+    ]
+    return [(folder, identity) for _, folder in sorted(near)]
 
 
 def _version(header: Path, identity: Identity) -> int | None:

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import keras
 import numpy as np
 
-from keras_pcs.engine.cache import DeviceCache
+from keras_pcs.engine.cache import DeviceCache, spare_bytes
 from keras_pcs.engine.constraints import constrained
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.blocks import Blocks
@@ -38,7 +38,8 @@ class Loader:
         moved = {name: [i for i in blocks[name] if i not in reader.constants] for name in blocks}
         self.changing = {name: indices for name, indices in moved.items() if indices}
         self._positions = [index for indices in self.changing.values() for index in indices]
-        self.cache, self._room = DeviceCache(cache_bytes), cache_bytes
+        self._room = min(cache_bytes, spare_bytes())
+        self.cache = DeviceCache(self._room)
         self._thread = ThreadPoolExecutor(1, "keras-pcs-reader")
         self._ahead: dict[_Part, Future[Weights]] = {}
         self._loaded: Candidate | None = None

@@ -64,6 +64,11 @@ class Objective:
     def __call__(self, raw: Predictions, calibrated: Predictions) -> float:
         return self.score(self.terms(raw, calibrated))
 
+    @property
+    def is_nll(self) -> bool:
+        """Whether it is an NLL, with or without calibration."""
+        return isinstance(self.spec, NLL)
+
     def gain(self, row: Row, rival: Row, seed: int) -> tuple[float, float]:
         """Returns how much better `row` scores than `rival`, and the standard error of that."""
         gain = self(rival.raw, rival.calibrated) - self(row.raw, row.calibrated)

@@ -83,16 +83,6 @@ class Split:
             self, ranking=ranking, note=" ".join(filter(None, [self.note, note]))
         )
 
-    def nominal(self, seed: int) -> tuple[float | None, Samples]:
-        """Returns the holdout's share and the other samples, as a journal is named and probed.
-
-        Journals of version 1 knew no groups, and set a fifth aside for "auto". They are found so.
-        """
-        share = self.kind if isinstance(self.kind, float) else None
-        share = 0.2 if self.kind == "auto" and len(self.validation) >= 100 else share
-        samples = dataclasses.replace(self.validation, units=None)
-        return share, samples.take(~samples.stratified(share or 0, seed))
-
 
 @dataclasses.dataclass(frozen=True)
 class Arguments:
@@ -207,7 +197,7 @@ def _warn_if_few(validation: Samples, task: Task) -> None:
             warnings.warn(
                 f"`validation_data` has too few samples for its figures to mean much: {count:,}. "
                 f"Aim for at least {fewest}.",
-                stacklevel=4,
+                stacklevel=5,
             )
         return
     rows, totals = validation.rows or validation, validation.weights[validation.owners]
@@ -220,5 +210,5 @@ def _warn_if_few(validation: Samples, task: Task) -> None:
             f"`validation_data` has too few samples for its figures to mean much: {counts.sum():,} "
             f"in all, and {counts.min():,} of class {counts.argmin()}. Aim for at least "
             f"{_FEWEST_SAMPLES} in all and {_FEWEST_IN_A_CLASS} of each class.",
-            stacklevel=4,
+            stacklevel=5,
         )

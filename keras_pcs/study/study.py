@@ -4,71 +4,77 @@ import collections
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from keras_pcs.calibration.fit.likelihood import MANY_LOGITS
-from keras_pcs.data.reading import TrainingData
 from keras_pcs.engine.fine_tuning import FineTuner
 from keras_pcs.engine.samples import Samples
-from keras_pcs.engine.working import REFRESH_SAMPLES, WorkingModel
-from keras_pcs.predecessors.reader import StoreReader
+from keras_pcs.engine.working import WorkingModel
 from keras_pcs.scoring.predictions import Predictions
-from keras_pcs.study.candidate import Candidate
-from keras_pcs.study.journal import Identity, Journal
+from keras_pcs.storage.disk_weights import ParkedWeights
+from keras_pcs.study.candidate import OWN_KIND, Candidate
+from keras_pcs.study.data import Data
+from keras_pcs.study.identity import Identity, Probes, describe_search, probe_search
+from keras_pcs.study.journal import Journal
+from keras_pcs.study.journal_migration import earlier_identity
 from keras_pcs.study.loader import Loader
-from keras_pcs.study.objectives import Objective
 from keras_pcs.study.records import Record, assess
-from keras_pcs.study.splits import Split
-from keras_pcs.study.stage import Stage
+from keras_pcs.study.run import Run
+from keras_pcs.study.settings import SearchSettings
 
 _LOGITS = -1  # Where a candidate's cross-fitted logits stand among its weights, in the journal.
 
 
-@dataclasses.dataclass(eq=False)
+class Recipe(NamedTuple):
+    """How candidates of one kind are made, as far as the journal has to know. See `Stage`."""
+
+    kind: str
+    title: str
+    version: int
+    settings: dict[str, Any]
+    builds_on: tuple[str, ...]
+
+
 class Study:
     """The data, the one working copy of the model, and the journal.
 
+    Args:
+        settings: How to search.
+        run: The user's model and its store.
+        data: What to train and score on.
+        working: The copy, which holds the user's weights.
+        journals: The folder that holds the journal.
+
     Attributes:
         own: The user's model.
-        baseline: Its predictions of all the validation samples.
-        own_epoch: The last predecessor, if that has its weights.
-        stages: In the order in which they run.
-        method: How each candidate is calibrated.
-        identity: What the journal is known by.
-        journals: The folder that holds it.
-        class_names: For the summary. They change no figure, so they are no part of `identity`.
-        frames: The training data's columns, by which a result reads other data.
+        samples: Those that rank the candidates.
         choices: For each block that changed in training, the epochs at which it differs.
-        heat_scores: Whole epochs' scores on a part of the samples.
+        identity: What the journal is known by.
+        recipes: Those of the open journal, by kind, in the order in which their stages run.
     """
 
-    own: Candidate
-    baseline: Predictions
-    own_epoch: float | None
-    stages: tuple[Stage, ...]
-    working: WorkingModel
-    reader: StoreReader
-    loader: Loader
-    fine_tuner: FineTuner | None
-    training: TrainingData
-    split: Split
-    objective: Objective
-    method: str | None
-    seed: int
-    identity: Identity
-    journals: Path
-    class_names: list[str] | None = None
-    frames: dict[str, list[str]] = dataclasses.field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        changing = self.loader.changing
-        self.choices = {block: self.reader.distinct_epochs(changing[block]) for block in changing}
-        self.samples = self.split.ranking
-        self._epoch_scores: dict[float, float] = {}
-        self.heat_scores: dict[float, float] = {}
+    def __init__(
+        self, settings: SearchSettings, run: Run, data: Data, working: WorkingModel, journals: Path
+    ) -> None:
+        self.settings, self.run, self.data = settings, run, data
+        self.working, self.journals = working, journals
+        self.own = Candidate(OWN_KIND, None, ParkedWeights.of(run.model, working.loose))
+        self.samples = data.split.ranking
+        self.loader = Loader(working, run.reader, run.blocks, settings.cache_bytes)
+        changing, tuning = self.loader.changing, settings.fine_tuning
+        self.choices = {block: run.reader.distinct_epochs(changing[block]) for block in changing}
+        self.fine_tuner = (
+            FineTuner(working, tuning, data.training, settings.seed) if tuning else None
+        )
+        self.identity = Identity(
+            describe_search(settings, run, data, working, self.fine_tuner),
+            probe_search(settings.objective, data, working, self.fine_tuner, self.samples),
+            functools.partial(earlier_identity, data.split, settings.seed, self._probe),
+        )
+        self._epoch_scores: dict[tuple[float, int], float] = {}
         # The latest record, and the best of each kind, with their predictions.
         self._latest: tuple[Record, Predictions] | None = None
         self._kept: dict[str, tuple[Record, Predictions]] = {}
@@ -76,7 +82,8 @@ class Study:
     @functools.cached_property
     def own_record(self) -> Record:
         """The figures of the user's model."""
-        return assess(self.own, self._own_predictions, self.objective, self.method, False)
+        settings = self.settings
+        return assess(self.own, self._own_predictions, settings.objective, settings.method, False)
 
     @functools.cached_property
     def scaling(self) -> str | None:
@@ -85,16 +92,21 @@ class Study:
         Among many logits a bias takes long to fit, so the user's model decides whether to try one.
         """
         many = self._own_predictions.logits.size >= MANY_LOGITS and not self.samples.rows
-        plain = many and self.method in ("auto", "matrix")
-        return "temperature" if plain and self.own_record.calibration.bias is None else self.method
+        method = self.settings.method
+        plain = many and method in ("auto", "matrix")
+        return "temperature" if plain and self.own_record.calibration.bias is None else method
 
     @functools.cached_property
     def _own_predictions(self) -> Predictions:
-        return self.baseline if self.samples is self.split.validation else self.predict(self.own)
+        is_all = self.samples is self.data.split.validation
+        return self.data.baseline if is_all else self.predict(self.own)
 
     @contextlib.contextmanager
-    def opened(self, journal: AbstractContextManager[Journal] | None = None) -> Iterator[Journal]:
+    def opened(
+        self, recipes: Sequence[Recipe], journal: AbstractContextManager[Journal] | None = None
+    ) -> Iterator[Journal]:
         """Enters a journal, by default the study's own, and keeps its records there meanwhile."""
+        self.recipes = {recipe.kind: recipe for recipe in recipes}
         with journal or Journal(self.journals, self.identity) as self._journal:
             yield self._journal
 
@@ -119,25 +131,37 @@ class Study:
             raise
         return self.loader.keep(start)
 
-    def refresh(self, start: Candidate, size: int = REFRESH_SAMPLES) -> Candidate:
+    def refresh(self, start: Candidate, size: int) -> Candidate:
         """Returns a candidate with batch norm re-estimated on `size` training samples."""
         if not self.working.norms:
             return start
-        return self.train(start, lambda: self.working.refresh(self.training, self.seed, size))
+        training, seed = self.data.training, self.settings.seed
+        return self.train(start, lambda: self.working.refresh(training, seed, size))
 
     def score(self, candidate: Candidate, raw: Predictions, *, screened: bool = False) -> Record:
         """Calibrates and scores a candidate's predictions."""
-        self._latest = assess(candidate, raw, self.objective, self.scaling, screened), raw
+        self._latest = assess(candidate, raw, self.settings.objective, self.scaling, screened), raw
         return self._latest[0]
 
-    def score_epoch(self, epoch: float) -> float:
-        """Returns the score of one whole predecessor."""
-        if epoch == self.own_epoch:
+    def whole(self, kind: str, epoch: float) -> Candidate:
+        """Returns the candidate that takes every block from one epoch."""
+        return Candidate(kind, dict.fromkeys(self.choices, epoch))
+
+    def try_epoch(self, epoch: float, samples: Samples) -> tuple[Record, Predictions]:
+        """Scores one whole predecessor on `samples`, which are all or `some` of the study's."""
+        candidate = self.whole("", epoch)
+        record = self.score(candidate, raw := self.predict(candidate, samples))
+        self._epoch_scores[epoch, len(samples)] = record.standing
+        return record, raw
+
+    def score_epoch(self, epoch: float, samples: Samples | None = None) -> float:
+        """Returns the score of `try_epoch`, by default on all the samples, and remembers it."""
+        if samples is None and epoch == self.run.own_epoch:
             return self.own_record.standing
-        if epoch not in self._epoch_scores:
-            candidate = Candidate("", dict.fromkeys(self.choices, epoch))
-            self._epoch_scores[epoch] = self.score(candidate, self.predict(candidate)).standing
-        return self._epoch_scores[epoch]
+        samples = samples or self.samples
+        if (epoch, len(samples)) not in self._epoch_scores:
+            self.try_epoch(epoch, samples)
+        return self._epoch_scores[epoch, len(samples)]
 
     def record(self, candidate: Candidate, record: Record | None = None, **changes: Any) -> Record:
         """Journals a candidate. Without a `record`, it is first predicted and scored."""
@@ -153,13 +177,11 @@ class Study:
 
     def records(self, *kinds: str) -> list[Record]:
         """Returns the records of some kinds of candidate that are not stale, in order."""
-        wanted = [stage.kind for stage in self.stages if stage.kind in kinds]
-        return self._journal.current({kind: self._stamp(kind) for kind in wanted})
+        return self._journal.current({k: self._stamp(k) for k in kinds if k in self.recipes})
 
-    def leaders(self, before: Stage | None = None) -> list[Record]:
-        """Returns the best fully scored record of each stage, or of those before one."""
-        stages = self.stages[: self.stages.index(before) if before else None]
-        found = (self._journal.leader(self.records(stage.kind)) for stage in stages)
+    def leaders(self, *kinds: str) -> list[Record]:
+        """Returns the best fully scored record of some kinds of candidate, or else of each."""
+        found = (self._journal.leader(self.records(kind)) for kind in kinds or self.recipes)
         return [record for record in found if record]
 
     def candidate(self, leader: Record) -> Candidate:
@@ -182,9 +204,14 @@ class Study:
         logits = candidate.logits
         return self.predict(candidate) if logits is None else self.samples.predictions(logits)
 
-    def stage(self, kind: str) -> Stage:
-        """Returns the stage that makes a kind of candidate."""
-        return next(stage for stage in self.stages if stage.kind == kind)
-
     def _stamp(self, kind: str) -> dict[str, Any]:
-        return self.stage(kind).stamp(self)
+        """Returns what the records of a kind must carry in order to count."""
+        recipe = self.recipes[kind]
+        counts = {earlier: len(self.records(earlier)) for earlier in recipe.builds_on}
+        basis = {k: [count, self._stamp(k)] for k, count in counts.items() if count}
+        return {"version": recipe.version, "settings": recipe.settings, "basis": basis or None}
+
+    def _probe(self, samples: Samples) -> Probes:
+        self.loader.load(self.own)
+        objective = self.settings.objective
+        return probe_search(objective, self.data, self.working, self.fine_tuner, samples)

@@ -12,7 +12,8 @@ from keras_tuner.engine.trial import Trial
 
 from keras_pcs.predecessors.manifest import fingerprint
 from keras_pcs.storage.files import remove, replacing, require_plain
-from keras_pcs.study.journal import Identity, Journal
+from keras_pcs.study.identity import Identity
+from keras_pcs.study.journal import Journal
 
 # The chief takes a worker's lock for an instant, to see whether it is free.
 _PATIENCE_SECONDS = 2

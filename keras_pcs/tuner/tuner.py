@@ -5,6 +5,7 @@ import numbers
 import os
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import grpc
@@ -13,10 +14,12 @@ import keras_tuner
 from keras_tuner.engine.trial import Trial, TrialStatus
 
 from keras_pcs.search.result import SearchResult
-from keras_pcs.search.running import conclude
+from keras_pcs.search.runner import conclude, plan_of
 from keras_pcs.search.search import PredecessorCombinationSearch, study_of
-from keras_pcs.stages.trials import USUAL_TRIALS, Finalist, Trials
+from keras_pcs.stages.plan import USUAL_TRIALS
+from keras_pcs.stages.trials import Finalist, Trials
 from keras_pcs.storage.files import PathLike, local_folder
+from keras_pcs.study.journal import Journal
 from keras_pcs.study.proposals import Picks, completed
 from keras_pcs.study.records import Record
 from keras_pcs.study.study import Study
@@ -75,8 +78,9 @@ class PredecessorTuner(keras_tuner.Tuner):
                 "With a chief and workers, `overwrite=True` would let each process that starts "
                 "erase the others' trials. Use a new `project_name`."
             )
-        self._study, self._trials = study, trials = study_of(search)
-        self._own_oracle = oracle = _read_oracle(oracle, max_trials, study, trials)
+        self._study = study = study_of(search)
+        self._plan = plan_of(study)
+        self._own_oracle = oracle = _read_oracle(oracle, max_trials, study, self._plan.trials)
         space.tolerate_failures(oracle)
         space.declare(study.choices, oracle)
         values = [[block.name, list(block.values)] for block in oracle.get_space().space]
@@ -138,8 +142,8 @@ class PredecessorTuner(keras_tuner.Tuner):
             else:
                 self._run_loop(self.oracle, log_folders)
             # Workers write to the journal, so it is held only once the trials are in it.
-            with self._study.opened(self._project.journal()) as journal:
-                return conclude(self._study, journal, self._trials, verbose)
+            with self._opened() as journal:
+                return conclude(self._study, journal, 0, None, verbose)
 
     def run_trial(self, trial: Trial, log_folders: Sequence[str] = ()) -> dict[str, float]:
         """Scores a trial's combination, unless the journal has it, and returns its figures."""
@@ -159,11 +163,11 @@ class PredecessorTuner(keras_tuner.Tuner):
     def load_model(self, trial: Trial) -> keras.Model:
         """Returns a trial's network, calibrated. Unless its weights were kept, it runs in full."""
         study, picks = self._study, self._combination(trial)
-        with study.opened(self._project.journal()):
-            leaders = (r for r in study.leaders() if r.kind in (Trials.kind, Finalist.kind))
+        with self._opened():
+            leaders = study.leaders(Trials.kind, Finalist.kind)
             record = next((r for r in leaders if r.trial.combination == picks), None)
             kept = record and (study.candidate(record), record)
-        candidate, record = kept or self._trials.complete(study, picks, Trials.kind)
+        candidate, record = kept or self._plan.trials.complete(study, picks, Trials.kind)
         if record.trial.failed:
             raise ValueError(f"Trial {trial.trial_id} diverges when run in full: {picks}.")
         blueprint = study.working.detached_blueprint()
@@ -225,13 +229,16 @@ class PredecessorTuner(keras_tuner.Tuner):
         finally:
             self.oracle = self._own_oracle
 
+    def _opened(self) -> AbstractContextManager[Journal]:
+        return self._study.opened(self._plan.recipes, self._project.journal())
+
     def _record(self, picks: Picks) -> Record:
         study = self._study
-        with study.opened(self._project.journal()):
+        with self._opened():
             if known := _find(study, picks):
                 return known
-        attempt = self._trials.attempt(study, picks)
-        with study.opened(self._project.journal()):
+        attempt = self._plan.trials.attempt(study, picks)
+        with self._opened():
             return _find(study, picks) or study.record(*attempt)  # Another worker may have run it.
 
     def _combination(self, trial: Trial) -> Picks:
@@ -270,4 +277,6 @@ def _read_oracle(oracle: Any, max_trials: Any, study: Study, trials: Trials) -> 
     if max_trials is not None and (not isinstance(max_trials, numbers.Integral) or max_trials < 1):
         raise ValueError(f"`max_trials` must be an integer, 1 or more. Received: {max_trials!r}.")
     start = functools.partial(trials.proposals, study)
-    return StrategyOracle(start, len(study.objective.term_weights), int(max_trials or USUAL_TRIALS))
+    return StrategyOracle(
+        start, len(study.settings.objective.term_weights), int(max_trials or USUAL_TRIALS)
+    )

@@ -51,7 +51,7 @@ def test_a_search_and_its_saved_result_read_the_users_labels(wrapper, store, tmp
         )
         for model, data in [(wrapper, own), (wrapper.model_, plain)]
     ]
-    assert study_of(searches[0])[0].class_names == NAMES.tolist()
+    assert study_of(searches[0]).data.class_names == NAMES.tolist()
     result, expected = (search.search(0, verbose=0) for search in searches)
     assert toys.same_weights(result.model.get_weights(), expected.model.get_weights())
     assert result.to_dict()["rows"] == expected.to_dict()["rows"]

@@ -21,7 +21,8 @@ import pytest
 from keras_pcs import FineTuning, PredecessorStore, calibrate
 from keras_pcs.storage.disk_weights import ParkedWeights
 from keras_pcs.strategies import RandomSearch
-from keras_pcs.study.journal import Identity, Journal
+from keras_pcs.study.identity import Identity
+from keras_pcs.study.journal import Journal
 from tests import toys
 
 POINTS = 25

@@ -4,6 +4,7 @@
 """
 
 import functools
+import json
 import shutil
 from pathlib import Path
 from unittest import mock
@@ -16,6 +17,7 @@ import keras_pcs
 from keras_pcs.search.search import study_of
 from keras_pcs.stages.trials import Trials
 from keras_pcs.study.journal import Journal
+from tests import toys
 
 FIXTURE = Path(__file__).with_name("journal_v1")
 # What the searches returned when they were written, but for the finalist, which is redone.
@@ -96,8 +98,8 @@ def test_an_old_journal_opens_where_the_rate_differs_in_its_last_digits(tmp_path
     model, data = arguments(folder)
     model.optimizer.learning_rate = 1e-3 * (1 + 2e-7)
     search = keras_pcs.PredecessorCombinationSearch(model, folder, **data)
-    with study_of(search)[0].opened() as journal:
-        assert len(journal.current({"trial": None})) == len(TRIALS)
+    with toys.opened(study := study_of(search)):
+        assert len(study.records("trial")) == len(TRIALS)
 
 
 def diagnose(folder):
@@ -122,6 +124,19 @@ def test_a_version_2_journal_is_resumed_and_its_trials_count(tmp_path):
         next(FIXTURE.parent.glob("journal_v2/*/*.jsonl")).read_text()
     )
     assert [round(trial.score, 4) for trial in result.trials] == SCORES
+
+
+def test_an_old_journal_is_taken_up_by_its_own_search_alone(tmp_path):
+    """Its settings say that a fifth was held out, though its search had `holdout="auto"`."""
+    folder = shutil.copytree(FIXTURE, tmp_path / "run", ignore=lambda *_: ["searches"])
+    shutil.copytree(FIXTURE.with_name("journal_v2"), folder / "searches")
+    (header,), (model, data) = folder.glob("searches/*/settings.json"), arguments(folder)
+    for holdout, trials, stated in [(0.2, 0, [2, 0.2]), *[("auto", 3, [3, "auto"])] * 2]:
+        search = keras_pcs.PredecessorCombinationSearch(model, folder, holdout=holdout, **data)
+        with toys.opened(study := study_of(search)):
+            assert len(study.records("trial")) == trials
+        fields = json.loads(header.read_bytes())
+        assert [fields["format_version"], fields["settings"]["holdout"]] == stated
 
 
 def test_a_version_1_result_opens_whole(tmp_path):

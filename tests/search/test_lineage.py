@@ -110,5 +110,5 @@ LATER = {
 def test_the_runs_own_model_is_searched_as_it_is(runs, tmp_path, name):
     epochs = {"mixed": [0, 4, EPOCHS], "trained on for long": [EPOCHS - 1, EPOCHS]}
     store = stored(runs, tmp_path, runs.own, epochs.get(name, [2, 4, EPOCHS]))
-    study, _ = study_of(search(runs, store, weights := LATER[name](runs)))
+    study = study_of(search(runs, store, weights := LATER[name](runs)))
     assert toys.same_weights(study.working.network.get_weights(), weights)

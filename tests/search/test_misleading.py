@@ -65,7 +65,7 @@ def test_several_labels_show_groups_only_where_there_are_some(tmp_path, rows):
 
     model = linear(tmp_path, np.eye(40, 3), np.zeros(3))
     run = toys.Run(model, tmp_path, sample(6000, 1), sample(1200 // rows, rows))
-    assert (study_of(run.search(None, **QUICK))[0].samples.redundancy > 1) == (rows > 1)
+    assert (study_of(run.search(None, **QUICK)).samples.redundancy > 1) == (rows > 1)
 
 
 def test_a_holdout_is_checked_as_the_validation_data_are(tmp_path):
@@ -206,14 +206,15 @@ def test_cells_with_rounded_rates_are_no_leak_and_no_sequence(tmp_path, count, f
         assert sizes @ model.predict_on_batch(x) == pytest.approx(sizes @ rates, rel=0.02)
 
 
-def test_a_cool_down_that_undoes_class_weights_says_so_and_the_thresholds_restore_them(tmp_path):
+def test_a_cool_down_that_undoes_class_weights_says_so_and_the_thresholds_restore_them(
+    tmp_path, monkeypatch
+):
     rng = np.random.default_rng(0)
     train, validation, (x, y) = (draw(rng, n, 6, 2, lead=3.5) for n in (2000, 1500, 20_000))
     fit = {"loss": "binary_crossentropy", "class_weight": {0: 1, 1: 9}, "batch_size": 100}
     run = toys.train(toys.network(1, "sigmoid"), tmp_path, train, validation, epochs=8, **fit)
     search = run.search(None, calibration="temperature")
-    study, _ = study_of(search)
-    study.stages = tuple(stage for stage in study.stages if stage.kind != "blend")
+    toys.replan(monkeypatch, blend=None)
     result = search.search(0, verbose=0)
     assert result.to_dict()["result"] == "cool-down"
     assert "the recall of class 1 goes from" in text(result).split("Next:")[0]

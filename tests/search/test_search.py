@@ -156,6 +156,22 @@ def test_another_cache_size_repeats_only_the_blend(run, tmp_path):
     assert (kinds.count("trial"), kinds.count("blend")) == (2, 2)
 
 
+def test_half_the_cache_gives_the_same_model_or_the_summary_says_what_was_left_out(tmp_path):
+    data = toys.problem(150, 1), toys.problem(200, 2)
+    run = toys.train(toys.network(), tmp_path / "run", *data, epochs=12)
+    needed, found = 12 * 2 * 4 * 32 * 32, []  # Twelve sets of the largest weight, and their copy.
+    for room in (2 * needed, needed, needed // 2):
+        search = run.search(tmp_path / str(room), cache_bytes=room, fine_tune=None, batch_size=100)
+        result = search.search(0, verbose=0)
+        found.append((result.candidate("blend").get_weights(), " ".join(result.summary().split())))
+    (ample, _), (enough, silent), (less, told) = found
+    assert toys.same_weights(ample, enough)
+    assert "cache_bytes" not in silent
+    assert not toys.same_weights(enough, less)
+    assert "the blend mixed 6 sets of weights in the place of 12" in told
+    assert f"needs `cache_bytes={needed:_}`" in told
+
+
 def test_a_weight_that_training_never_changed_is_never_fine_tuned(tmp_path):
     model = toys.network()
     kernel = model.get_layer("first").kernel
@@ -175,8 +191,8 @@ def test_tiny_validation_batches_do_not_spoil_screening(run, tmp_path):
         run.search(tmp_path, validation_data=d, **options) for d in (singly, run.validation)
     ]
     first, second = (
-        trials.attempt(study, dict.fromkeys(study.choices, 9))[1].trial.nll
-        for study, trials in map(study_of, searches)
+        toys.stage_of(study, "trial").attempt(study, dict.fromkeys(study.choices, 9))[1].trial.nll
+        for study in map(study_of, searches)
     )
     assert first == pytest.approx(second, rel=1e-5)
 
@@ -215,6 +231,7 @@ def test_a_budget_of_seconds(run, tmp_path, capsys, monkeypatch):
         monotonic = staticmethod(lambda: len(records(tmp_path)))
 
     monkeypatch.setattr("keras_pcs.search.search.time", Clock)
+    monkeypatch.setattr("keras_pcs.search.runner.time", Clock)
     monkeypatch.setattr("keras_pcs.stages.trials.time", Clock)
     trials = search.search(max_seconds=70).trials
     assert len(trials) == 70

@@ -1,6 +1,5 @@
 """What a search leaves out, or shares, when the data or the model are large."""
 
-import dataclasses
 import types
 
 import keras
@@ -81,31 +80,16 @@ def test_many_logits_are_scored_without_keeping_their_probabilities():
 
 
 @pytest.mark.parametrize(
-    ("settings", "change", "skipped"),
-    [
-        ({}, {}, True),
-        ({}, {"plenty": 601}, False),
-        ({}, {"ratio": 7}, False),
-        ({}, {"overfitted": 0.1}, False),
-        ({"fine_tune": None}, {}, False),
-    ],
-)
-def test_only_a_large_run_that_is_cooled_down_goes_without_a_blend(run, settings, change, skipped):
-    study = study_of(run.search(None, **settings))[0]
-    blend = dataclasses.replace(study.stages[-1], **{"plenty": 600, "overfitted": 9} | change)
-    assert ("has not overfitted" in (blend.obstacle(study) or "")) == skipped
-
-
-@pytest.mark.parametrize(
     ("plenty", "asked", "count"), [(600, None, 10), (600, 12, 12), (601, None, 27)]
 )
-def test_a_run_that_gets_no_blend_gets_few_trials(run, tmp_path, plenty, asked, count):
+def test_a_run_that_gets_no_blend_gets_few_trials(run, tmp_path, monkeypatch, plenty, asked, count):
     search = run.search(tmp_path, strategy=keras_pcs.strategies.RandomSearch())
-    study = study_of(search)[0]
-    cooling, blend = study.stages[-2:]
-    blend = dataclasses.replace(blend, plenty=plenty, overfitted=9)
-    study.stages = (*study.stages[:-2], dataclasses.replace(cooling, epochs=0.1), blend)
-    trials = search.search(asked, verbose=0).trials
+    monkeypatch.setattr("keras_pcs.stages.plan._PLENTY", plenty)
+    monkeypatch.setattr("keras_pcs.stages.plan._OVERFITTED", 9)
+    toys.replan(monkeypatch, **{"cool-down": {"epochs": 0.1}})
+    result = search.search(asked, verbose=0)
+    assert ("blend" in result.to_dict()["rows"]) == (plenty > 600)
+    trials = result.trials
     assert sum(trial.screened for trial in trials) == count  # There are 27 combinations.
 
 
@@ -116,7 +100,7 @@ def test_trials_that_end_with_the_warm_up_do_not_trace_the_estimator(run, tmp_pa
 
 
 def test_a_trial_assigns_only_the_blocks_that_differ(run, monkeypatch):
-    study, trials = study_of(run.search(None))
+    trials = toys.stage_of(study := study_of(run.search(None)), "trial")
     first = dict.fromkeys(study.choices, 3)
     block = next(iter(first))
     trials.attempt(study, first)
@@ -157,7 +141,7 @@ def test_frozen_weights_are_shared_and_yet_do_not_follow_the_users_model(tmp_pat
     search = run.search(None, blend=False)
     result = search.search(0, verbose=0)
     frozen = next(index for index, weight in enumerate(model.weights) if not weight.trainable)
-    others = study_of(search)[0].working.network, result.model
+    others = study_of(search).working.network, result.model
     assert {address(other.weights[frozen]) for other in others} == {address(model.weights[frozen])}
 
     before = result.model.predict_on_batch(run.train[0])
@@ -190,7 +174,7 @@ def test_a_large_copys_frozen_layers_can_be_trained_again(monkeypatch):
 def test_a_large_optimizer_is_freed_and_fine_tunes_as_before(run, monkeypatch):
     monkeypatch.setattr("keras_pcs.engine.fine_tuning._MUCH_STATE", 0)
     search = run.search(None)
-    fine_tuner, before = study_of(search)[0].fine_tuner, search.evaluate({})
+    fine_tuner, before = study_of(search).fine_tuner, search.evaluate({})
     fine_tuner.release()
     assert not fine_tuner.optimizer.built
     assert search.evaluate({}) == before
@@ -214,10 +198,13 @@ def test_a_fine_tuned_model_is_stored_before_its_first_step(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("device", "host", "expected"), [(70, 8, 16), (None, 64, 1), (None, 3, 0.5), (0, 8, 2**-30)]
+    ("device", "host", "expected"), [(70, 8, 16), (None, 64, 1), (None, 3, 0.5)]
 )
-def test_the_cache_is_a_share_of_the_free_memory(monkeypatch, device, host, expected):
-    monkeypatch.setattr(cache, "free_accelerator_bytes", lambda: device and device * 2**30)
-    memory = types.SimpleNamespace(available=host * 2**30)
+@pytest.mark.parametrize("free", [0, 0.5, 1])
+def test_free_memory_bounds_only_what_saves_time(monkeypatch, device, host, expected, free):
+    whole = (device or host) * 2**30
+    monkeypatch.setattr(cache, "accelerator_bytes", lambda: device and (int(free * whole), whole))
+    memory = types.SimpleNamespace(available=int(free * host * 2**30), total=host * 2**30)
     monkeypatch.setattr("psutil.virtual_memory", lambda: memory)
     assert cache.usual_cache_bytes() == expected * 2**30
+    assert cache.spare_bytes() == free * whole / 4

@@ -7,7 +7,7 @@ import pytest
 
 import keras_pcs
 from keras_pcs import metrics
-from keras_pcs.engine import steps
+from keras_pcs.engine import training
 from keras_pcs.search.search import study_of
 from keras_pcs.study.records import combination_from_json
 from tests import toys
@@ -88,7 +88,7 @@ def test_the_best_screened_trial_is_completed_with_its_windows(run, default):
 
 
 def test_a_window_widens_with_its_epoch_and_ends_at_the_last(run, tmp_path):
-    study, trials = study_of(run.search(tmp_path))
+    trials = toys.stage_of(study := study_of(run.search(tmp_path)), "trial")
     picks = {"first..norm": 2, "second": 12, "head": 29}
     assert trials.windows(study, picks) == {
         "first..norm": 2,
@@ -140,8 +140,8 @@ def test_a_search_resumes_after_an_interrupt_within_a_step(tmp_path, monkeypatch
         patch.setattr(model, "train_function", step_and_stop)
         go_on(model, rest)
 
-    go_on = steps._go_on
+    go_on = training._go_on
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(steps, "_go_on", interrupted)
+        patch.setattr(training, "_go_on", interrupted)
         search.search(0, verbose=0)
     assert "cool-down" in search.search(0, verbose=0).to_dict()["rows"]

@@ -76,7 +76,7 @@ def test_the_users_own_model_is_calibrated_on_all_the_validation_data(tmp_path, 
     assert toys.same_weights(result.model.get_weights(), free.get_weights())
 
 
-def test_pure_noise_between_candidates_is_rarely_called_a_gain(tmp_path):
+def test_pure_noise_between_candidates_is_rarely_called_a_gain(tmp_path, monkeypatch):
     model, store = toys.oracle(), keras_pcs.PredecessorStore(tmp_path)
     head, angles = model.get_weights()[4], np.random.default_rng(0).uniform(0, 2 * np.pi, 12)
     # Each epoch leans on two useless features, equally hard but in a direction of its own.
@@ -89,13 +89,12 @@ def test_pure_noise_between_candidates_is_rarely_called_a_gain(tmp_path):
         "strategy": keras_pcs.strategies.RandomSearch(),
         "calibration": "temperature",
     }
+    # A mean of different directions would really be better.
+    toys.replan(monkeypatch, **{"greedy average": None})
     told = []
     for seed in range(20):
         run = toys.Run(model, store, toys.problem(9, 0), toys.problem(500, 100 + seed))
         search = run.search(None, **options)
-        study, _ = study_of(search)
-        # A mean of different directions would really be better.
-        study.stages = tuple(stage for stage in study.stages if stage.kind != "greedy average")
         told.append(search.search(verbose=0).to_dict())
     leads = [min(d["nll"]["estimate"] for d in one["differences"].values()) for one in told]
     assert sum(lead < 0 for lead in leads) > 10
@@ -128,7 +127,7 @@ def test_copies_of_a_sample_teach_nothing_and_prove_nothing(tmp_path, named):
 def test_a_few_groups_teach_nothing_and_stay_on_one_side_of_the_holdout(run, tmp_path):
     groups = np.arange(600) // 60
     search = run.search(tmp_path, groups=groups, holdout=0.3, fine_tune=None)
-    split = study_of(search)[0].split
+    split = study_of(search).data.split
     sides = [set(groups[samples.table.rows]) for samples in (split.ranking, split.holdout)]
     assert (len(sides[0]), len(sides[1]), sides[0] & sides[1]) == (7, 3, set())
     assert "no blend: it needs 64 groups" in " ".join(search.search(0, verbose=0).summary().split())

@@ -12,7 +12,7 @@ from keras_pcs.search.search import study_of
 from keras_pcs.stages.blend import stage
 from keras_pcs.stages.blend.mixing import Mixing
 from keras_pcs.stages.blend.polishing import Polisher, Polishing
-from keras_pcs.stages.cross_fit import Crossed, cross_fit, cross_fit_together
+from keras_pcs.stages.cross_fit import Crossed, CrossFitting
 from keras_pcs.study.candidate import Candidate
 from tests import toys
 
@@ -36,7 +36,7 @@ def test_the_blend_finds_shares_that_no_combination_has(tmp_path):
 
 @pytest.fixture(scope="module")
 def study(run, tmp_path_factory):
-    return study_of(run.search(tmp_path_factory.mktemp("journal"), batch_size=128))[0]
+    return study_of(run.search(tmp_path_factory.mktemp("journal"), batch_size=128))
 
 
 def crossed(study, name, quality):
@@ -63,20 +63,20 @@ def crossed(study, name, quality):
 )
 def test_which_polish_is_kept(study, monkeypatch, qualities, further, kept):
     outcomes = [crossed(study, str(n), quality) for n, quality in enumerate(qualities)]
-    monkeypatch.setattr(stage, "cross_fit", tried := mock.Mock(side_effect=outcomes))
-    monkeypatch.setattr(stage, "cross_fit_together", lambda *_: crossed(study, "further", further))
+    monkeypatch.setattr(CrossFitting, "apart", tried := mock.Mock(side_effect=outcomes))
+    monkeypatch.setattr(CrossFitting, "together", lambda *_: crossed(study, "further", further))
     monkeypatch.setattr(stage, "Polisher", mock.Mock())
-    best = stage.polished(study, crossed(study, "mixed", 0), 1, Polishing())
+    best = stage.polished(study, crossed(study, "mixed", 0), 1, Polishing(), CrossFitting())
     assert (best.copies, tried.call_count) == ([kept], len(qualities))
 
 
 def test_gains_within_the_noise_do_not_earn_a_polish_on_more_samples(study, monkeypatch):
     mixed, slightly = crossed(study, "mixed", 0), crossed(study, "polished", 0.02)
     assert mixed.record.trial.score - slightly.record.trial.score > 0
-    monkeypatch.setattr(stage, "cross_fit", lambda *_: slightly)
-    monkeypatch.setattr(stage, "cross_fit_together", lambda *_: crossed(study, "further", 1))
+    monkeypatch.setattr(CrossFitting, "apart", lambda *_: slightly)
+    monkeypatch.setattr(CrossFitting, "together", lambda *_: crossed(study, "further", 1))
     monkeypatch.setattr(stage, "Polisher", mock.Mock())
-    assert stage.polished(study, mixed, 1, Polishing(rates=(1,))) is slightly
+    assert stage.polished(study, mixed, 1, Polishing(rates=(1,)), CrossFitting()) is slightly
 
 
 def test_a_polished_copy_is_judged_only_on_labels_that_it_never_saw(study, monkeypatch):
@@ -84,13 +84,13 @@ def test_a_polished_copy_is_judged_only_on_labels_that_it_never_saw(study, monke
     noise = np.random.default_rng(0).integers(3, size=600)
     monkeypatch.setattr(study, "samples", dataclasses.replace(study.samples, labels=noise))
     fit = lambda part: polisher.polish(0.03, None, 0, part)  # noqa: E731
-    apart = cross_fit(study, [Candidate("blend", {})] * 3, fit)
-    together = cross_fit_together(study, apart.copies, fit)
-    first_part = study.samples.take(study.samples.folds(3, study.seed) == 0)
+    apart = CrossFitting().apart(study, [Candidate("blend", {})] * 3, fit)
+    together = CrossFitting().together(study, apart.copies, fit)
+    first_part = study.samples.take(study.samples.folds(3, study.settings.seed) == 0)
     for taught in (apart.copies[0], *together.copies[1:]):  # Chance is a third.
-        assert study.predict(study.refresh(taught), first_part).correct.mean() > 0.48
+        assert study.predict(study.refresh(taught, 2048), first_part).correct.mean() > 0.48
     assert max(apart.raw.correct.mean(), together.raw.correct.mean()) < 0.4
-    idle = cross_fit_together(
+    idle = CrossFitting().together(
         study, apart.copies, lambda rest: None
     )  # Its starts are strangers too.
     np.testing.assert_allclose(idle.raw.logits, apart.raw.logits, atol=1e-5)
@@ -98,13 +98,12 @@ def test_a_polished_copy_is_judged_only_on_labels_that_it_never_saw(study, monke
 
 def test_a_changed_blend_is_redone_and_the_other_stages_are_kept(run, tmp_path, monkeypatch):
     search = run.search(tmp_path, fine_tune=None, batch_size=128)
-    study, counts = study_of(search)[0], []
-    *others, blend = study.stages
-    for change in [{}, {}, {"most_groups": 3}, {"most_groups": 3, "cache_bytes": 2**29}, None]:
+    counts = []
+    for change in [{}, {}, {"sets": 3}, {"sets": 3}, None]:
         if change is None:
-            monkeypatch.setattr(stage.Blend, "version", blend.version + 1)
+            monkeypatch.setattr(stage.Blend, "version", stage.Blend.version + 1)
         else:
-            study.stages = (*others, dataclasses.replace(blend, **change))
+            toys.replan(monkeypatch, blend=change)
         search.search(2, verbose=0)
         lines = next(tmp_path.glob("*/records.jsonl")).read_text().splitlines()
         kinds = [json.loads(line)["kind"] for line in lines]
@@ -115,8 +114,5 @@ def test_a_changed_blend_is_redone_and_the_other_stages_are_kept(run, tmp_path, 
 @pytest.mark.parametrize(
     ("count", "batch_size", "steps"), [(100, 128, 10), (100, 50, 20), (129, 128, 25)]
 )
-def test_few_samples_take_few_steps(study, count, batch_size, steps):
-    samples = study.samples.take(np.arange(count) % len(study.samples))
-    table = dataclasses.replace(samples.table, batch_size=batch_size)
-    samples = dataclasses.replace(samples, table=table)
-    assert Mixing().count_steps(samples, study.working) == steps
+def test_few_samples_take_few_steps(count, batch_size, steps):
+    assert Mixing().count_steps(count, batch_size, worth=1) == steps

@@ -7,13 +7,14 @@ import pytest
 
 from keras_pcs.engine.samples import Samples
 from keras_pcs.search.search import study_of
-from keras_pcs.stages.cooling import CoolDown
+from keras_pcs.stages.cool_down import CoolDown
+from tests import toys
 
 
 def logits_of(study, kind, labels, folder):
     study.journals, study.samples = folder, dataclasses.replace(study.samples, labels=labels)
-    with study.opened():
-        study.stage(kind).run(study)
+    with toys.opened(study):
+        toys.stage_of(study, kind).run(study)
         return study.candidate(*study.records(kind)).logits
 
 
@@ -21,7 +22,7 @@ def logits_of(study, kind, labels, folder):
 def test_a_parts_labels_change_every_prediction_but_its_own(run, tmp_path, monkeypatch, kind):
     # Polishing picks one of five rates on all the parts, so here there is none to pick.
     options = {"fine_tune": None} if kind == "blend" else {}
-    study, _ = study_of(run.search(tmp_path, batch_size=128, **options))
+    study = study_of(run.search(tmp_path, batch_size=128, **options))
     parts = np.arange(600) % 3
     monkeypatch.setattr(Samples, "folds", lambda *_: parts)
     labels = study.samples.labels
@@ -34,7 +35,7 @@ def test_a_parts_labels_change_every_prediction_but_its_own(run, tmp_path, monke
 
 
 def test_without_the_blend_the_cool_down_sees_no_validation_label(run, tmp_path):
-    study, _ = study_of(run.search(tmp_path, blend=False))
+    study = study_of(run.search(tmp_path, blend=False))
     weights = []
     for shift in (0, 1):
         assert (

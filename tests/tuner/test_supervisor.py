@@ -9,7 +9,7 @@ import keras_tuner
 import pytest
 
 from keras_pcs.strategies import GumbelSearch, RandomSearch
-from keras_pcs.study.journal import Identity
+from keras_pcs.study.identity import Identity
 from keras_pcs.study.proposals import Proposals
 from keras_pcs.tuner import space
 from keras_pcs.tuner.oracle import StrategyOracle

@@ -2,8 +2,7 @@
 
 import contextlib
 import itertools
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import keras
@@ -14,7 +13,7 @@ from keras_pcs.calibration.fit.scaling import fit_scaling
 from keras_pcs.data.batches import Batch
 from keras_pcs.engine.one_label import OneLabel
 from keras_pcs.engine.samples import Samples
-from keras_pcs.engine.steps import take_steps
+from keras_pcs.engine.training import Batches, Trainer
 from keras_pcs.engine.working import WorkingModel, run_bypassed
 
 _CALIBRATION_SAMPLES = 512
@@ -55,6 +54,7 @@ class Descent(keras.Model):
             **self._working().compile_options,
         )
         self.optimizer.build(self.trainable_variables)
+        self._trainer = Trainer(self, self._working(), seed=0)
 
     def call(self, inputs: Any) -> Any:
         working = self._working()
@@ -73,10 +73,6 @@ class Descent(keras.Model):
 
     def _spans(self) -> list[tuple[int, int]]:
         return list(itertools.pairwise(self._ends.tolist()))
-
-    def train_step(self, *arguments: Any) -> Any:
-        *state, batch = arguments  # Only JAX has a state.
-        return super().train_step(*state, self._working().replicas.own_part(batch))
 
     def compute_loss(
         self,
@@ -108,18 +104,13 @@ class Descent(keras.Model):
 
     def _descend(self, samples: Samples, rates: Iterable[float], seed: int) -> None:
         """Takes a step at each rate, with a fresh optimizer."""
-        for variable in self.optimizer.variables:
-            variable.assign(ops.zeros(variable.shape, variable.dtype))
         working, rng = self._working(), np.random.default_rng(seed)
         table = working.evened(samples.table)
 
-        def batches() -> Iterator[Batch]:
+        def batches() -> Batches:
             while True:
                 for positions, filled in table.full_batches(rng.permutation(len(table))):
                     targets = working.task.descent_targets(samples, positions, table.batch_size)
-                    yield working.metered(Batch(table.inputs(filled), *targets))
+                    yield Batch(table.inputs(filled), *targets)
 
-        with warnings.catch_warnings():
-            # Weights that serve only another output have no gradient, and rightly stay.
-            warnings.filterwarnings("ignore", "Gradients do not exist")
-            take_steps(self, zip(rates, batches(), strict=False))
+        self._trainer.train(batches(), rates)

@@ -20,9 +20,10 @@ class Mixing:
 
     Attributes:
         momentum: At the usual 0.9, the shares still overshoot when the steps end.
-        steps: The fewest and the most, at batches of 128 or more. Smaller batches get up to four
-            times as many.
-        exact_steps: In their place, for up to 128 samples, whose gradient has little or no noise.
+        steps: The fewest and the most, at batches of `usual_batch` or more. Smaller batches get up
+            to `most_factor` times as many.
+        exact_steps: In their place, for up to one usual batch, whose gradient has little noise.
+        pace_in_turn: Multiplies the rate where each share gets only a few of the steps.
     """
 
     rate: float = 0.15
@@ -30,13 +31,19 @@ class Mixing:
     passes: int = 4
     steps: tuple[int, int] = (25, 50)
     exact_steps: int = 10
+    usual_batch: int = 128
+    most_factor: int = 4
+    pace_in_turn: float = 2
 
-    def count_steps(self, samples: Samples, working: WorkingModel, in_turn: bool = False) -> int:
-        """Returns how many steps fit the shares. Shares that are fitted `in_turn` divide them."""
-        usual = np.clip(self.passes * len(samples) / 128, *self.steps)
-        full = min(working.task.fewer(128), len(samples))
-        usual = self.exact_steps if full == len(samples) else usual
-        count = round(usual * np.clip(full / samples.table.batch_size, 1, 4))
+    def count_steps(self, size: int, batch_size: int, worth: int, in_turn: bool = False) -> int:
+        """Returns how many steps fit the shares to `size` samples, each with a task's `worth`.
+
+        Shares that are fitted `in_turn` divide the steps.
+        """
+        usual = np.clip(self.passes * size / self.usual_batch, *self.steps)
+        full = min(max(self.usual_batch // worth, 1), size)
+        usual = self.exact_steps if full == size else usual
+        count = round(usual * np.clip(full / batch_size, 1, self.most_factor))
         return max(count, self.steps[0]) if in_turn else count
 
     def rates(self, steps: int) -> np.ndarray:
@@ -100,7 +107,8 @@ class Mixer(Descent):
             row.assign(np.full(row.shape, value, "float32"))
         self._load()
         self._calibrate(samples, method)
-        steps = self._settings.count_steps(samples, self._working())
+        worth = self._working().task.worth
+        steps = self._settings.count_steps(len(samples), samples.table.batch_size, worth)
         self._descend(samples, self._settings.rates(steps), seed)
         self._load()
         return ops.convert_to_numpy(self._shares())

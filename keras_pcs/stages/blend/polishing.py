@@ -3,9 +3,8 @@
 import dataclasses
 import math
 
-import numpy as np
-
 from keras_pcs.engine.samples import Samples
+from keras_pcs.engine.training import falling_rates
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.stages.blend.descent import Descent
 
@@ -18,12 +17,16 @@ class Polishing:
         rates: As shares of how far the weights spread in training. That makes them fit a network
             that was fine-tuned gently as well as one that was trained from nothing.
         warmup_steps: Adam's first steps move every weight by the whole rate.
+        usual_batch: The size for which the rates are meant. Smaller batches are noisier.
+        clear: A lead that is beyond doubt, in standard errors.
     """
 
     rates: tuple[float, ...] = (0.03, 0.1, 0.3, 1.0)
     passes: int = 2
     most_steps: int = 200
     warmup_steps: int = 4
+    usual_batch: int = 128
+    clear: float = 2
 
 
 class Polisher(Descent):
@@ -38,9 +41,7 @@ class Polisher(Descent):
         """Trains whatever is loaded on `samples`, at a rate that falls from `rate` to zero."""
         settings = self._settings
         batches = math.ceil(len(samples) / samples.table.batch_size)
-        steps = np.arange(min(settings.passes * batches, settings.most_steps))
-        rate *= math.sqrt(samples.table.batch_size / 128)  # Smaller batches are noisier.
-        warmup = np.minimum((steps + 1) / settings.warmup_steps, 1)
-        rates = rate * warmup * (1 - steps / len(steps))
+        steps = min(settings.passes * batches, settings.most_steps)
+        rate *= math.sqrt(samples.table.batch_size / settings.usual_batch)
         self._calibrate(samples, method)
-        self._descend(samples, rates, seed)
+        self._descend(samples, falling_rates(rate, steps, settings.warmup_steps), seed)

@@ -16,8 +16,6 @@ from keras_pcs.stages.blend.mixing import Mixing
 from keras_pcs.storage.aligned import lent
 from keras_pcs.storage.disk_weights import weighted_sum
 
-_PACE = 2  # Each share gets only a few of the steps.
-
 
 class Sweeper(Descent):
     """Does what `Mixer` does for one version at a time, and so holds one copy of the weights.
@@ -68,11 +66,12 @@ class Sweeper(Descent):
         for weight, position, row in zip(self._own(), self._positions, shares, strict=True):
             weight.assign(lent(weighted_sum(versions, position, row, weight)))
         self._calibrate(samples, method)
-        total = self._settings.count_steps(samples, self._working(), in_turn=True)
-        steps = math.ceil(total / len(versions))
+        settings, worth = self._settings, self._working().task.worth
+        total = settings.count_steps(len(samples), samples.table.batch_size, worth, in_turn=True)
+        rates = settings.pace_in_turn * settings.rates(math.ceil(total / len(versions)))
         for number in reversed(range(len(versions))):
             distances.append(self._aim(versions[number], shares[:, number]))
-            self._descend(samples, _PACE * self._settings.rates(steps), seed + number)
+            self._descend(samples, rates, seed + number)
             moves = ops.convert_to_numpy(self._moves())
             for weight, move, direction in zip(self._own(), moves, self._directions, strict=True):
                 direction.assign(direction * move)  # In two steps, each with one temporary.

@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import keras_pcs
-from keras_pcs.engine.fine_tuning import FineTuner
+from keras_pcs.engine.training import Trainer
 from keras_pcs.search.search import study_of
 from tests import toys
 
@@ -18,11 +18,15 @@ from tests import toys
 def plans(run, journal, monkeypatch, **options):
     """Returns each copy's rates and batches, and the record."""
     found = []
-    monkeypatch.setattr(FineTuner, "follow", lambda _, steps: found.append(list(steps)))
-    study, _ = study_of(run.search(journal, **options))
-    with study.opened():
+    monkeypatch.setattr(
+        Trainer,
+        "train",
+        lambda _, batches, rates: found.append(list(zip(rates, batches, strict=True))),
+    )
+    study = study_of(run.search(journal, **options))
+    with toys.opened(study):
         for kind in ("early stopping", "cool-down"):
-            study.stage(kind).run(study)
+            toys.stage_of(study, kind).run(study)
         return found, *study.records("cool-down")
 
 
@@ -75,7 +79,7 @@ def test_a_run_that_only_jitters_is_cooled_from_its_last_epoch(tmp_path, monkeyp
     for epoch in range(1, 13):
         head.assign(true + (-1) ** epoch * noise * (1 if epoch == 12 else 2))
         store.add(model, epoch)
-    monkeypatch.setattr(FineTuner, "follow", lambda *_: None)
+    monkeypatch.setattr(Trainer, "train", lambda *_: None)
     run = toys.Run(model, store, toys.problem(50, 0), toys.problem(1000, 1))
     strategy = keras_pcs.strategies.RandomSearch()
     result = run.search(None, blend=False, batch_size=500, strategy=strategy).search(12, verbose=0)
@@ -99,9 +103,12 @@ def test_a_run_that_ended_at_a_high_rate_gains_from_it(tmp_path):
 
 def test_the_users_random_state_survives_a_stream_that_is_left_unfinished(run, tmp_path):
     batches = tf.data.Dataset.from_tensor_slices(toys.problem(150, 1)).batch(8).take(7)
-    study, _ = study_of(run.search(tmp_path, train_data=batches))
-    stage, before = dataclasses.replace(study.stage("cool-down"), epochs=1), random.getstate()
-    with study.opened():
+    study = study_of(run.search(tmp_path, train_data=batches))
+    stage, before = (
+        dataclasses.replace(toys.stage_of(study, "cool-down"), epochs=1),
+        random.getstate(),
+    )
+    with toys.opened(study):
         stage._cool(study, study.samples, 5)
     assert random.getstate() == before
 

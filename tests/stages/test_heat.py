@@ -1,13 +1,11 @@
 """Comparing epochs on a part of a large validation set."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 
 import keras_pcs
 from keras_pcs.search.search import study_of
-from keras_pcs.stages import racing
+from keras_pcs.stages.heat import Heat
 from tests import toys
 
 PLAIN = {"fine_tune": None, "blend": False}
@@ -25,17 +23,17 @@ def run(tmp_path_factory):
 
 
 def test_only_epochs_that_are_clearly_behind_drop_out(run):
-    study = study_of(run.search(None, batch_size=1024, **PLAIN))[0]
-    some = racing.heat(study)
-    order = racing.ranked(study, study.reader.epochs, some)
-    assert len(some) == 2048
-    assert set(order[:2]) == set(racing.contenders(study, order[::-1], some)) == {2, 3}
+    study = study_of(run.search(None, batch_size=1024, **PLAIN))
+    heat = toys.stage_of(study, "early stopping").heat
+    order = heat.ranked(study, study.run.reader.epochs)
+    assert len(heat.samples(study)) == 2048
+    assert set(order[:2]) == set(heat.contenders(study, order[::-1])) == {2, 3}
 
 
 def test_the_free_alternatives_are_as_good_as_on_all_samples(run, tmp_path, monkeypatch):
     def search(name):
         search = run.search(tmp_path / name, batch_size=1024, **PLAIN)
-        study, counts = study_of(search)[0], []
+        study, counts = study_of(search), []
         predict = study.working.predict
         study.working.predict = lambda s, **k: counts.append(len(s)) or predict(s, **k)
         result = search.search(0, verbose=0)
@@ -44,26 +42,14 @@ def test_the_free_alternatives_are_as_good_as_on_all_samples(run, tmp_path, monk
 
     raced, passes = search("raced")
     resumed, later_passes = search("raced")
-    monkeypatch.setattr(racing, "_FEWEST_SAMPLES", 4200)
+    toys.replan(monkeypatch, **dict.fromkeys(["early stopping", "greedy average"], {"heat": None}))  # noqa: RUF024
     whole, all_passes = search("whole")
     assert raced == resumed == pytest.approx(whole, abs=1e-4)
     assert later_passes < passes < all_passes
 
 
-@pytest.mark.parametrize(("error", "size"), [(0.3, 2048), (0.096, 2084), (0.05, None), (0, None)])
-def test_few_mistakes_call_for_more_samples(run, error, size):
-    study = study_of(run.search(None, batch_size=1024, **PLAIN))[0]
-    record = study.own_record
-    trial = dataclasses.replace(
-        record.trial, calibrated=record.trial.calibrated._replace(error=error)
-    )
-    study.own_record = dataclasses.replace(record, trial=trial)
-    some = racing.heat(study)
-    assert (some and len(some)) == size
-
-
 def test_the_best_of_the_contenders_is_decided_on_all_samples(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("keras_pcs.stages.baselines.contenders", lambda *_: [4, 3, 1])
+    monkeypatch.setattr(Heat, "contenders", lambda *_: [4, 3, 1])
     result = run.search(tmp_path, batch_size=1024, **PLAIN).search(0, verbose=0)
     assert toys.true_nll(result.candidate("early stopping")) == pytest.approx(
         toys.true_nll(toys.oracle()), abs=0.005
@@ -72,7 +58,7 @@ def test_the_best_of_the_contenders_is_decided_on_all_samples(run, tmp_path, mon
 
 def test_an_objective_of_the_users_own_always_gets_all_samples(run):
     search = run.search(None, objective=lambda y, p, weights: p.max(axis=1).mean(), **PLAIN)
-    assert racing.heat(study_of(search)[0]) is None
+    assert toys.stage_of(study_of(search), "early stopping").heat is None
 
 
 def test_a_part_of_a_table_of_a_few_distinct_rows_has_them_all_in_their_shares(run):
@@ -80,8 +66,9 @@ def test_a_part_of_a_table_of_a_few_distinct_rows_has_them_all_in_their_shares(r
     x[:, :3] = rng.integers(2, size=(8000, 3))
     y = (2 * x[:, :3] + rng.gumbel(size=(8000, 3))).argmax(axis=1)
     options = {"validation_data": (x, y), "groups": range(8000), "batch_size": 1024}
-    study = study_of(run.search(None, **PLAIN | options))[0]
+    study = study_of(run.search(None, **PLAIN | options))
     whole = study.predict(study.own)
-    for part in study.predict(study.own, racing.heat(study)), study.screen(study.own, 512):
+    some = toys.stage_of(study, "early stopping").heat.samples(study)
+    for part in study.predict(study.own, some), study.screen(study.own, 512):
         assert len(np.unique(part.logits, axis=0)) == 8
         assert part.correct.mean() == pytest.approx(whole.correct.mean(), abs=0.06)

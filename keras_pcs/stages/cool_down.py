@@ -3,20 +3,18 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Generator, Iterator
-from typing import Any
+from collections.abc import Iterator
 
-import keras
 import numpy as np
 
 from keras_pcs.data.batches import Batch
 from keras_pcs.engine.samples import Samples
+from keras_pcs.engine.training import Batches, falling_rates
 from keras_pcs.stages.baselines import EarlyStopping
-from keras_pcs.stages.cross_fit import cross_fit, lacks_units, mean
+from keras_pcs.stages.cross_fit import CrossFitting, mean
+from keras_pcs.stages.stage import Stage
 from keras_pcs.stages.trials import Finalist
 from keras_pcs.study.candidate import Candidate
-from keras_pcs.study.records import Record
-from keras_pcs.study.stage import Stage
 from keras_pcs.study.study import Study
 
 
@@ -29,58 +27,43 @@ class CoolDown(Stage):
 
     Attributes:
         epochs: Passes over the training data, in all.
-        copies: With two, each would be judged alone, and the mean is much better than that.
         repeats: How often a copy sees each of its validation samples. They are new to the network,
-            so they teach more than a training sample does.
-        longest: The most that `epochs` may be, as a share of the user's own training.
+            so they teach more than a training sample does. After a rate that has decayed, nearly
+            all the gain comes from them.
+        most_held_out: The most steps on validation samples, for each on training samples.
         least_rate: As a share of a schedule's peak. It starts there, or where training ended if
-            that is higher.
+            that is higher. Higher rates harm networks for images.
         warmup_steps: A fresh optimizer's first steps are its wildest.
         overfitted: By what share early stopping must beat the last epoch, for an earlier start.
     """
 
     kind = "cool-down"
-    epochs: float = 3
-    copies: int = 3
+    builds_on = (EarlyStopping.kind, Finalist.kind)
+    epochs: float
     repeats: int = 6
-    longest: float = 0.25
+    most_held_out: float = 0.5
     least_rate: float = 0.3
     warmup_steps: int = 10
     overfitted: float = 0.02
-
-    def basis(self, study: Study) -> Any:
-        return [record.stamp for record in self._earlier(study)]
-
-    def work(self, study: Study) -> float:
-        training = self._epochs(study) * len(study.split.seen[0])
-        return 3 * (training + min(self.repeats * len(study.samples), training / 2))
-
-    def learns_labels(self, study: Study) -> bool:
-        """Tells whether it trains on the validation data too."""
-        return bool(self.repeats) and not lacks_units(study) and _can_train_on_validation(study)
+    cross_fitting: CrossFitting = dataclasses.field(default_factory=CrossFitting)
 
     def run(self, study: Study) -> None:
         if study.records(self.kind):
             return
-        start, tried = self._start(study)
-        seeds = itertools.count(study.seed)  # Each copy gets other training samples.
+        assert study.fine_tuner
+        (start, tried), crossing = self._start(study), self.cross_fitting
+        seeds = itertools.count(study.settings.seed)  # Each copy gets other training samples.
 
         def cool(part: Samples | None = None) -> None:
             self._cool(study, part, next(seeds))
 
-        if not self.learns_labels(study):
-            study.record(study.refresh(study.train(start, cool)), tried=tried)
+        if self.repeats:
+            crossed = crossing.apart(study, [start] * crossing.copies, cool)
+            study.record(*crossing.finish(study, crossed, mean(study, crossed.copies)), tried=tried)
         else:
-            crossed = cross_fit(study, [start] * self.copies, cool)
-            study.record(*crossed.finish(study, mean(study, crossed.copies)), tried=tried)
-        if study.fine_tuner:
-            study.fine_tuner.release()
-
-    def _epochs(self, study: Study) -> float:
-        return min(self.epochs, self.longest * study.reader.epochs[-1])
-
-    def _earlier(self, study: Study) -> list[Record]:
-        return [r for r in study.leaders(self) if r.kind in (EarlyStopping.kind, Finalist.kind)]
+            cooled = study.train(start, cool)
+            study.record(study.refresh(cooled, crossing.refresh_samples), tried=tried)
+        study.fine_tuner.release()
 
     def _start(self, study: Study) -> tuple[Candidate, int]:
         """Returns the weights to start from, and of how many they were the pick.
@@ -88,41 +71,33 @@ class CoolDown(Stage):
         Only early stopping shows that a run has overfitted. An average also beats the last epoch of
         a run that merely jitters, and has learned less than that epoch.
         """
-        last = Candidate(self.kind, dict.fromkeys(study.choices, study.reader.epochs[-1]))
-        score, earlier = study.score_epoch(study.reader.epochs[-1]), self._earlier(study)
+        last, earlier = study.run.reader.epochs[-1], study.leaders(*self.builds_on)
+        score = study.score_epoch(last)
         stops = (record.standing for record in earlier if record.kind == EarlyStopping.kind)
         if not any(stop + self.overfitted * abs(stop) < score for stop in stops):
-            return last, 1
+            return study.whole(self.kind, last), 1
         best = min(earlier, key=lambda record: record.standing)
         return dataclasses.replace(study.candidate(best), kind=self.kind), best.tried
 
     def _cool(self, study: Study, part: Samples | None, seed: int) -> None:
         assert study.fine_tuner
-        steps = self._epochs(study) * len(study.split.seen[0]) / study.training.batch_size
-        count = math.ceil(steps if part is None else steps / self.copies)
+        data = study.data
+        steps = self.epochs * data.training_samples / data.training.batch_size
+        count = math.ceil(steps if part is None else steps / self.cross_fitting.copies)
         wanted = 0 if part is None else self.repeats * len(part) / part.table.batch_size
-        total = count + min(math.ceil(wanted), count // 2)
+        total = count + min(math.ceil(wanted), int(self.most_held_out * count))
         held_out = iter(()) if part is None else _batches(study, part, seed)
-        last, peak = study.fine_tuner.rates()
-        top = max(last, self.least_rate * peak)
 
-        def schedule() -> Generator[tuple[float, Batch], None, None]:
-            passes = (study.training.source.epoch(seed + number) for number in itertools.count())
+        def batches() -> Batches:
+            passes = (data.training.source.epoch(seed + number) for number in itertools.count())
             training = study.working.replicas.even(itertools.chain.from_iterable(passes))
             for step in range(total):
-                rate = top * min((step + 1) / self.warmup_steps, 1) * (1 - step / total)
                 is_training = (step + 1) * count // total > step * count // total
-                yield rate, next(training if is_training else held_out)
+                yield next(training if is_training else held_out)
 
-        study.fine_tuner.follow(schedule())
-
-
-def _can_train_on_validation(study: Study) -> bool:
-    """Tells whether a training batch has no label and no input that validation lacks."""
-    first, flatten = study.training.first, keras.tree.flatten
-    own_inputs = flatten(study.samples.table.inputs(np.arange(1)))
-    alike = study.working.task.can_train_on(study.samples, first)
-    return alike and len(flatten(first.x)) == len(own_inputs)
+        last, peak = study.fine_tuner.rates()
+        rates = falling_rates(max(last, self.least_rate * peak), total, self.warmup_steps)
+        study.fine_tuner.trainer.train(batches(), rates)
 
 
 def _batches(study: Study, samples: Samples, seed: int) -> Iterator[Batch]:
@@ -134,4 +109,4 @@ def _batches(study: Study, samples: Samples, seed: int) -> Iterator[Batch]:
         drawn = samples.take(np.repeat(np.arange(len(samples)), counts))
         table = study.working.evened(drawn.table)
         for _, rows in table.full_batches(rng.permutation(len(table))):
-            yield task.training_batch(drawn, rows, study.training.first)
+            yield task.training_batch(drawn, rows, study.data.training.first)

@@ -1,0 +1,176 @@
+"""The one training step, which the cool-down, the blend and fine-tuned trials all take."""
+
+import contextlib
+import functools
+import itertools
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_pcs.data.batches import Batch
+from keras_pcs.data.seeding import seeded
+from keras_pcs.engine.working import WorkingModel
+
+TRAINING_COST = 3  # Training on a sample takes about so many times as long as predicting it.
+
+Batches = Generator[Batch, None, None]
+Change = Callable[[Batch], Batch]
+_Step = tuple[float | None, Batch]  # The learning rate, unless the optimizer has its own plan.
+
+
+class Trainer:
+    """Trains a compiled model, from the same optimizer state and seeds each time.
+
+    Args:
+        model: The working network, or a model around it. It must not have taken a step yet.
+        working: Its devices share each batch, and its meter counts them.
+        seed: Decides dropout, and whatever the batches draw from the global generators.
+        weighted: Whether the model's own step is given sample weights. `fit` gives a custom step
+            the pair `(x, y)` if there are none.
+    """
+
+    def __init__(
+        self, model: keras.Model, working: WorkingModel, seed: int, *, weighted: bool = True
+    ) -> None:
+        self._model, self._working, self._seed = model, working, seed
+
+        def train_step(*arguments: Any) -> Any:
+            *state, batch = arguments  # Only JAX has a state.
+            own = working.replicas.own_part(batch[: 2 + weighted])
+            with warnings.catch_warnings():
+                # Weights that serve only an output without a loss have no gradient, and stay.
+                warnings.filterwarnings("ignore", "Gradients do not exist")
+                return type(model).train_step(model, *state, own)
+
+        model.train_step = train_step
+
+    def train(
+        self,
+        batches: Batches,
+        rates: Iterable[float] | None = None,
+        *,
+        perturb: Change | None = None,
+        targets: Change | None = None,
+    ) -> None:
+        """Takes one step on each batch, starting from whatever weights the model holds.
+
+        Args:
+            batches: The samples. They are closed at the end.
+            rates: The learning rate of each step, and so how many there are. By default the
+                optimizer follows its own rate or schedule.
+            perturb: Changes a batch's inputs, and with them any labels that have to move.
+            targets: Gives the changed batch what is to be learned, in the place of its own labels
+                and weights.
+        """
+
+        def prepared(batch: Batch) -> Batch:
+            self._working.meter(TRAINING_COST * len(keras.tree.flatten(batch.x)[0]))
+            batch = perturb(batch) if perturb else batch
+            return targets(batch) if targets else batch
+
+        self.reset()
+        # A pass that is left unfinished restores a random state too, so it must end first.
+        with seeded(self._seed), contextlib.closing(batches):
+            if rates is None:
+                self.go_on(map(prepared, batches))
+            else:
+                _take_steps(self._model, zip(rates, map(prepared, batches), strict=False))
+
+    def reset(self) -> None:
+        """Gives the optimizer and the layers' seeds the state that they had before any step."""
+        for variable, value in self._fresh_state:
+            blank = np.ndim(value) == 0 and value == 0
+            shape, dtype = variable.shape, variable.dtype
+            variable.assign(
+                keras.ops.zeros(shape, dtype) if blank else np.full(shape, value, dtype)
+            )
+
+    def go_on(self, batches: Iterable[Batch]) -> None:
+        """Takes steps at the optimizer's rate, as many for each call as the model says."""
+        if self._model.steps_per_execution == 1:
+            return _take_steps(self._model, ((None, batch) for batch in batches))
+        # Only `fit` takes several steps for each call, and it expects all batches to be alike.
+        for _, alike in itertools.groupby(batches, _shapes):
+            stream = (tuple(batch[:2] if batch.weights is None else batch) for batch in alike)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Your input ran out of data")
+                # A subclass's own `fit` may take other arguments.
+                keras.Model.fit(self._model, stream, shuffle=False, verbose=0)
+
+    @functools.cached_property
+    def _fresh_state(self) -> list[tuple[keras.Variable, Any]]:
+        model = self._model
+        if not model.optimizer.built:
+            with self._working.replicas.scope():
+                model.optimizer.build(model.trainable_variables)
+        # Zeroing everything would lose the rate and the loss scale. Most slots are one number.
+        state = [(variable, _compact(variable.numpy())) for variable in model.optimizer.variables]
+        weights = {id(weight) for weight in model.weights}
+        seeds = [variable for variable in model.variables if id(variable) not in weights]
+        rng = np.random.default_rng(self._seed)
+        return state + [(seed, np.array([rng.integers(2**31), 0])) for seed in seeds]
+
+
+def falling_rates(top: float, count: int, warmup_steps: int) -> np.ndarray:
+    """Returns rates that rise over the first steps, and fall from `top` to zero in a line."""
+    steps = np.arange(count)
+    return top * np.minimum((steps + 1) / warmup_steps, 1) * (1 - steps / count)
+
+
+def _take_steps(model: keras.Model, steps: Iterable[_Step]) -> None:
+    """Takes one step on each batch, in order.
+
+    `train_on_batch` builds the step, but it also fetches the loss, and so leaves the device idle
+    while the next batch is read. It is used throughout only where it has to divide the batches.
+    """
+    steps = iter(steps)
+    for rate, batch in steps:
+        _set_rate(model, rate)
+        model.train_on_batch(*batch)
+        if not keras.distribution.distribution():
+            return _go_on(model, steps)
+
+
+def _go_on(model: keras.Model, steps: Iterator[_Step]) -> None:
+    if keras.backend.backend() == "jax":
+        return _go_on_with_state(model, steps)
+    for rate, batch in steps:
+        _set_rate(model, rate)
+        model.train_function([tuple(batch)])
+
+
+def _go_on_with_state(model: keras.Model, steps: Iterator[_Step]) -> None:
+    """Hands each step's state to the next, as `fit` does on JAX, and assigns only the last."""
+    optimizer = model.optimizer
+    groups = (
+        *(model.trainable_variables, model.non_trainable_variables),
+        *(optimizer.variables, model.metrics_variables),
+    )
+    places = [n for n, own in enumerate(optimizer.variables) if own is optimizer.learning_rate]
+    state = tuple([variable.value for variable in group] for group in groups)
+    try:
+        for rate, batch in steps:
+            if rate is not None:
+                state[2][places[0]] = keras.ops.convert_to_tensor(rate, "float32")
+            _, state = model.train_function(state, iter([tuple(batch)]))
+    finally:  # The step has deleted the arrays that the variables held.
+        for group, values in zip(groups, state, strict=True):
+            for variable, value in zip(group, values, strict=True):
+                variable.assign(value)
+
+
+def _set_rate(model: keras.Model, rate: float | None) -> None:
+    if rate is not None:
+        model.optimizer.learning_rate.assign(np.float32(rate))
+
+
+def _shapes(batch: Batch) -> list[tuple[int, ...]]:
+    return [array.shape[1:] for array in keras.tree.flatten(batch) if array is not None]
+
+
+def _compact(value: np.ndarray) -> Any:
+    value = np.asarray(value)
+    return value.flat[0] if (value == value.flat[0]).all() else value.copy()

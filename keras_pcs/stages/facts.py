@@ -1,0 +1,47 @@
+"""Reading what `plan` needs to know from a study."""
+
+import math
+
+import keras
+import numpy as np
+
+from keras_pcs.stages.blend.stage import blended_bytes
+from keras_pcs.stages.plan import Facts
+from keras_pcs.study.study import Study
+
+
+def facts_of(study: Study) -> Facts:
+    """Returns the facts of a study. They need no journal."""
+    samples, split, own = study.samples, study.data.split, study.own_record
+    epochs = study.run.reader.epochs
+    return Facts(
+        settings=study.settings,
+        last_epoch=epochs[-1],
+        predecessors=len(epochs),
+        combinations=math.prod(map(len, study.choices.values())),
+        logged_stops=len(study.run.logged_stops),
+        weight_bytes=tuple(blended_bytes(study).values()),
+        error=own.trial.calibrated.error,
+        temperature=own.calibration.temperature,
+        training_samples=study.data.training_samples,
+        samples=len(samples),
+        batch_size=samples.table.batch_size,
+        units=samples.take(samples.weights > 0).num_units,
+        grouped=samples.units is not None,
+        tangled=samples.redundancy > 1,
+        one_label=not samples.rows,
+        worth=study.working.task.worth,
+        trainable=_can_train_on_validation(study),
+        judged=split.kind is not None,
+        held_out=split.holdout is not None,
+    )
+
+
+def _can_train_on_validation(study: Study) -> bool:
+    """Tells whether a training batch has no label and no input that validation lacks."""
+    if not study.settings.screened:  # Only the cool-down would.
+        return False
+    first, flatten = study.data.training.first, keras.tree.flatten
+    own_inputs = flatten(study.samples.table.inputs(np.arange(1)))
+    alike = study.working.task.can_train_on(study.samples, first)
+    return alike and len(flatten(first.x)) == len(own_inputs)

@@ -1,0 +1,115 @@
+"""From a search's data arguments to data that can be believed."""
+
+import dataclasses
+from typing import Any, Self
+
+from keras_pcs.data.checks.groups import given_groups
+from keras_pcs.data.reading import TrainingData, open_held_out, open_training
+from keras_pcs.data.wrappers import Coding
+from keras_pcs.engine.working import WorkingModel
+from keras_pcs.models.preprocessing import preprocessing_of
+from keras_pcs.report.text.names import read_names_of_outputs
+from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.study.label_check import check_labels
+from keras_pcs.study.lineage import require_same_run
+from keras_pcs.study.run import Run
+from keras_pcs.study.settings import SearchSettings, check_counts
+from keras_pcs.study.splits import Arguments, Split, read_class_shares, split_validation
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GivenData:
+    """The search's arguments of these names, and the `coding` in which they are."""
+
+    train_data: Any
+    validation_data: Any
+    holdout: Any
+    groups: Any
+    class_shares: Any
+    allow_overlap: bool
+    allow_shift: bool
+    class_names: Any
+    batch_size: int | None
+    validation_steps: int | None
+    coding: Coding = dataclasses.field(default_factory=Coding)
+
+    def __post_init__(self) -> None:
+        check_counts(1, batch_size=self.batch_size, validation_steps=self.validation_steps)
+
+    def encoded(self, coding: Coding) -> Self:
+        """Returns them as the model saw its data: with a wrapper's labels, and columns in order."""
+        train_data = coding.encode(self.train_data, "train_data")
+        coding = coding.following(train_data)
+        return dataclasses.replace(
+            self,
+            train_data=train_data,
+            validation_data=coding.encode(self.validation_data, "validation_data"),
+            holdout=coding.encode(self.holdout, "holdout"),
+            class_names=coding.classes if self.class_names is None else self.class_names,
+            coding=coding,
+        )
+
+    def open_training(self, run: Run, settings: SearchSettings) -> TrainingData:
+        """Opens `train_data`, in the batches that trained the model."""
+        steps = settings.fine_tuning.steps_per_epoch if settings.fine_tuning else None
+        in_training, prepare = run.reader.manifest.progress.steps, preprocessing_of(run.model)
+        return open_training(self.train_data, self.batch_size, steps, in_training, prepare)
+
+
+@dataclasses.dataclass(frozen=True)
+class Data:
+    """A search's data, checked.
+
+    Attributes:
+        validation_name: A name for the contents of `validation_data`.
+        baseline: The user's model's predictions of all the validation samples.
+        coding: How other data are put into the same form.
+        class_names: For the summary. They change no figure.
+    """
+
+    training: TrainingData
+    split: Split
+    validation_name: str
+    baseline: Predictions
+    coding: Coding
+    class_names: list[str] | None
+
+    @property
+    def training_samples(self) -> int:
+        """How many there are in one epoch."""
+        return len(self.split.seen[0])
+
+
+def read_data(
+    given: GivenData, training: TrainingData, run: Run, working: WorkingModel, seed: int
+) -> Data:
+    """Reads the held-out data, and sets them against the training data, the store and the model."""
+    widths = {head.output.title: head.width for head in working.heads}
+    class_names = read_names_of_outputs(given.class_names, widths)
+    prepare, batch_size = preprocessing_of(run.model), given.batch_size or training.batch_size
+    validation = open_held_out(
+        given.validation_data, "validation_data", batch_size, given.validation_steps, prepare
+    )
+    working.confirm_heads(validation.table)
+    groups = given.groups
+    told = Arguments(
+        given.holdout,
+        read_class_shares(given.class_shares, working.task, given.coding.classes),
+        given.allow_overlap,
+        None if groups is None else given_groups(groups, validation, given.validation_data),
+        prepare,
+        given.allow_shift,
+    )
+    split = split_validation(validation, training, working.task, told, seed)
+
+    held = {"validation_data": split.validation}
+    if split.holdout and split.kind == "data":
+        held["holdout"] = split.holdout
+    predicted = {name: working.predict_finite(samples, name) for name, samples in held.items()}
+    require_same_run(run.state, run.reader, working, training, split.validation)
+    if not given.allow_shift:
+        for name, samples in held.items():
+            check_labels(predicted[name], working, training, samples, name)
+    baseline = predicted["validation_data"]
+    split = split.enough(baseline, seed)
+    return Data(training, split, validation.name, baseline, given.coding, class_names)

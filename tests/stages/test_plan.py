@@ -1,0 +1,137 @@
+"""What runs, from facts alone."""
+
+import ast
+import dataclasses
+import math
+from pathlib import Path
+
+import pytest
+
+from keras_pcs import FineTuning, stages
+from keras_pcs.stages.plan import Budget, Facts, plan
+from keras_pcs.study.settings import SearchSettings
+
+ASKED = {
+    **{"objective": None, "strategy": None, "fine_tune": "auto", "blend": True},
+    **{"calibration": "auto", "cache_bytes": 2**20, "seed": 0},
+}
+SMALL = {
+    **{"last_epoch": 40, "predecessors": 40, "combinations": 40**3, "logged_stops": 0},
+    **{"weight_bytes": (400, 300, 300), "error": 0.3, "temperature": 1.2},
+    **{"training_samples": 4000, "samples": 2000, "batch_size": 128, "units": 2000},
+    **{"grouped": False, "tangled": False, "one_label": True, "worth": 1, "trainable": True},
+    **{"judged": True, "held_out": False},
+}
+WELL_TRAINED = {"training_samples": 20_000}
+
+
+def steps(budget=None, **changes):
+    asked = ASKED | {name: changes.pop(name) for name in ASKED if name in changes}
+    facts = Facts(settings=SearchSettings.read(**asked), **SMALL | changes)
+    return {step.stage.kind: step for step in plan(facts, budget or Budget()).steps}
+
+
+def test_a_small_run_gets_every_stage():
+    made = steps()
+    assert list(made) == [
+        *("your model", "early stopping", "plain average", "greedy average"),
+        *("trial", "finalist", "cool-down", "blend"),
+    ]
+    assert not any(step.skipped or step.note or not step.work for step in made.values())
+    assert made["trial"].work == 30 * 512
+    assert made["cool-down"].work == 3 * (3 * 4000 + 6000)
+
+
+@pytest.mark.parametrize(
+    ("change", "skipped", "trials"),
+    [
+        ({}, True, 10),
+        ({"training_samples": 19_999}, False, 30),
+        ({"samples": 4001}, False, 30),
+        ({"temperature": 1.6}, False, 30),
+        ({"one_label": False}, False, 30),
+        ({"calibration": None}, False, 30),
+        ({"fine_tune": None}, False, 30),
+        ({"fine_tune": FineTuning()}, False, 30),
+        ({"trainable": False}, False, 10),
+    ],
+)
+def test_only_a_large_run_that_is_cooled_down_goes_without_a_blend(change, skipped, trials):
+    made = steps(**WELL_TRAINED | change)
+    assert ("has not overfitted" in (made["blend"].note or "")) == skipped
+    assert (made["blend"].work == 0) == skipped
+    assert made["trial"].stage.count == trials
+
+
+@pytest.mark.parametrize("run", [{}, WELL_TRAINED])
+def test_leaving_out_the_blend_adds_no_work(run):
+    usual, without = steps(**run), steps(**run, blend=False)
+    assert list(without) == list(usual)[:-1]
+    assert all(step.work <= usual[kind].work for kind, step in without.items())
+    assert without["cool-down"].stage.repeats == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"units": 63}, "it needs 64 validation samples"),
+        ({"units": 15, "worth": 16}, "it needs 16 validation samples"),
+        ({"units": 63, "grouped": True, "held_out": True}, "64 groups .* besides the holdout"),
+        ({"tangled": True}, "could not be told apart"),
+    ],
+)
+def test_labels_that_cannot_teach_train_nothing(change, reason):
+    made = steps(**change)
+    assert all(words in made["blend"].skipped for words in reason.split(" .* "))
+    assert made["cool-down"].stage.repeats == 0
+
+
+@pytest.mark.parametrize(("error", "size"), [(0.3, 2048), (0.096, 2084), (0.05, None), (0, None)])
+def test_few_mistakes_call_for_a_larger_heat(error, size):
+    heat = steps(error=error, samples=4200)["greedy average"].stage.heat
+    assert (heat and heat.size) == size
+
+
+@pytest.mark.parametrize(
+    ("budget", "work", "skipped"),
+    [
+        (Budget(0), 0, ["trial", "finalist"]),
+        (Budget(0, trials_done=5), 0, ["trial"]),
+        (Budget(12, trials_done=5), 7 * 512, []),
+        (Budget(seconds=60), math.inf, []),
+        (Budget(seconds=-1), 0, ["trial", "finalist"]),
+    ],
+)
+def test_a_budget_changes_the_trials_work_and_no_recipe(budget, work, skipped):
+    made = steps(budget)
+    assert made["trial"].work == work
+    assert [kind for kind, step in made.items() if step.skipped] == skipped
+    assert [s.stage.recipe for s in made.values()] == [s.stage.recipe for s in steps().values()]
+
+
+@pytest.mark.parametrize("room", [12_000, 11_999, 6000, 5999, 2000, 1999, 0])
+def test_a_note_names_whatever_memory_cuts_and_the_room_that_restores_it(room):
+    ample, blend = steps()["blend"].stage, steps(cache_bytes=room)["blend"]
+    note = blend.note or ""
+    assert ("`cache_bytes=12_000`" in note) == (blend.stage != ample) == (room < 12_000)
+    assert (f"mixed {blend.stage.sets} sets" in note) == (blend.stage.sets < 12)
+    assert ("one set at a time" in note) == (not blend.stage.resident) == (room < 6000)
+    assert ("not polished" in note) == (not blend.stage.polishing) == (room < 2000)
+
+
+def test_a_stamp_holds_the_settings_within_settings():
+    blend = steps()["blend"].stage
+    other = dataclasses.replace(blend.cross_fitting, judging_samples=1)
+    assert dataclasses.replace(blend, cross_fitting=other).recipe != blend.recipe
+
+
+def test_no_stage_has_a_number_in_its_module_that_no_stamp_would_hold():
+    harmless = {"_NEGLIGIBLE_BYTES"}  # It decides only when memory is freed.
+    paths = [p for p in Path(stages.__file__).parent.rglob("*.py") if p.name != "plan.py"]
+    assigned = {
+        ast.unparse(node.targets[0])
+        for path in paths
+        for node in ast.parse(path.read_text(encoding="utf-8")).body
+        if isinstance(node, ast.Assign)
+    }
+    assert assigned == harmless
