@@ -31,7 +31,7 @@ def test_it_learns_shares_that_beat_the_plain_average(swept):
 
 
 def test_its_shares_describe_its_weights(run, swept):
-    study, model = study_of(swept[0])[0], toys.network()
+    study, model = study_of(swept[0]), toys.network()
     with toys.opened(study):
         blend = study.candidate(study.leaders()[-1])
     keras_pcs.PredecessorStore(run.folder).load_into(model, blend.combination)
