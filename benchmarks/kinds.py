@@ -24,12 +24,12 @@ from benchmarks.quality import read
 from keras_pcs.calibration.fit.scaling import fit_scaling, rescale
 from keras_pcs.data.checks.groups import given_groups
 from keras_pcs.data.reading import open_held_out
-from keras_pcs.engine import positions
-from keras_pcs.engine.samples import Samples
 from keras_pcs.report.compare import confusion
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.arrays import read_predictions
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.tasks import positions
+from keras_pcs.scoring.tasks.samples import Samples
 
 RESULTS = Path(__file__).parent / "results" / "kinds.jsonl"
 SEEDS = (3, 4, 5)

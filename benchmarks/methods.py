@@ -15,13 +15,13 @@ from benchmarks.tasks import Run
 from keras_pcs.calibration.fit.scaling import Calibration, fit_scaling, rescale
 from keras_pcs.data.reading import TrainingData, open_held_out, open_training
 from keras_pcs.engine.fine_tuning import FineTuner
-from keras_pcs.engine.samples import Samples
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.predecessors.reader import StoreReader
 from keras_pcs.report.compare.reliability import noise_floor
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.arrays import read_predictions
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.search.search import study_of
 from keras_pcs.stages.trials import Trials
 

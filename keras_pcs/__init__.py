@@ -6,8 +6,8 @@ from types import ModuleType
 from keras_pcs import diagnosis, losses, metrics, objectives, paper, plots, strategies
 from keras_pcs.calibration.calibrators import fit_calibration
 from keras_pcs.calibration.maps import Calibration
-from keras_pcs.decisions.adapting import as_sklearn
-from keras_pcs.decisions.shifting import shift_prior
+from keras_pcs.decisions.as_sklearn import as_sklearn
+from keras_pcs.decisions.prior_shift import shift_prior
 from keras_pcs.engine.calibrate import calibrate
 from keras_pcs.engine.fine_tuning import FineTuning
 from keras_pcs.predecessors.callback import PredecessorCheckpoint

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from keras_pcs.data.wrappers import Coding
-from keras_pcs.decisions.predicting import input_batches, probabilities
+from keras_pcs.decisions.probabilities import input_batches, probabilities
 
 
 class FittedClassifier(ClassifierMixin, BaseEstimator):

@@ -14,7 +14,7 @@ from keras_pcs.calibration.fold.into_head import fold_each
 from keras_pcs.models.copy.augmentation import infer_by_default
 from keras_pcs.models.copy.model import copy_model, run_eagerly
 from keras_pcs.models.heads.head import Head
-from keras_pcs.models.preprocessing import has_preprocessor
+from keras_pcs.models.preprocessors import has_preprocessor
 from keras_pcs.models.weights import write_weights
 
 

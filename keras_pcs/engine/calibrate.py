@@ -13,7 +13,7 @@ from keras_pcs.data.wrappers import unwrap
 from keras_pcs.engine.held_out import read_held_out
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.heads.detect import Hints, OutputSpec
-from keras_pcs.models.preprocessing import preprocessing_of
+from keras_pcs.models.preprocessors import preprocessing_of
 from keras_pcs.models.weights import require_built
 
 _LARGE_SAMPLES = 4

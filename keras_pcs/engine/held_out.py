@@ -7,8 +7,8 @@ import numpy as np
 from keras_pcs.data.checks.groups import Grouping
 from keras_pcs.data.checks.validation import Reference, check_held_out
 from keras_pcs.data.reading import HeldOutData
-from keras_pcs.engine.samples import Samples
-from keras_pcs.engine.task import Task
+from keras_pcs.scoring.tasks.samples import Samples
+from keras_pcs.scoring.tasks.task import Task
 
 # Inputs with so many observations, or with very uneven numbers, are cells that other data have too.
 _CELL = 20

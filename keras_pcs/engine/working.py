@@ -16,11 +16,7 @@ from keras_pcs.data.tables import Table
 from keras_pcs.engine.batch_norm import Reestimator, adaptable_layers, batch_statistics
 from keras_pcs.engine.blueprint import Blueprint
 from keras_pcs.engine.cache import DeviceCache
-from keras_pcs.engine.many_labels import ManyLabels
-from keras_pcs.engine.one_label import OneLabel
 from keras_pcs.engine.replicas import Replicas
-from keras_pcs.engine.samples import Samples
-from keras_pcs.engine.task import Task
 from keras_pcs.models.copy.augmentation import without_augmentation
 from keras_pcs.models.copy.model import as_tensors, copy_model
 from keras_pcs.models.heads.detect import Hints, read_heads
@@ -29,7 +25,7 @@ from keras_pcs.models.heads.masks import mask_of
 from keras_pcs.models.heads.outputs import Output, all_outputs
 from keras_pcs.models.heads.padding import has_lost_mask, padding_mask, skip_padding_in_training
 from keras_pcs.models.heads.probe import holds_for, is_direct, without_linear
-from keras_pcs.models.preprocessing import has_preprocessor
+from keras_pcs.models.preprocessors import has_preprocessor
 from keras_pcs.models.weights import (
     Values,
     Weights,
@@ -39,6 +35,10 @@ from keras_pcs.models.weights import (
     write_weights,
 )
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.tasks.many_labels import ManyLabels
+from keras_pcs.scoring.tasks.one_label import OneLabel
+from keras_pcs.scoring.tasks.samples import Samples
+from keras_pcs.scoring.tasks.task import Task
 from keras_pcs.storage.disk_weights import ParkedWeights
 
 _PROBE_SIZE = 4

@@ -11,7 +11,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.models.preprocessing import is_preprocessor
+from keras_pcs.models.preprocessors import is_preprocessor
 from keras_pcs.storage.aligned import lent
 
 Weights = dict[int, np.ndarray]

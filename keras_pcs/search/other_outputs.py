@@ -7,10 +7,10 @@ import keras
 import numpy as np
 
 from keras_pcs.calibration.maps import Calibration
-from keras_pcs.engine.samples import Samples
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.heads.outputs import Output
 from keras_pcs.report.text.names import quoted
+from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.search.outcome import Contender
 
 _SAMPLES = 2048

@@ -8,12 +8,12 @@ import numpy as np
 from scipy import special
 
 from keras_pcs.calibration.maps import Calibration, calibrated_logits
-from keras_pcs.engine.many_labels import ManyLabels
-from keras_pcs.engine.samples import Samples
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.heads.head import Head
 from keras_pcs.report.pictures import Picture
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.tasks.many_labels import ManyLabels
+from keras_pcs.scoring.tasks.samples import Samples
 
 
 def take_pictures(

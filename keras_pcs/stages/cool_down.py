@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from keras_pcs.data.batches import Batch
-from keras_pcs.engine.samples import Samples
 from keras_pcs.engine.training import Batches, falling_rates
+from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.stages.baselines import EarlyStopping
 from keras_pcs.stages.cross_fit import CrossFitting, mean
 from keras_pcs.stages.stage import Stage

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from keras_pcs.engine.constraints import constrained
-from keras_pcs.engine.samples import Samples
 from keras_pcs.engine.working import REFRESH_SAMPLES
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.storage.disk_weights import ParkedWeights, weighted_sum
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.records import Record

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Self
 
 from keras_pcs.calibration.fit.scaling import rescale
-from keras_pcs.engine.samples import Samples
 from keras_pcs.report.compare.rows import Row
+from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.study.study import Study
 
 

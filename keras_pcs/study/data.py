@@ -7,7 +7,7 @@ from keras_pcs.data.checks.groups import given_groups
 from keras_pcs.data.reading import TrainingData, open_held_out, open_training
 from keras_pcs.data.wrappers import Coding
 from keras_pcs.engine.working import WorkingModel
-from keras_pcs.models.preprocessing import preprocessing_of
+from keras_pcs.models.preprocessors import preprocessing_of
 from keras_pcs.report.text.names import read_names_of_outputs
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.study.label_check import check_labels

@@ -12,8 +12,6 @@ from scipy import special
 
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.engine.fine_tuning import FineTuner, optimizer_config
-from keras_pcs.engine.samples import Samples
-from keras_pcs.engine.task import Task
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.blocks import Blocks
 from keras_pcs.models.heads.head import Head
@@ -21,6 +19,8 @@ from keras_pcs.models.heads.kinds import Kind
 from keras_pcs.models.weights import all_layers
 from keras_pcs.predecessors.manifest import Entry, fingerprint
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.tasks.samples import Samples
+from keras_pcs.scoring.tasks.task import Task
 from keras_pcs.study.data import Data
 from keras_pcs.study.objectives import Objective
 from keras_pcs.study.run import Run

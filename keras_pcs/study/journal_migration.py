@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from keras_pcs.engine.samples import Samples
+from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.study.identity import Identity, Probes
 from keras_pcs.study.records import Record
 from keras_pcs.study.splits import Split

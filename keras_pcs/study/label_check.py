@@ -7,9 +7,9 @@ import numpy as np
 from scipy import special, stats
 
 from keras_pcs.data.reading import TrainingData
-from keras_pcs.engine.samples import Samples
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.study.lineage import some_training_samples
 
 _MOST_SAMPLES, _MOST_CLASSES = 4096, 100

@@ -10,7 +10,6 @@ import numpy as np
 
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.data.tables import Table
-from keras_pcs.engine.samples import Samples
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.weights import transfer_weights
 from keras_pcs.predecessors.kinship import (
@@ -23,6 +22,7 @@ from keras_pcs.predecessors.kinship import (
 )
 from keras_pcs.predecessors.reader import StoreReader
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.tasks.samples import Samples
 
 _ONWARD = 0.8  # The least headway of weights that trained on.
 _EARLY = 0.1  # The most of weights that never trained.

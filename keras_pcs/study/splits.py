@@ -17,9 +17,9 @@ from keras_pcs.data.reading import HeldOutData, Prepare, TrainingData, open_held
 from keras_pcs.data.splitting import number_units
 from keras_pcs.decisions.prevalence import read_shares
 from keras_pcs.engine.held_out import read_held_out
-from keras_pcs.engine.samples import Samples
-from keras_pcs.engine.task import Task
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.tasks.samples import Samples
+from keras_pcs.scoring.tasks.task import Task
 
 _FEWEST_SAMPLES = 100
 _FEWEST_LARGE_SAMPLES = 20

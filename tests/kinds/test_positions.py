@@ -7,8 +7,6 @@ import pytest
 
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.tables import Table
-from keras_pcs.engine import positions
-from keras_pcs.engine.many_labels import ManyLabels
 from keras_pcs.models.heads.head import Head
 from keras_pcs.models.heads.kinds import Kind
 from keras_pcs.models.heads.outputs import Output
@@ -16,6 +14,8 @@ from keras_pcs.report.compare.intervals import Bootstrap
 from keras_pcs.report.compare.rows import Row
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.arrays import read_predictions
+from keras_pcs.scoring.tasks import positions
+from keras_pcs.scoring.tasks.many_labels import ManyLabels
 from tests.kinds.runs import flags, pick
 
 

@@ -13,11 +13,11 @@ from keras_pcs.calibration.fit.scaling import fit_scaling
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.tables import Table
 from keras_pcs.engine import cache
-from keras_pcs.engine.samples import Samples
 from keras_pcs.models import weights
 from keras_pcs.models.copy import model as copying
 from keras_pcs.predecessors import reader
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.search.search import study_of
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.splits import Split

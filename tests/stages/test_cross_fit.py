@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from keras_pcs.engine.samples import Samples
+from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.search.search import study_of
 from keras_pcs.stages.cool_down import CoolDown
 from tests import toys

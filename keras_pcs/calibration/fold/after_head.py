@@ -13,13 +13,13 @@ import keras
 from keras import layers
 
 from keras_pcs.calibration.fold.map_layers import MapLayers
+from keras_pcs.calibration.fold.nested_layer import nest_last_weights
 from keras_pcs.calibration.maps import Calibration
 from keras_pcs.models.copy.model import as_tensors
 from keras_pcs.models.heads.head import Head
 from keras_pcs.models.heads.kinds import Kind
 from keras_pcs.models.heads.masks import mask_of
 from keras_pcs.models.heads.probe import final_squash, maker_of, only_squashes, shows_graph
-from keras_pcs.models.nesting import nest_last_weights
 from keras_pcs.models.weights import is_stock
 
 

@@ -15,7 +15,7 @@ import keras
 from keras_pcs.models.copy.layer_state import copy_state, copy_vocabulary
 from keras_pcs.models.copy.shared_layers import from_config_sharing
 from keras_pcs.models.heads.squashes import squash_kind
-from keras_pcs.models.preprocessing import has_preprocessor, is_preprocessor
+from keras_pcs.models.preprocessors import has_preprocessor, is_preprocessor
 from keras_pcs.models.weights import (
     all_layers,
     is_stock,

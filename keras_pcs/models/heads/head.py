@@ -12,7 +12,7 @@ from keras_pcs.models.copy.model import run_eagerly
 from keras_pcs.models.heads.kinds import Kind, with_crowding
 from keras_pcs.models.heads.outputs import Output
 from keras_pcs.models.heads.squashes import layers_and_squashes
-from keras_pcs.models.overriding import overridden
+from keras_pcs.models.overrides import overridden
 from keras_pcs.models.weights import all_layers
 
 # The smallest probability whose logarithm is taken, where the logits cannot be reached.

@@ -19,7 +19,7 @@ from keras_pcs.models.copy.model import as_tensors
 from keras_pcs.models.heads.head import Head
 from keras_pcs.models.heads.masks import mask_of, with_mask
 from keras_pcs.models.heads.outputs import Output
-from keras_pcs.models.overriding import overridden
+from keras_pcs.models.overrides import overridden
 from keras_pcs.models.weights import all_layers
 
 

@@ -11,10 +11,10 @@ from keras import ops
 
 from keras_pcs.calibration.fit.scaling import fit_scaling
 from keras_pcs.data.batches import Batch
-from keras_pcs.engine.one_label import OneLabel
-from keras_pcs.engine.samples import Samples
 from keras_pcs.engine.training import Batches, Trainer
 from keras_pcs.engine.working import WorkingModel, run_bypassed
+from keras_pcs.scoring.tasks.one_label import OneLabel
+from keras_pcs.scoring.tasks.samples import Samples
 
 _CALIBRATION_SAMPLES = 512
 _CALIBRATION_PACE = 0.2  # How fast the temperature and bias learn, against everything else.

@@ -9,8 +9,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_pcs.engine.samples import Samples
 from keras_pcs.engine.working import WorkingModel
+from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.stages.blend.descent import Descent
 
 

@@ -3,9 +3,9 @@
 import dataclasses
 import math
 
-from keras_pcs.engine.samples import Samples
 from keras_pcs.engine.training import falling_rates
 from keras_pcs.engine.working import WorkingModel
+from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.stages.blend.descent import Descent
 
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from keras_pcs.calibration.fit.scaling import rescale
-from keras_pcs.engine.samples import Samples
 from keras_pcs.predecessors.reader import Combination
 from keras_pcs.report.compare.rows import Row
+from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.stages.blend.mixing import Mixer, Mixing
 from keras_pcs.stages.blend.polishing import Polisher, Polishing
 from keras_pcs.stages.blend.sweeping import Sweeper

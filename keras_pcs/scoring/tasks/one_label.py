@@ -9,10 +9,10 @@ import numpy as np
 from keras_pcs.data.batches import Batch, map_arrays
 from keras_pcs.data.identity import hash_rows
 from keras_pcs.data.tables import Table
-from keras_pcs.engine.positions import choose_rows
-from keras_pcs.engine.samples import Samples
-from keras_pcs.engine.task import Task, as_targets
 from keras_pcs.models.heads.head import Head
+from keras_pcs.scoring.tasks.positions import choose_rows
+from keras_pcs.scoring.tasks.samples import Samples
+from keras_pcs.scoring.tasks.task import Task, as_targets
 from keras_pcs.scoring.weights import count_copies, may_be_counts, require_weight
 
 

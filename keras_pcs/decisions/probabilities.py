@@ -9,7 +9,7 @@ from scipy import special
 
 from keras_pcs.data.reading import open_inputs
 from keras_pcs.data.wrappers import require_columns
-from keras_pcs.models.preprocessing import preprocessing_of
+from keras_pcs.models.preprocessors import preprocessing_of
 from keras_pcs.scoring.arrays import read_predictions
 
 _BATCH_SIZE = 128

@@ -9,11 +9,11 @@ import numpy as np
 
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.tables import Table
-from keras_pcs.engine.positions import choose_rows
-from keras_pcs.engine.samples import Samples
-from keras_pcs.engine.task import Task, as_targets
 from keras_pcs.models.heads.head import MASKED_LOGIT, Head
 from keras_pcs.scoring.labels import Labels, is_one_hot
+from keras_pcs.scoring.tasks.positions import choose_rows
+from keras_pcs.scoring.tasks.samples import Samples
+from keras_pcs.scoring.tasks.task import Task, as_targets
 
 _LARGE = 4096  # Positions along one axis, as in an image that was flattened.
 _VALUES_AT_ONCE = 2**21

@@ -11,9 +11,9 @@ import numpy as np
 from keras_pcs.data.batches import Batch, map_arrays
 from keras_pcs.data.checks.survey import Classes
 from keras_pcs.data.tables import Table
-from keras_pcs.engine.samples import Samples
 from keras_pcs.models.heads.head import Head
 from keras_pcs.scoring.labels import Labels, is_one_hot, read_labels
+from keras_pcs.scoring.tasks.samples import Samples
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from keras_pcs.data.wrappers import unwrap
-from keras_pcs.decisions.probing import NoSampleError, blueprint_of
+from keras_pcs.decisions.finished_model import NoSampleError, blueprint_of
 from keras_pcs.models.weights import require_built
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ import numpy as np
 
 from keras_pcs.data import splitting
 from keras_pcs.data.tables import Table
-from keras_pcs.engine.positions import Rows
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.tasks.positions import Rows
 
 
 @dataclasses.dataclass(frozen=True)

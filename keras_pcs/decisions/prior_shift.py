@@ -11,9 +11,9 @@ from scipy import special
 
 from keras_pcs.calibration.maps import Calibration
 from keras_pcs.data.wrappers import unwrap
-from keras_pcs.decisions.predicting import input_batches, probabilities
+from keras_pcs.decisions.finished_model import NoSampleError, blueprint_of
 from keras_pcs.decisions.prevalence import estimate_shares, read_label_shares, read_shares
-from keras_pcs.decisions.probing import NoSampleError, blueprint_of
+from keras_pcs.decisions.probabilities import input_batches, probabilities
 from keras_pcs.engine.blueprint import Blueprint
 from keras_pcs.models.copy.augmentation import without_augmentation
 from keras_pcs.models.weights import copy_weights, require_built

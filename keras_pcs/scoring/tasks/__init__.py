@@ -1,0 +1,1 @@
+"""How each kind of output reads its labels, fills its predictions and is trained on."""
