@@ -24,6 +24,7 @@ from keras_pcs.calibration.fold import into_head
 from keras_pcs.calibration.maps import Calibration, rescale, rescaled_logits
 from keras_pcs.data.splitting import folds
 from keras_pcs.models.heads.head import Head
+from keras_pcs.models.weights import is_only_layers
 from keras_pcs.scoring.arrays import layout_of, read_predictions
 from keras_pcs.scoring.predictions import Predictions
 
@@ -41,16 +42,6 @@ class Calibrator:
     """
 
     fit: Callable[[Predictions], Calibration]
-
-    def apply(self, calibration: Calibration, p: Predictions) -> Predictions:
-        """Returns the predictions after calibration."""
-        return rescale(p, calibration)
-
-    def fold(
-        self, model: keras.Model, head: Head, calibration: Calibration, sample: Any
-    ) -> keras.Model:
-        """Returns a stock model with the calibration inside. `model` may be changed."""
-        return into_head.fold(model, head, calibration, sample)
 
     def cross_fit(self, p: Predictions) -> tuple[Calibration, Predictions]:
         """Returns the calibration for all of `p`, and `p` as new data would fare under it.
@@ -72,15 +63,8 @@ class Calibrator:
         return calibration, p.with_logits(logits)
 
 
-# Every other method is a plain scaling.
-_FITS: dict[str | None, Callable[[Predictions], Calibration]] = {
-    "auto": fit_regularised,
-    "matrix": fit_regularised,
-}
-
-
 def calibrator_for(method: str | None, *, in_head: bool = False) -> Calibrator:
-    """Returns the calibrator that `calibrate` and the search mean by `method`.
+    """Returns the calibrator that `method` names.
 
     Args:
         method: A method's name, or `None` for no calibration.
@@ -90,9 +74,9 @@ def calibrator_for(method: str | None, *, in_head: bool = False) -> Calibrator:
         ValueError: If `method` is unknown.
     """
     check_method(method)
-    if in_head and method == "auto":
-        return Calibrator(functools.partial(fit_regularised, linear=True))
-    return Calibrator(_FITS.get(method, functools.partial(fit_within_bounds, method=method)))
+    if method in ("auto", "matrix"):
+        return Calibrator(functools.partial(fit_regularised, linear=in_head and method == "auto"))
+    return Calibrator(functools.partial(fit_within_bounds, method=method))
 
 
 def calibrator_for_model(
@@ -113,11 +97,7 @@ def calibrator_for_model(
         fits = [calibrator_for_model(method, model, [head], sample).fit for head in heads]
         return Calibrator(functools.partial(each_output, fits=fits))
     head = heads[0]
-    if (
-        method != "auto"
-        or head.linear is None
-        or (into_head.is_plain(model) and not head.kind.rank)
-    ):
+    if method != "auto" or head.linear is None or (is_only_layers(model) and not head.kind.rank):
         return calibrator_for(method)
     if into_head.holds_matrix(model, head, sample):
         return calibrator_for(method, in_head=True)
@@ -145,15 +125,15 @@ def fit_calibration(
             - `"temperature"`: the temperature of least NLL.
             - `"temperature_and_bias"`: that and a bias for each class, which undoes class
               weights and resampling. A bias can change the predicted class.
-            - `"auto"`: the second where the data clearly call for a bias, else the first.
-            - `"matrix"`: the best map that we know, with as much of a bias, a matrix, a bend and a
-              floor as the data support. Use it through `Calibration.apply`.
+            - `"matrix"`: a temperature, with as much of a bias, a matrix, a bend and a floor as the
+              data support. Use it through `Calibration.apply`.
+            - `"auto"`: the best method that we know, which is `"matrix"`.
             - `"grid"`: the paper's, the temperature of least ECE among 0.1, 0.2, … 10.
         from_logits: Whether `y_pred` holds logits and not probabilities.
         sample_weight: One weight for each sample. Only their ratios matter, unless the data are a
             table of counts, with a row for each label that an input was seen with.
-        multi_label: As for the metrics. Several labels share the temperature. `"auto"` and
-            `"temperature_and_bias"` add a shrunk bias for each, and `"matrix"` a shrunk scale too,
+        multi_label: As for the metrics. Several labels share the temperature.
+            `"temperature_and_bias"` adds a shrunk bias for each, and `"matrix"` a shrunk scale too,
             and a coupling between the labels.
         ignore_label: As for the metrics.
         axis: As for the metrics. The calibration remembers it.
@@ -172,10 +152,7 @@ def fit_calibration(
     p = read_predictions(
         y_true, y_pred, from_logits, sample_weight, multi_label, ignore_label, axis, literal=False
     )
-    # Programs rely on this "auto" being no more than a temperature and a bias.
-    calibration = (
-        fit_within_bounds(p, method) if method == "auto" else calibrator_for(method).fit(p)
-    )
+    calibration = calibrator_for(method).fit(p)
     warn_if_absent(p)
     warn_if_at_bound(calibration)
     return replace(calibration, axis=layout_of(np.shape(y_true), np.shape(y_pred), axis).axis)

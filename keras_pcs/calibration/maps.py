@@ -1,13 +1,16 @@
-"""A calibration as a value: what it does to logits, what it is called, and its form in JSON."""
+"""A calibration as a value: what it does to logits, what it is called, and its form in JSON.
+
+Whatever is scored or descended on is calibrated here. `fold` writes the same map into a model.
+"""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+import keras
 import numpy as np
 from scipy import special
 
-from keras_pcs.models.heads.kinds import read_layout, with_crowding
-from keras_pcs.scoring import inputs
+from keras_pcs.scoring.arrays import mapped_probabilities
 from keras_pcs.scoring.predictions import Predictions
 
 # Added to an entropy before it is raised to a power, so that sure rows share one temperature.
@@ -18,8 +21,8 @@ ENTROPY_OFFSET = 0.05
 class Calibration:
     """A map from a classifier's logits to calibrated ones.
 
-    Unless it is for several labels, or comes from `method="matrix"`, `calibrate` or a search, it is
-    no more than `logits / temperature + bias`. `apply` is right for every kind.
+    Unless it is for several labels, or comes from the method `"matrix"` or `"auto"`, it is no more
+    than `logits / temperature + bias`. `apply` is right for every kind.
 
     Attributes:
         temperature: Above 1 it softens predictions, below 1 it sharpens them.
@@ -127,29 +130,13 @@ class Calibration:
             raise ValueError(
                 "This calibration is for several outputs. Apply each of its `outputs` to its own."
             )
-        values, dtype = inputs.read_numbers(y_pred, "y_pred")
-        inputs.require_samples(values)
-        kind = read_layout(values.shape, self.axis if axis is ... else axis)
-        units, columns = kind.units(values.shape), None
-        rows = kind.cells(values).reshape(-1, units)
-        if self.by_label is not None:
-            if units != len(self.by_label):
-                raise ValueError(
-                    f"The calibration is for {len(self.by_label)} labels, but the predictions have "
-                    f"{units}. Fit it to this model's predictions."
-                )
-            rows, columns = rows.reshape(-1, 1), np.arange(rows.size) % units
-        # A masked softmax gives padding no probability at all, and it stays so.
-        padding = (rows == 0).all(axis=1) & (
-            kind.rank > 0 and rows.shape[1] > 1 and not from_logits
+        return mapped_probabilities(
+            y_pred,
+            from_logits,
+            self.axis if axis is ... else axis,
+            None if self.by_label is None else len(self.by_label),
+            lambda logits, columns: calibrated_logits(logits, self, columns),
         )
-        rows = np.where(np.reshape(padding, (-1, 1)), 1 / rows.shape[1], rows)
-        blank = np.zeros(len(rows), np.int64)
-        logits = Predictions.of_outputs(rows, dtype, blank, blank + 1.0, from_logits).logits
-        logits = logits if columns is None else with_crowding(logits, units)
-        probabilities = special.softmax(calibrated_logits(logits, self, columns), axis=1)
-        probabilities = np.where(np.reshape(padding, (-1, 1)), 0, probabilities)
-        return kind.shaped(probabilities[:, -rows.shape[1] :], values.shape)
 
 
 def rescale(p: Predictions, calibration: Calibration) -> Predictions:
@@ -162,12 +149,9 @@ def rescale(p: Predictions, calibration: Calibration) -> Predictions:
 def rescaled_logits(p: Predictions, calibration: Calibration) -> np.ndarray:
     """Returns the logits of `rescale`."""
     if calibration.outputs is None:
-        return calibrated_logits(p.logits, calibration, p.origin.columns if p.origin else None)
-    assert p.origin
-    logits = p.logits.copy()
-    for number, (part, own) in enumerate(zip(p.by_output(), calibration.outputs, strict=True)):
-        logits[p.origin.outputs == number, : part.logits.shape[1]] = rescaled_logits(part, own)
-    return logits
+        return calibrated_logits(p.logits, calibration, p.columns)
+    pairs = zip(p.by_output(), calibration.outputs, strict=True)
+    return p.joined_logits(rescaled_logits(part, own) for part, own in pairs)
 
 
 def calibrated_logits(
@@ -202,6 +186,28 @@ def calibrated_logits(
     if floor := calibration.floor:
         logits = np.log((1 - floor) * special.softmax(logits, axis=1) + floor / num_classes)
     return logits
+
+
+def scaling_parameters(calibration: Calibration, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns one output's temperature and bias in the form that gradient descent trains.
+
+    Args:
+        calibration: No more than a temperature, and a bias for each class or label.
+        width: The number of classes or labels.
+
+    Returns:
+        The logarithm of the logits' scale and then the bias, and a mask of those that were fitted.
+    """
+    bias = calibration.bias
+    if calibration.by_label is not None and calibration.by_label[:, 1].any():
+        bias = calibration.by_label[:, 1]
+    values = np.append(-np.log(calibration.temperature), np.zeros(width) if bias is None else bias)
+    return values, np.append(True, np.full(width, bias is not None))
+
+
+def scaled_tensor(logits: Any, parameters: Any) -> Any:
+    """Applies `scaling_parameters` to logits with the classes or labels last. Both are tensors."""
+    return logits * keras.ops.exp(parameters[0]) + parameters[1:]
 
 
 def linear_map(calibration: Calibration, num_classes: int) -> np.ndarray:

@@ -6,14 +6,13 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.calibration.fold.into_head import is_plain
 from keras_pcs.data.batches import map_arrays
 from keras_pcs.engine.blueprint import Blueprint
 from keras_pcs.models.copy.model import copy_model, run_eagerly
 from keras_pcs.models.heads.detect import Hints, read_heads
 from keras_pcs.models.heads.head import Head, scale_and_shift
 from keras_pcs.models.heads.probe import is_direct, without_linear
-from keras_pcs.models.weights import all_layers
+from keras_pcs.models.weights import all_layers, is_only_layers
 
 _PROBE_SIZE = 4
 _OPEN_LENGTH = 64  # For an axis of any length. Most convolutional networks can shrink this one.
@@ -54,8 +53,8 @@ def blueprint_of(
         )
     # A few samples cannot show that a head treats all alike. Added layers are always exact, so
     # only a model that they would cost its class rests on that test.
-    doubted = is_plain(copy) and not is_direct(copy, head)
-    tested = sample if batch is None or is_plain(copy) else batch
+    doubted = is_only_layers(copy) and not is_direct(copy, head)
+    tested = sample if batch is None or is_only_layers(copy) else batch
     if head.linear is not None and (doubted or not _bias_reaches_output(copy, head, tested)):
         head = without_linear(copy, head, sample)
     return Blueprint(model, (head,), sample)
@@ -93,9 +92,7 @@ def _bias_reaches_output(copy: keras.Model, head: Head, sample: Any) -> bool:
         scale_and_shift(layer, 1.0, shift)
         moved = head.sketch(_run(copy, sample)) - expected
     moved[:, -head.units :] -= shift
-    # A shift common to a softmax's row is no error.
-    errors = np.abs(moved) if head.kind.multi_label else np.ptp(moved, axis=1)
-    return bool(errors.max() < _FAR / 20)
+    return head.largest_error(moved) < _FAR / 20
 
 
 def _run(model: keras.Model, sample: Any) -> list[np.ndarray]:

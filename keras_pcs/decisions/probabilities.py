@@ -5,12 +5,11 @@ from typing import Any
 
 import keras
 import numpy as np
-from scipy import special
 
 from keras_pcs.data.reading import open_inputs
 from keras_pcs.data.wrappers import require_columns
 from keras_pcs.models.preprocessors import preprocessing_of
-from keras_pcs.scoring.arrays import read_predictions
+from keras_pcs.scoring.arrays import class_probabilities
 
 _BATCH_SIZE = 128
 
@@ -45,10 +44,7 @@ def probabilities(
         )
     if not from_logits and (outputs <= 0).all() and outputs.any():
         outputs = np.exp(outputs)  # Those of a `log_sigmoid`.
-    rows = outputs.reshape(-1, 1) if multi_label else outputs
-    logits = read_predictions(np.zeros(len(rows)), rows, from_logits).logits
-    shares = special.softmax(logits, axis=1)
-    return shares[:, 1].reshape(outputs.shape) if multi_label else shares
+    return class_probabilities(outputs, from_logits, multi_label)
 
 
 def _conformed(model: keras.Model, batch: Any, name: str) -> Any:

@@ -42,13 +42,6 @@ def fit_thresholds(own: Predictions, result: Predictions) -> np.ndarray:
     return special.softmax(shifts)
 
 
-def decide(p: Predictions, thresholds: np.ndarray) -> np.ndarray:
-    """Returns the class of each row of one output."""
-    if p.origin and p.is_multi_label:
-        return (p.probabilities[:, 1] > thresholds[p.origin.columns]).astype(np.int64)
-    return (p.logits - np.log(thresholds)).argmax(axis=1)
-
-
 def drift(before: np.ndarray, after: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
     """Returns how much more often each class is chosen, in standard errors of chance swaps."""
     weights = weights * (before != after)

@@ -9,8 +9,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.calibration.fit.scaling import Calibration
-from keras_pcs.calibration.fold.into_head import fold_each
+from keras_pcs.calibration.fold.into_head import fold
+from keras_pcs.calibration.maps import Calibration
 from keras_pcs.models.copy.augmentation import infer_by_default
 from keras_pcs.models.copy.model import copy_model, run_eagerly
 from keras_pcs.models.heads.head import Head
@@ -36,7 +36,7 @@ class Blueprint:
         """Returns a new, stock model with these weights and this calibration, ready to export."""
         model = copy_model(self.model, self.sample)
         write_weights(model, weights)
-        folded = fold_each(model, self.heads, calibration, self.sample)
+        folded = fold(model, self.heads, calibration, self.sample)
         if has_preprocessor(model) and folded is not model:
             # Token ids are never mistaken for text, but an image fits whether it is scaled or not.
             if all(part.dtype.kind == "f" for part in keras.tree.flatten(self.sample)):

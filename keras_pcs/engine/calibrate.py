@@ -16,8 +16,6 @@ from keras_pcs.models.heads.detect import Hints, OutputSpec
 from keras_pcs.models.preprocessors import preprocessing_of
 from keras_pcs.models.weights import require_built
 
-_LARGE_SAMPLES = 4
-
 
 def calibrate(
     model: Any,
@@ -41,8 +39,8 @@ def calibrate(
         model: A trained classifier. It is not changed. It may be a fitted
             `keras.wrappers.SKLearnClassifier`, and the data then have its labels.
         validation_data: Samples that it was not trained on, in any form that `fit` takes.
-        method: As for `fit_calibration`, but `"auto"` is `"matrix"`. For a model of a custom class,
-            and for tokens or pixels, `"auto"` keeps to what the head's weights can hold.
+        method: As for `fit_calibration`. For a model of a custom class, and for tokens or pixels,
+            `"auto"` keeps to what the head's weights can hold.
         from_logits: Whether the model returns logits. By default the model shows it.
         output: As for `PredecessorCombinationSearch`. Every other output stays exactly as it is.
         multi_label: Likewise.
@@ -59,8 +57,7 @@ def calibrate(
     _, first = next(table.full_batches())
     inputs, labels, _ = table.read(first)
     working = WorkingModel(model, inputs, hints=hints, labels=labels)
-    if working.task.is_large:  # The outputs of a usual batch could take gigabytes.
-        table = dataclasses.replace(table, batch_size=min(table.batch_size, _LARGE_SAMPLES))
+    table = working.task.in_small_batches(table)
     working.confirm_heads(table)
     data = dataclasses.replace(data, table=table)
     samples, _ = read_held_out(data, "validation_data", working.task)

@@ -35,10 +35,8 @@ from keras_pcs.models.weights import (
     write_weights,
 )
 from keras_pcs.scoring.predictions import Predictions
-from keras_pcs.scoring.tasks.many_labels import ManyLabels
-from keras_pcs.scoring.tasks.one_label import OneLabel
+from keras_pcs.scoring.tasks.factory import task_for
 from keras_pcs.scoring.tasks.samples import Samples
-from keras_pcs.scoring.tasks.task import Task
 from keras_pcs.storage.disk_weights import ParkedWeights
 
 _PROBE_SIZE = 4
@@ -244,9 +242,7 @@ class WorkingModel:
         return [masks[position] for position in range(len(table))]
 
     def _follow_heads(self) -> None:
-        self.task: Task = OneLabel(self.heads)
-        if len(self.heads) > 1 or not self.heads[0].kind.is_plain:
-            self.task = ManyLabels(self.heads, self._survey[0], self._masks)
+        self.task = task_for(self.heads, lambda: self._survey[0], self._masks)
         self._plain = self._view([])
         self._batchwise = self._view(self.norms) if self.norms else self._plain
 

@@ -32,6 +32,12 @@ def is_stock(layer: Any) -> bool:
     return getattr(keras.layers, type(layer).__name__, None) is type(layer)
 
 
+def is_only_layers(model: keras.Model) -> bool:
+    """Tells whether a model is nothing but its layers, so that adding some costs it no method."""
+    functional = type(model).__name__ == "Functional" and isinstance(model, keras.Function)
+    return functional or type(model) is keras.Sequential
+
+
 def is_pretrained(model: keras.Model) -> bool:
     """Tells whether a model shows that it is being fine-tuned: by LoRA, or a KerasHub backbone."""
     return any(

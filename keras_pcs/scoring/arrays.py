@@ -1,12 +1,13 @@
-"""Reading the arrays that users pass to the metrics, whatever kind of output they are of."""
+"""Reading the arrays of labels and outputs that users pass, whatever kind of output they are of."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from keras_pcs.models.heads.detect import check_ignore_label
-from keras_pcs.models.heads.kinds import Kind, read_layout, with_crowding
+from keras_pcs.models.heads.kinds import Kind, check_ignore_label, read_layout, with_crowding
 from keras_pcs.scoring import inputs
 from keras_pcs.scoring.labels import Labels, read_labels
 from keras_pcs.scoring.origins import Origin, Part
@@ -69,9 +70,8 @@ def read_predictions(
     classes, weights = (array[kept] for array in labels)
     p = Predictions.of_outputs(rows[samples, places], dtype, classes, weights, from_logits)
     if kind.multi_label:
-        blank = np.zeros(outputs.size, np.int64)
-        every = Predictions.of_outputs(rows.reshape(-1, 1), dtype, blank, blank + 1.0, from_logits)
-        crowded = with_crowding(every.logits, units).reshape(*rows.shape[:2], 2)
+        every = _logits(rows.reshape(-1, 1), dtype, from_logits)
+        crowded = with_crowding(every, units).reshape(*rows.shape[:2], 2)
         vars(p)["logits"] = crowded[samples, places]
     columns = places % units if kind.multi_label else np.zeros_like(places)
     origin = Origin((Part.of("", kind, units),), samples, 0 * places, columns)
@@ -79,9 +79,60 @@ def read_predictions(
     return p
 
 
+def mapped_probabilities(
+    y_pred: Any,
+    from_logits: bool,
+    axis: int | None,
+    num_labels: int | None,
+    change: Callable[[np.ndarray, np.ndarray | None], np.ndarray],
+) -> np.ndarray:
+    """Returns the probabilities of outputs whose logits are changed, in the outputs' shape.
+
+    Args:
+        y_pred: The outputs.
+        from_logits: Whether they are logits.
+        axis: Where their classes are.
+        num_labels: How many labels they must have, if they are multi-label.
+        change: Maps the `logits` and any `columns` of `Predictions` to other logits.
+    """
+    values, dtype = inputs.read_numbers(y_pred, "y_pred")
+    inputs.require_samples(values)
+    kind = read_layout(values.shape, axis)
+    units, columns = kind.units(values.shape), None
+    rows = kind.cells(values).reshape(-1, units)
+    if num_labels is not None:
+        if units != num_labels:
+            raise ValueError(
+                f"The calibration is for {num_labels} labels, but the predictions have {units}. "
+                "Fit it to this model's predictions."
+            )
+        rows, columns = rows.reshape(-1, 1), np.arange(rows.size) % units
+    # A masked softmax gives padding no probability at all, and it stays so.
+    may_pad = kind.rank > 0 and rows.shape[1] > 1 and not from_logits
+    padding = (rows == 0).all(axis=1, keepdims=True) & may_pad
+    logits = _logits(np.where(padding, 1 / rows.shape[1], rows), dtype, from_logits)
+    logits = logits if columns is None else with_crowding(logits, units)
+    probabilities = np.where(padding, 0, special.softmax(change(logits, columns), axis=1))
+    return kind.shaped(probabilities[:, -rows.shape[1] :], values.shape)
+
+
+def class_probabilities(outputs: np.ndarray, from_logits: bool, multi_label: bool) -> np.ndarray:
+    """Returns a column for each class, also of one sigmoid, or else for each label."""
+    rows = outputs.reshape(-1, 1) if multi_label else outputs
+    logits = read_predictions(np.zeros(len(rows)), rows, from_logits).logits
+    shares = special.softmax(logits, axis=1)
+    return shares[:, 1].reshape(outputs.shape) if multi_label else shares
+
+
 def layout_of(y_true: tuple[int, ...], y_pred: tuple[int, ...], axis: int | None) -> Kind:
     """Returns the kind that these shapes show. Only a sigmoid has fewer axes than its labels."""
     return read_layout(y_pred, None if len(y_true) > len(y_pred) > 1 else axis)
+
+
+def _logits(rows: np.ndarray, dtype: str, from_logits: bool) -> np.ndarray:
+    """Reads outputs that have no labels."""
+    blank = np.zeros(len(rows), np.int64)
+    return Predictions.of_outputs(rows, dtype, blank, blank + 1.0, from_logits).logits
 
 
 def _copied(rows: np.ndarray, labels: Labels) -> tuple[np.ndarray, Labels]:

@@ -5,8 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_pcs.models.heads.detect import check_ignore_label
-from keras_pcs.models.heads.kinds import Kind
+from keras_pcs.models.heads.kinds import Kind, check_ignore_label
 from keras_pcs.models.heads.masks import mask_of
 from keras_pcs.scoring import inputs, scores
 from keras_pcs.scoring.arrays import layout_of

@@ -94,6 +94,12 @@ def is_one_hot(y_true: Any, kind: Kind, units: int) -> bool:
     return _cells(np.asarray(y_true)[:1], kind, units)[0].shape[2] > 1
 
 
+def label_places(y_true: np.ndarray, kind: Kind) -> tuple[int, ...]:
+    """Returns the shape of one sample's positions in a batch of labels."""
+    is_first = kind.axis == 1 and y_true.ndim > kind.rank + 1 and y_true.shape[-1] > 1
+    return y_true.shape[2:] if is_first else y_true.shape[1 : kind.rank + 1]
+
+
 def _cells(values: np.ndarray, kind: Kind, units: int) -> tuple[np.ndarray, tuple[int, ...]]:
     """Returns labels as `(samples, positions, 1 or units)`, and the positions' shape."""
     widths = (units,) if kind.multi_label else (1, max(units, 2 * kind.is_plain))

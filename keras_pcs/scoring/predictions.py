@@ -1,6 +1,6 @@
 """A classifier's predictions with their labels, in the one form that every score reads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from keras_pcs.scoring import inputs
+from keras_pcs.scoring.nll import log_softmax, spans
 from keras_pcs.scoring.origins import Origin
 
 # A 0 whose logarithm is floored above this is ordinary saturation, and weighs like other mistakes.
 _MILD_FLOOR = -30.0
-_CELLS_AT_ONCE = 2**17  # So many logits, with what is made of them, stay in the processor's cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +108,30 @@ class Predictions:
         """Whether the rows are all of one output's labels."""
         return self.origin is not None and [p.multi_label for p in self.origin.parts] == [True]
 
+    @property
+    def width(self) -> int:
+        """The number of one output's classes or labels."""
+        return self.origin.parts[0].width if self.origin else self.logits.shape[1]
+
+    @property
+    def columns(self) -> np.ndarray:
+        """The label that each row of a multi-label output is about, `(n,)`. Any other row has 0."""
+        return self.origin.columns if self.origin else np.zeros(len(self), np.int64)
+
+    def decisions(self, thresholds: np.ndarray) -> np.ndarray:
+        """Returns the class of each row of one output, with a threshold for each class or label."""
+        if self.is_multi_label:
+            return (self.probabilities[:, 1] > thresholds[self.columns]).astype(np.int64)
+        return (self.logits - np.log(thresholds)).argmax(axis=1)
+
+    def joined_logits(self, each: Iterable[np.ndarray]) -> np.ndarray:
+        """Undoes `by_output` for other logits of each of several outputs."""
+        assert self.origin
+        logits = self.logits.copy()
+        for number, own in enumerate(each):
+            logits[self.origin.outputs == number, : own.shape[1]] = own
+        return logits
+
     def by_output(self) -> list[Self]:
         """Returns each output's predictions."""
         if self.origin is None or not self.has_several_outputs:
@@ -123,21 +147,17 @@ class Predictions:
 
     def by_label(self) -> list[Self]:
         """Returns each label's predictions, of a multi-label output, as those of one sigmoid."""
-        assert self.origin
-        order = np.argsort(self.origin.columns, kind="stable")
-        ends = np.bincount(self.origin.columns, minlength=self.origin.parts[0].width).cumsum()
+        order = np.argsort(self.columns, kind="stable")
+        ends = np.bincount(self.columns, minlength=self.width).cumsum()
         found = [self.take(rows) for rows in np.split(order, ends[:-1])]
         for p in found:
             vars(p)["origin"] = None
         return found
 
     def pieces(self) -> Iterator[Self]:
-        """Yields consecutive rows, few enough that their probabilities take little memory."""
-        step = max(_CELLS_AT_ONCE // self.logits.shape[1], 1)
-        if len(self) <= step:
-            yield self
-        else:
-            yield from (self.take(np.s_[low : low + step]) for low in range(0, len(self), step))
+        """Returns consecutive rows, few enough that their probabilities take little memory."""
+        parts = spans(self.logits)
+        return map(self.take, parts) if len(parts) > 1 else iter([self])
 
     @cached_property
     def by_row(self) -> np.ndarray:
@@ -164,8 +184,7 @@ class Predictions:
     @cached_property
     def log_probabilities(self) -> np.ndarray:
         """The finite logarithm of each class's probability, `(n, k)`."""
-        shifted = self.logits - self.logits.max(axis=1, keepdims=True)
-        return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+        return log_softmax(self.logits)
 
     @cached_property
     def probabilities(self) -> np.ndarray:

@@ -8,7 +8,6 @@ from typing import Any, Self, cast
 
 import keras
 import numpy as np
-from scipy import special
 
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.engine.fine_tuning import FineTuner, optimizer_config
@@ -179,8 +178,7 @@ def _probe_loss(loss: Any, task: Task, samples: Samples, training: TrainingData)
             return []
         y_pred = np.random.default_rng(0).normal(size=shape)
         if not head.from_logits:
-            sigmoid = head.units == 1 or head.kind.multi_label
-            y_pred = special.expit(y_pred) if sigmoid else special.softmax(y_pred, head.kind.axis)
+            y_pred = head.probabilities(y_pred)
         tensors = [keras.ops.convert_to_tensor(array, "float32") for array in (y_true, y_pred)]
         return [float(np.mean(keras.ops.convert_to_numpy(keras.losses.get(own)(*tensors))))]
 

@@ -36,7 +36,7 @@ def check_labels(
         samples: Held-out samples.
         name: Their argument.
     """
-    if not working.task.is_plain or samples.rows:
+    if not samples.one_class_each:
         return
 
     def refuse(cause: str) -> NoReturn:

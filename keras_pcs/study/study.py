@@ -9,9 +9,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keras_pcs.calibration.fit.likelihood import MANY_LOGITS
 from keras_pcs.engine.fine_tuning import FineTuner
 from keras_pcs.engine.working import WorkingModel
+from keras_pcs.scoring.nll import MANY_LOGITS
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.storage.disk_weights import ParkedWeights

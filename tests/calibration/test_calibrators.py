@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from keras_pcs import Calibration, fit_calibration
 from keras_pcs.calibration.calibrators import calibrator_for
 from keras_pcs.calibration.fit.evidence import effective_weights
-from keras_pcs.calibration.fit.scaling import fit_scaling, rescale
+from keras_pcs.calibration.fit.scaling import fit_scaling
+from keras_pcs.calibration.maps import rescale
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
 
@@ -61,8 +62,19 @@ def test_the_restricted_fits_keep_to_their_parts(part):
     p = drawn(2000, TRUTHS[part])
     in_head = calibrator_for("auto", in_head=True).fit(p)
     assert (in_head.bend, in_head.floor) == (None, 0)
-    released = fit_calibration(p.labels, p.logits, method="auto", from_logits=True)
-    assert released == Calibration(released.temperature, released.bias) == fit_scaling(p, "matrix")
+    quick = fit_scaling(p, "auto")
+    assert quick == Calibration(quick.temperature, quick.bias) == fit_scaling(p, "matrix")
+
+
+@pytest.mark.parametrize("part", TRUTHS)
+def test_auto_is_the_same_best_method_with_or_without_a_model(part):
+    p = drawn(4000, TRUTHS[part])
+    auto, matrix = (
+        fit_calibration(p.labels, p.logits, method=method, from_logits=True)
+        for method in ("auto", "matrix")
+    )
+    assert auto == matrix == AUTO.fit(p)
+    assert np.any(getattr(auto, part))
 
 
 def test_copies_count_as_one_unit_and_unrelated_rows_as_many():
@@ -90,7 +102,7 @@ def test_cross_fitted_rows_do_not_depend_on_their_own_unit():
     _, second = AUTO.cross_fit(Predictions(p.logits, p.labels, weights, units))
     np.testing.assert_array_equal(first.logits[:3], second.logits[:3])
     assert not np.allclose(first.logits, second.logits)
-    assert scores.nll(AUTO.apply(fitted, p)) < scores.nll(first) < scores.nll(p)
+    assert scores.nll(rescale(p, fitted)) < scores.nll(first) < scores.nll(p)
 
 
 def test_a_masked_class_stays_impossible():

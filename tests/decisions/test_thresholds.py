@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 
 from keras_pcs.calibration.maps import Calibration, rescale
-from keras_pcs.decisions.thresholds import decide, fit_thresholds
+from keras_pcs.decisions.thresholds import fit_thresholds
 from keras_pcs.scoring.arrays import read_predictions
 
 
@@ -25,7 +25,7 @@ def test_a_softmaxs_thresholds_undo_a_bias_on_new_samples(classes):
     own, new = (predictions(3 * rng.normal(size=(4000, classes))) for _ in range(2))
     thresholds, result = fit_thresholds(own, rescale(own, calibration)), rescale(new, calibration)
     assert np.mean(result.logits.argmax(axis=1) == new.logits.argmax(axis=1)) < 0.9
-    assert np.mean(decide(result, thresholds) == new.logits.argmax(axis=1)) > 0.97
+    assert np.mean(result.decisions(thresholds) == new.logits.argmax(axis=1)) > 0.97
     assert fit_thresholds(own, rescale(own, Calibration(2))) == pytest.approx(1 / classes)
 
 
@@ -36,5 +36,5 @@ def test_another_model_says_yes_to_each_label_as_often_by_weight():
         predictions(z, multi_label=True, sample_weight=weights)
         for z in (logits, (logits + rng.normal(size=logits.shape)) / 2 - 2)
     )
-    said = decide(other, fit_thresholds(own, other)).reshape(logits.shape)
+    said = other.decisions(fit_thresholds(own, other)).reshape(logits.shape)
     np.testing.assert_allclose(weights @ said, weights @ (logits > 0), atol=1)

@@ -10,8 +10,8 @@ from keras import layers
 
 import keras_pcs
 from keras_pcs.calibration.fold.into_head import fold
-from keras_pcs.models.heads.detect import read_head
 from tests import toys
+from tests.one_head import read_head
 
 
 class OwnSoftmax(keras.Model):
@@ -178,7 +178,7 @@ def every_part(num_classes):
 
 
 def folded(model, calibration, x, **options):
-    return fold(model, read_head(model, x[:4], **options), calibration, x[:4])
+    return fold(model, [read_head(model, x[:4], **options)], calibration, x[:4])
 
 
 @pytest.mark.parametrize("name", [*HEADS, *MORE_HEADS])

@@ -7,12 +7,13 @@ from keras import layers, losses, ops
 
 import keras_pcs
 from keras_pcs import Calibration
-from keras_pcs.calibration.fold.into_head import fold, fold_each
+from keras_pcs.calibration.fold.into_head import fold
 from keras_pcs.models.copy.model import run_eagerly
-from keras_pcs.models.heads.detect import Hints, read_head, read_heads
+from keras_pcs.models.heads.detect import Hints, read_heads
 from keras_pcs.models.heads.kinds import Kind
 from tests import toys
 from tests.kinds.runs import CASES, several_data, several_network, stack
+from tests.one_head import read_head
 
 RNG = np.random.default_rng(0)
 TABLE, TOKENS, IMAGE, VOLUME = (6,), (5, 6), (4, 5, 6), (2, 4, 5, 6)
@@ -130,7 +131,7 @@ def test_a_head_is_read_and_then_gives_its_calibrated_probabilities(name, tmp_pa
         calibration, options = calibrations(head)[number], {"axis": kind.axis}
         before = ops.convert_to_numpy(model(x))
         expected = calibration.apply(before, from_logits=head.from_logits, **options)
-        folded = fold(model, head, calibration, x)
+        folded = fold(model, [head], calibration, x)
         appended = "calibration" in [layer.name for layer in folded.layers]
         if not number:
             assert appended != holds
@@ -224,7 +225,7 @@ def test_calibrating_some_outputs_leaves_every_other_exactly_as_it_is():
     before = model.predict_on_batch(x)
     heads = read_heads(model, x, Hints(["second", 0]))
     both = Calibration(outputs=[calibrations(head)[1] for head in heads])
-    after = fold_each(model, heads, both, x).predict_on_batch(x)
+    after = fold(model, heads, both, x).predict_on_batch(x)
     for own, position in zip(both.outputs, (1, 0), strict=True):
         np.testing.assert_allclose(after[position], own.apply(before[position]), atol=1e-5)
     np.testing.assert_array_equal(after[2], before[2])

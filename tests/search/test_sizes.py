@@ -8,8 +8,8 @@ import pytest
 from scipy import special
 
 import keras_pcs
-from keras_pcs.calibration.fit import likelihood
 from keras_pcs.calibration.fit.scaling import fit_scaling
+from keras_pcs.calibration.fit.temperature import TemperatureFit
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.tables import Table
 from keras_pcs.engine import cache
@@ -64,8 +64,8 @@ def test_a_fit_to_many_logits_is_as_likely_as_the_exact_one(method, monkeypatch)
     logits[p.labels != 7, 7] = -1e9  # A mask.
     p = p.with_logits(logits)
     quick = fit_scaling(p, method)
-    monkeypatch.setattr(likelihood, "MANY_LOGITS", 10**9)
-    exact, nll = fit_scaling(p, method), likelihood.Likelihood(p).nll
+    monkeypatch.setattr("keras_pcs.scoring.nll.MANY_LOGITS", 10**9)
+    exact, nll = fit_scaling(p, method), TemperatureFit(p).nll
     assert nll(quick.temperature, quick.bias) == pytest.approx(
         nll(exact.temperature, exact.bias), abs=0.1
     )

@@ -1,4 +1,4 @@
-"""What the data cannot teach: classes without samples, and labels of probability zero."""
+"""What the data cannot teach: classes or labels without samples, and a probability of zero."""
 
 import dataclasses
 import warnings
@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from keras_pcs.calibration.fit.evidence import effective_weights
-from keras_pcs.calibration.fit.likelihood import rough_temperature
+from keras_pcs.calibration.fit.temperature import rough_temperature
 from keras_pcs.calibration.maps import Calibration, rescale
 from keras_pcs.scoring.predictions import Predictions
 
@@ -38,6 +38,15 @@ def absent_classes(p: Predictions) -> np.ndarray:
     temperature = min(rough_temperature(p), 1)
     expected = effective_weights(p) @ rescale(p, Calibration(temperature)).probabilities
     return unseen & (expected > np.log(num_classes / _FALSE_ABSENCE_RATE))
+
+
+def without_absent_labels(p: Predictions) -> Predictions:
+    """Drops rows of no weight, and labels without a positive though the model expects several."""
+    count, weights = p.width, p.weights / p.weights[p.weights > 0].mean()
+    seen = np.bincount(p.columns, weights * p.labels, count)
+    expected = np.bincount(p.columns, weights * p.probabilities[:, 1], count)
+    absent = (seen == 0) & (expected > np.log(count / _FALSE_ABSENCE_RATE))
+    return p.take((p.weights > 0) & ~absent[p.columns])
 
 
 def fit_without(

@@ -5,7 +5,8 @@ import dataclasses
 import numpy as np
 
 from keras_pcs.calibration.fit.evidence import prior_variance
-from keras_pcs.calibration.fit.surface import Surface, minimise
+from keras_pcs.calibration.fit.minimiser import minimise
+from keras_pcs.scoring.nll import Surface
 
 # With more classes, a matrix has too many entries to learn, and costs too much time.
 MAX_MATRIX_CLASSES = 128

@@ -4,8 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from keras_pcs.calibration.fit.surface import Surface, minimise
+from keras_pcs.calibration.fit.minimiser import minimise
 from keras_pcs.calibration.maps import ENTROPY_OFFSET
+from keras_pcs.scoring.nll import Surface
 
 _POWER_DEVIATION = 0.15
 # Within these, a larger logit of one sigmoid always gives a larger probability.

@@ -9,13 +9,14 @@ import dataclasses
 import numpy as np
 from scipy import special
 
+from keras_pcs.calibration.fit.absent_classes import without_absent_labels
 from keras_pcs.calibration.fit.evidence import effective_weights, prior_variance
-from keras_pcs.calibration.fit.likelihood import BOUNDS, Likelihood, rough_temperature
-from keras_pcs.calibration.fit.surface import minimise
+from keras_pcs.calibration.fit.minimiser import minimise
+from keras_pcs.calibration.fit.temperature import BOUNDS, TemperatureFit, rough_temperature
 from keras_pcs.calibration.maps import Calibration, rescaled_logits
+from keras_pcs.scoring.nll import sigmoid_losses
 from keras_pcs.scoring.predictions import Predictions
 
-_FALSE_ABSENCE_RATE = 0.001
 _TINY = 1e-6
 _COUPLING_PRICE = 5.0  # The log likelihood that its two new numbers must gain.
 
@@ -27,16 +28,14 @@ def uniform(temperature: float, count: int, shift: float = 0.0) -> Calibration:
 
 def fit_labels(p: Predictions, *, scales: bool) -> Calibration:
     """Fits a temperature, a bias for each label and, with `scales`, a scale for each."""
-    assert p.origin
-    count = p.origin.parts[0].width
-    p = p.take((p.weights > 0) & ~absent_labels(p)[p.origin.columns])
+    count = p.width
+    p = without_absent_labels(p)
     if len(np.unique(p.labels)) < 2:
         return uniform(1.0, count)
-    assert p.origin
-    temperature, bias = Likelihood(p).best_temperature_and_bias(rough_temperature(p))
+    temperature, bias = TemperatureFit(p).best_temperature_and_bias(rough_temperature(p))
     if temperature in BOUNDS:
         return uniform(temperature, count, bias[1] - bias[0])
-    columns, weights = p.origin.columns, effective_weights(p)
+    columns, weights = p.columns, effective_weights(p)
     logits = np.diff(p.logits)[:, 0] / temperature + bias[1] - bias[0]
 
     def by_label(values: np.ndarray) -> np.ndarray:
@@ -61,7 +60,7 @@ def fit_labels(p: Predictions, *, scales: bool) -> Calibration:
         )
         gaps = weights * (special.expit(moved) - p.labels)
         gradient = np.array([by_label(gaps * feature) for feature in features])
-        loss = (weights * (np.logaddexp(0, moved) - p.labels * moved)).sum()
+        loss = (weights * sigmoid_losses(moved, p.labels)).sum()
         both = np.hstack([gradient.sum(axis=1, keepdims=True), gradient + own / variances])
         return loss + (own**2 / variances).sum() / 2, both.ravel()
 
@@ -78,8 +77,7 @@ def fit_labels(p: Predictions, *, scales: bool) -> Calibration:
 
 def couple(p: Predictions, lines: Calibration) -> Calibration:
     """Adds a coupling, which all labels share, if it clearly helps."""
-    assert p.origin
-    p = p.take((p.weights > 0) & ~absent_labels(p)[p.origin.columns])
+    p = without_absent_labels(p)
     if len(np.unique(p.labels)) < 2 or lines.temperature in BOUNDS:
         return lines
     odds, weights = rescaled_logits(p, lines)[:, 1], effective_weights(p)
@@ -92,7 +90,7 @@ def couple(p: Predictions, lines: Calibration) -> Calibration:
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         moved = x @ features
-        loss = weights @ (np.logaddexp(0, moved) - p.labels * moved)
+        loss = weights @ sigmoid_losses(moved, p.labels)
         return float(loss), features @ (weights * (special.expit(moved) - p.labels))
 
     start, curvatures = np.array([1.0, 1, 0, 0]), features**2 @ (weights * stated * (1 - stated))
@@ -101,12 +99,3 @@ def couple(p: Predictions, lines: Calibration) -> Calibration:
     if objective(start)[0] - loss < _COUPLING_PRICE:
         return lines
     return dataclasses.replace(lines, coupling=(low, shift, high - low, pull))
-
-
-def absent_labels(p: Predictions) -> np.ndarray:
-    """Returns a mask of the labels that have no positive, though the model expects several."""
-    assert p.origin
-    count, weights = p.origin.parts[0].width, p.weights / p.weights[p.weights > 0].mean()
-    seen = np.bincount(p.origin.columns, weights * p.labels, count)
-    expected = np.bincount(p.origin.columns, weights * p.probabilities[:, 1], count)
-    return (seen == 0) & (expected > np.log(count / _FALSE_ABSENCE_RATE))

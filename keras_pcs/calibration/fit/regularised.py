@@ -5,7 +5,6 @@ A bias, a matrix, a bend and a floor are fitted in turn, each to what the others
 
 import dataclasses
 import functools
-import itertools
 
 import numpy as np
 from scipy import optimize
@@ -13,15 +12,15 @@ from scipy import optimize
 from keras_pcs.calibration.fit import classwise, confidence, labelwise
 from keras_pcs.calibration.fit.absent_classes import absent_classes, fit_without, without_ruled_out
 from keras_pcs.calibration.fit.evidence import effective_weights
-from keras_pcs.calibration.fit.likelihood import (
+from keras_pcs.calibration.fit.scaling import fit_scaling
+from keras_pcs.calibration.fit.temperature import (
     BOUNDS,
     MIN_TEMPERATURE,
-    Likelihood,
+    TemperatureFit,
     rough_temperature,
 )
-from keras_pcs.calibration.fit.scaling import each_output, fit_scaling
-from keras_pcs.calibration.fit.surface import Surface
 from keras_pcs.calibration.maps import Calibration, rescale
+from keras_pcs.scoring.nll import Surface
 from keras_pcs.scoring.predictions import Predictions
 
 # A logit this far below the largest, after the temperature, is a mask and no prediction.
@@ -54,13 +53,13 @@ def unless_separated(p: Predictions, fitted: Calibration) -> Calibration:
         return fitted
     if effective_weights(p) @ rescale(p, fitted).losses >= _LEAST_EVIDENCE:
         return fitted
-    likelihood = Likelihood(p)
+    fit = TemperatureFit(p)
 
     def posterior(log: float) -> float:
         # Only sharpening is doubted. A mistake that calls for softening is real.
-        return likelihood.nll(np.exp(log)) + (min(log, 0) / _SHARPENING) ** 2 / 2
+        return fit.nll(np.exp(log)) + (min(log, 0) / _SHARPENING) ** 2 / 2
 
-    if (temperature := likelihood.best_temperature()) < 1:
+    if (temperature := fit.best_temperature()) < 1:
         found = optimize.minimize_scalar(
             posterior, bounds=(np.log(temperature), 0), method="bounded"
         )
@@ -72,8 +71,6 @@ def unless_separated(p: Predictions, fitted: Calibration) -> Calibration:
 
 def fit_within_bounds(p: Predictions, method: str | None) -> Calibration:
     """Returns `fit_scaling`, or a cautious temperature where that would sharpen without end."""
-    if p.has_several_outputs and method is not None:
-        return each_output(p, itertools.repeat(functools.partial(fit_within_bounds, method=method)))
     fitted = fit_scaling(p, method)
     return unless_separated(p, fitted) if fitted.temperature == MIN_TEMPERATURE else fitted
 

@@ -11,17 +11,15 @@ from scipy import special
 
 from keras_pcs.calibration.fit import labelwise
 from keras_pcs.calibration.fit.absent_classes import absent_classes, fit_without, without_ruled_out
-from keras_pcs.calibration.fit.likelihood import BOUNDS, MIN_TEMPERATURE, Likelihood
+from keras_pcs.calibration.fit.temperature import BOUNDS, MIN_TEMPERATURE, TemperatureFit
 from keras_pcs.calibration.maps import Calibration, rescale
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
 
-__all__ = ["METHODS", "Calibration", "check_method", "fit_scaling", "rescale", "warn_if_at_bound"]
-
 METHODS = ("auto", "temperature", "temperature_and_bias", "matrix", "grid")
 
 _GRID = tuple(step / 10 for step in range(1, 101))
-# How often "auto" may take a bias on data that need none.
+# How often the stand-in for "auto" may take a bias on data that need none.
 _FALSE_BIAS_RATE = 0.001
 
 
@@ -37,18 +35,19 @@ def check_method(method: str | None) -> None:
 def fit_scaling(p: Predictions, method: str | None) -> Calibration:
     """Fits no more than a temperature and a bias, and never warns.
 
-    `None` gives the identity, and `"matrix"` the same as `"auto"`.
+    `None` gives the identity. For `"auto"` and `"matrix"` this is a quick stand-in, by which a
+    search ranks its candidates: a temperature, and a bias only where it clearly helps.
     """
     check_method(method)
     if method is None or not len(p):
         return Calibration()
     if p.has_several_outputs:
         return each_output(p, itertools.repeat(functools.partial(fit_scaling, method=method)))
-    if p.origin and p.is_multi_label:
+    if p.is_multi_label:
         if method not in ("temperature", "grid"):
             return labelwise.fit_labels(p, scales=False)
         pooled = dataclasses.replace(p, origin=None)
-        return labelwise.uniform(fit_scaling(pooled, method).temperature, p.origin.parts[0].width)
+        return labelwise.uniform(fit_scaling(pooled, method).temperature, p.width)
     if method == "grid":
         # `min` keeps the first of equals, so a tie goes to the smallest change.
         candidates = map(Calibration, sorted(_GRID, key=lambda t: abs(np.log(t))))
@@ -66,14 +65,14 @@ def each_output(
 
 
 def _most_likely(p: Predictions, method: str) -> Calibration:
-    likelihood = Likelihood(p)
-    plain = Calibration(likelihood.best_temperature())
+    fit = TemperatureFit(p)
+    plain = Calibration(fit.best_temperature())
     if method == "temperature":
         return plain
-    biased = Calibration(*likelihood.best_temperature_and_bias(plain.temperature))
+    biased = Calibration(*fit.best_temperature_and_bias(plain.temperature))
     if method == "temperature_and_bias":
         return biased
-    gain = likelihood.nll(plain.temperature) - likelihood.nll(biased.temperature, biased.bias)
+    gain = fit.nll(plain.temperature) - fit.nll(biased.temperature, biased.bias)
     return biased if gain > _gain_needed(p.logits.shape[1] - 1) else plain
 
 

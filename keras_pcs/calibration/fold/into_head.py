@@ -11,26 +11,21 @@ from keras_pcs.calibration.maps import Calibration, calibrated_logits, linear_ma
 from keras_pcs.models.copy.model import run_eagerly
 from keras_pcs.models.heads.head import Head
 from keras_pcs.models.heads.name_tags import tag_name
-from keras_pcs.models.heads.probe import final_squash
+from keras_pcs.models.heads.probe import final_squash, tolerance_of
 from keras_pcs.models.weights import all_layers
 
 
-def fold(model: keras.Model, head: Head, calibration: Calibration, sample: Any) -> keras.Model:
-    """Calibrates `model` in its head's weights, and adds layers for whatever they cannot hold.
+def fold(
+    model: keras.Model, heads: Sequence[Head], calibration: Calibration, sample: Any
+) -> keras.Model:
+    """Calibrates `model` in its heads' weights, and adds layers for whatever they cannot hold.
 
     Args:
         model: A copy that may be changed.
-        head: Its head.
+        heads: Those of its scored outputs.
         calibration: What to apply.
         sample: A batch of inputs, which tests a matrix and gives a subclassed model its shapes.
     """
-    return fold_each(model, [head], calibration, sample)
-
-
-def fold_each(
-    model: keras.Model, heads: Sequence[Head], calibration: Calibration, sample: Any
-) -> keras.Model:
-    """Does what `fold` does, for the heads of one or several outputs."""
     pairs = zip(heads, calibration.outputs or [calibration] * len(heads), strict=True)
     rests = [_absorb(model, head, own, sample) for head, own in pairs]
     rests = [rest for rest in rests if rest.calibration != Calibration()]
@@ -59,12 +54,6 @@ def _absorb(model: keras.Model, head: Head, calibration: Calibration, sample: An
     return Rest(head, Calibration(bias=bias, bend=calibration.bend, floor=calibration.floor))
 
 
-def is_plain(model: keras.Model) -> bool:
-    """Tells whether a model is only its layers, so that adding some costs it no method."""
-    functional = type(model).__name__ == "Functional" and isinstance(model, keras.Function)
-    return functional or type(model) is keras.Sequential
-
-
 def holds_matrix(model: keras.Model, head: Head, sample: Any) -> bool:
     """Tells whether the head's weights can take any matrix and bias. It leaves them as they are."""
     if head.linear is None:
@@ -79,13 +68,13 @@ def commutes(model: keras.Model, head: Head, sample: Any) -> bool:
     if head.linear is None or head.mixable is not None:
         return bool(head.mixable)
     layer = all_layers(model)[head.linear]
-    size, multi_label = head.width, head.kind.multi_label
+    size = head.width
 
     def run() -> np.ndarray:
         with head.bypassed(model):
             return head.sketch(run_eagerly(model, sample))
 
-    if multi_label:
+    if head.kind.multi_label:
         scales = np.linspace(0.5, 2, size)
         probe = Calibration(by_label=np.column_stack([scales, np.zeros(size)]))
         expected = run() * scales
@@ -96,10 +85,7 @@ def commutes(model: keras.Model, head: Head, sample: Any) -> bool:
     _assign(layer, head, probe, constrained=False)
     errors = run() - expected
     layer.set_weights(saved)
-    half = any("16" in str(part.compute_dtype) for part in all_layers(model))
-    # A shift common to a softmax's row is no error.
-    errors = np.abs(errors) if multi_label else np.ptp(errors, axis=1)
-    return bool(errors.max() <= (3e-2 if half else 1e-3) * np.abs(expected).max())
+    return bool(head.largest_error(errors) <= tolerance_of(model) * np.abs(expected).max())
 
 
 def _assign(

@@ -1,7 +1,10 @@
-"""Telling what kind of classifier a model is, from its layers, its loss and its labels."""
+"""Telling what kind of classifier a model is, from its layers, its loss and its labels.
+
+`read_heads` takes what a `Probe` finds in the layers. Where they leave it open, it goes by the
+user's `Hints`, the compiled `Loss` and the labels, and refuses the model if none of them tells.
+"""
 
 import dataclasses
-import numbers
 import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,7 +14,7 @@ import numpy as np
 
 from keras_pcs.models.copy.model import run_eagerly
 from keras_pcs.models.heads.head import Head
-from keras_pcs.models.heads.kinds import Kind
+from keras_pcs.models.heads.kinds import Kind, check_ignore_label
 from keras_pcs.models.heads.name_tags import tagged_sigmoid
 from keras_pcs.models.heads.outputs import Output, find_output
 from keras_pcs.models.heads.probe import Probe, without_linear
@@ -26,6 +29,11 @@ _UNKNOWN_OUTPUT = (
     "probabilities. Those must sum to 1, unless you pass `multi_label=True`."
 )
 _LAST_LAYERS = 4  # For each output. A squash further back is more likely a gate or an attention.
+# How the names of Keras's losses for numbers start.
+_REGRESSION = ("mse", "mae", "mape", "msle", "mean_", "huber", "log_cosh", "poisson")
+_SURE = 4.0  # A logit that is clearly right or wrong.
+# A penalty on the logits' size stays under this share of what a wrong answer costs.
+_NEGLIGIBLE = 0.02
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,15 +52,6 @@ class Hints:
 
     def __post_init__(self) -> None:
         check_ignore_label(self.ignore_label)
-
-
-def check_ignore_label(label: Any) -> None:
-    """Raises a `ValueError` unless `label` is None or one integer."""
-    if label is not None and (isinstance(label, bool) or not isinstance(label, numbers.Integral)):
-        raise ValueError(
-            f"`ignore_label` must be one integer, such as 255 or -1. Received: {label!r}. To leave "
-            "out several labels, give their positions a `sample_weight` of 0."
-        )
 
 
 class Loss(NamedTuple):
@@ -117,7 +116,7 @@ def read_heads(
         raise ValueError(f"`output` must name each output once. Received: {hints.output!r}.")
     heads = []
     for output in chosen:
-        own_loss = read_loss(None if loss is None else output.pick(loss))
+        own_loss = _read_loss(None if loss is None else output.pick(loss))
         try:
             probe = _best_layout(model, sample, outputs, output, own_loss, hints)
             head = _read(probe, own_loss, hints, None if labels is None else output.pick(labels))
@@ -133,25 +132,29 @@ def read_heads(
     return tuple(heads)
 
 
-def read_head(model: keras.Model, sample: Any, *, loss: Any = None, **hints: Any) -> Head:
-    """Does what `read_heads` does for one output."""
-    (head,) = read_heads(model, sample, Hints(**hints), loss=loss)
-    return head
-
-
 def warn_if_regression(model: keras.Model) -> None:
     """Warns of a model that no search will take. It runs nothing, and sees only clear cases."""
     losses = [loss for loss in keras.tree.flatten(getattr(model, "loss", None)) if loss is not None]
-    names = [read_loss(loss).name for loss in losses]
-    if not names or not all(read_loss(loss).is_regression for loss in losses):
+    read = list(map(_read_loss, losses))
+    if not read or not all(loss.is_regression for loss in read):
         return
-    if not any(map(squash_kind, all_layers(model)[-_LAST_LAYERS * len(names) :])):
+    if not any(map(squash_kind, all_layers(model)[-_LAST_LAYERS * len(read) :])):
         warnings.warn(
-            f"This looks like a regression model: its loss is {names[0]!r} and it ends in no "
+            f"This looks like a regression model: its loss is {read[0].name!r} and it ends in no "
             "softmax or sigmoid. Its predecessors are stored, but only classifiers can be searched "
             "and calibrated. If its outputs are class logits, the search takes `from_logits=True`.",
             stacklevel=3,
         )
+
+
+def _read_loss(loss: Any) -> Loss:
+    """Reads what `compile` was given for one output."""
+    if isinstance(loss, keras.Loss):
+        config = loss.get_config()
+        return Loss(loss, loss.name, *map(config.get, ("from_logits", "ignore_class", "axis")))
+    name = (loss if isinstance(loss, str) else getattr(loss, "__name__", "")).lower()
+    kinds = ("binary", "categorical", "sparse_categorical")
+    return Loss(loss, name, False if name in {f"{kind}_crossentropy" for kind in kinds} else None)
 
 
 def _best_layout(
@@ -185,6 +188,7 @@ def _best_layout(
 
 
 def _read(probe: Probe, loss: Loss, hints: Hints, labels: Any) -> Head:
+    """Completes what the probe found with whether the output is logits, and for which labels."""
     found, squashed_by = probe.found, probe.squash[1]
     if squashed_by in ("softmax", "log_softmax") and probe.head.units == 1:
         raise ValueError(
@@ -278,19 +282,3 @@ def _count_labels(labels: Any, kind: Kind, shape: tuple[int, ...]) -> np.ndarray
     # Shares of one class may all be small, and a number outside 0 to 1 marks what is unknown.
     unclear = (cells.sum(axis=2) > 0.5) | (cells < 0).any(axis=2)
     return np.maximum(given, unclear)
-
-
-_REGRESSION = ("mse", "mae", "mape", "msle", "mean_", "huber", "log_cosh", "poisson")
-_SURE = 4.0  # A logit that is clearly right or wrong.
-# A penalty on the logits' size stays under this share of what a wrong answer costs.
-_NEGLIGIBLE = 0.02
-
-
-def read_loss(loss: Any) -> Loss:
-    """Reads what `compile` was given for one output."""
-    if isinstance(loss, keras.Loss):
-        config = loss.get_config()
-        return Loss(loss, loss.name, *map(config.get, ("from_logits", "ignore_class", "axis")))
-    name = (loss if isinstance(loss, str) else getattr(loss, "__name__", "")).lower()
-    kinds = ("binary", "categorical", "sparse_categorical")
-    return Loss(loss, name, False if name in {f"{kind}_crossentropy" for kind in kinds} else None)

@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 import numpy as np
+from scipy import special
 
 from keras_pcs.models.copy.model import run_eagerly
 from keras_pcs.models.heads.kinds import Kind, with_crowding
@@ -144,6 +145,14 @@ class Head:
         """Returns the logits of `few_cells`, with a column for each class or label."""
         logits = self.logits(self.few_cells(outputs))
         return np.diff(logits).reshape(-1, self.units) if self.kind.multi_label else logits
+
+    def largest_error(self, errors: np.ndarray) -> float:
+        """Measures the difference of two sketches. A shift common to a softmax's row is none."""
+        return float((np.abs(errors) if self.kind.multi_label else np.ptp(errors, axis=1)).max())
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """Squashes logits that have the shape of this output."""
+        return special.expit(logits) if self.is_sigmoid else special.softmax(logits, self.kind.axis)
 
     def tensor_logits(self, outputs: Any) -> Any:
         """Returns logits as a tensor, whose last axis has an entry for each class or label."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import numbers
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,15 @@ class Kind:
         """Undoes `cells`."""
         cells = cells.reshape(shape[0], -1, self.units(shape))
         return (cells.swapaxes(1, 2) if self.axis == 1 else cells).reshape(shape)
+
+
+def check_ignore_label(label: Any) -> None:
+    """Raises a `ValueError` unless `label` is None or one integer."""
+    if label is not None and (isinstance(label, bool) or not isinstance(label, numbers.Integral)):
+        raise ValueError(
+            f"`ignore_label` must be one integer, such as 255 or -1. Received: {label!r}. To leave "
+            "out several labels, give their positions a `sample_weight` of 0."
+        )
 
 
 def read_layout(shape: tuple[int, ...], axis: int | None) -> Kind:

@@ -1,8 +1,11 @@
-"""Finding a head's layers by experiment.
+"""Finding a head's layers: by experiment, and from the model's graph where it shows one.
 
-Change a layer, run a few samples, and see whether the output moves as it would if the guess were
-right. That reads subclassed and nested models, and heads that are followed by a pooling or an
-upsampling, as reliably as a final `Dense`.
+`Probe` and `holds_for` change a layer, run a few samples, and see whether the output moves as it
+would if the guess were right. That reads subclassed and nested models, and heads that are followed
+by a pooling or an upsampling, as reliably as a final `Dense`.
+
+A few samples cannot show that every sample is treated alike, nor which layer comes last. The graph
+can, and `is_direct` and `final_squash` ask it.
 """
 
 import contextlib
@@ -28,6 +31,11 @@ from keras_pcs.models.weights import all_layers, is_stock
 
 _CANDIDATES = 8  # How many layers from the end are tried for each role and output.
 _SUM_TOLERANCE = 2e-2
+# What these layers do to logits is the same for every sample, so a few samples speak for all.
+_UNIFORM = (
+    *("Dropout", "Flatten", "GlobalAveragePooling", "GlobalMaxPooling", "Identity", "Permute"),
+    *("Reshape", "Resizing", "Softmax", "UpSampling"),
+)
 
 
 @dataclasses.dataclass
@@ -71,7 +79,7 @@ class Probe:
     @functools.cached_property
     def squash(self) -> tuple[int, Squash] | tuple[None, None]:
         """The layer or operation whose squash gives the output, and which squash it is."""
-        parts, tolerance = layers_and_squashes(self.model), _tolerance(self.model)
+        parts, tolerance = layers_and_squashes(self.model), tolerance_of(self.model)
         kinds = {index: kind for index, part in enumerate(parts) if (kind := squash_kind(part))}
         layers = [index for index in kinds if isinstance(parts[index], keras.Layer)]
         bare = [index for index in kinds if index not in layers]
@@ -158,7 +166,7 @@ def holds_for(
         run: Runs the `bypassed` model on a batch.
         batches: The inputs.
     """
-    tolerance = _tolerance(model)
+    tolerance = tolerance_of(model)
     undamped = dataclasses.replace(head, damping=1.0)
     for inputs in batches:
         before = head.sketch(run(inputs))
@@ -177,6 +185,74 @@ def holds_for(
             if not _agree(head, real[sound], before[sound], tolerance):
                 return False
     return True
+
+
+def tolerance_of(model: keras.Model) -> float:
+    """Returns the relative error that rounding may leave in an experiment on this model."""
+    return 3e-2 if _is_half(model) else 1e-3
+
+
+def is_direct(model: keras.Model, head: Head) -> bool:
+    """Tells whether all that follows the linear layer treats every sample alike.
+
+    False means that the graph does not show it, as for every subclassed model.
+    """
+    layers = layers_and_squashes(model)
+    linear, squash = (None if i is None else layers[i] for i in (head.linear, head.squash))
+    output = head.output.pick(model.output) if isinstance(model, keras.Function) else None
+    for layer in _backwards(model, output):
+        inner = layer.layer if type(layer) is keras.layers.TimeDistributed else layer
+        if inner is squash and not isinstance(inner, keras.Layer | None):
+            continue
+        if inner is None or not is_stock(inner):
+            return False
+        if inner is linear:
+            return True
+        plain_squash = not inner.weights and inner is squash
+        if not (plain_squash or type(inner).__name__.startswith(_UNIFORM)):
+            return False
+    return False
+
+
+def final_squash(model: keras.Model, head: Head, sample: Any) -> Any:
+    """Returns the head's squash if it can be taken off, for added layers to read the logits."""
+    if head.squash is None or not shows_graph(model):
+        return None
+    squash = layers_and_squashes(model)[head.squash]
+    if isinstance(model, keras.Sequential):
+        is_last = squash is model.layers[-1] and len(model.outputs) == 1
+    else:
+        is_last = squash is maker_of(model, head.output.pick(model.output))
+    if not is_last or head.is_masked(model, sample):  # The logits before it lack the mask.
+        return None
+    # Another output might read the probabilities of a layer that has to lose its activation.
+    return (
+        squash if only_squashes(squash) or (is_stock(squash) and len(model.outputs) == 1) else None
+    )
+
+
+def without_linear(model: keras.Model, head: Head, sample: Any) -> Head:
+    """Returns the head as it is read if all of a calibration comes after its output."""
+    squash = None if final_squash(model, head, sample) is None else head.squash
+    return dataclasses.replace(head, linear=None, squash=squash, damping=1.0)
+
+
+def only_squashes(squash: Any) -> bool:
+    """Tells whether a squash is given the logits, and does not compute them as a `Dense` does."""
+    bare = not isinstance(squash, keras.Layer)
+    return bare or type(squash) in (keras.layers.Softmax, keras.layers.Activation)
+
+
+def shows_graph(model: keras.Model) -> bool:
+    """Tells whether a model does nothing but run its graph of layers."""
+    if type(model) is keras.Sequential:
+        return hasattr(model, "inputs")  # It has no graph if it takes a structure.
+    return isinstance(model, keras.Function) and type(model).call.__qualname__ == "Functional.call"
+
+
+def maker_of(model: keras.Model, tensor: keras.KerasTensor) -> Any:
+    """Returns the layer or operation of a functional model whose first call gave a tensor."""
+    return next((op for op in model.operations if getattr(op, "output", None) is tensor), None)
 
 
 @contextlib.contextmanager
@@ -206,10 +282,6 @@ def _is_half(model: keras.Model) -> bool:
     return any("16" in str(layer.compute_dtype) for layer in all_layers(model))
 
 
-def _tolerance(model: keras.Model) -> float:
-    return 3e-2 if _is_half(model) else 1e-3
-
-
 def _is_linear(layer: keras.Layer, units: int) -> bool:
     kernel = getattr(layer, "kernel", None)
     return (
@@ -220,76 +292,6 @@ def _is_linear(layer: keras.Layer, units: int) -> bool:
         and hasattr(layer, "bias")
         and getattr(layer, "activation", None) is keras.activations.linear
     )
-
-
-# What these do to logits is the same for every sample, so a few samples speak for all.
-_UNIFORM = (
-    *("Dropout", "Flatten", "GlobalAveragePooling", "GlobalMaxPooling", "Identity", "Permute"),
-    *("Reshape", "Resizing", "Softmax", "UpSampling"),
-)
-
-
-def is_direct(model: keras.Model, head: Head) -> bool:
-    """Tells whether only such layers, and the squash, lie between the linear layer and the output.
-
-    False means that the graph does not show it, as for every subclassed model.
-    """
-    layers = layers_and_squashes(model)
-    linear, squash = (None if i is None else layers[i] for i in (head.linear, head.squash))
-    output = head.output.pick(model.output) if isinstance(model, keras.Function) else None
-    for layer in _backwards(model, output):
-        inner = layer.layer if type(layer) is keras.layers.TimeDistributed else layer
-        if inner is squash and not isinstance(inner, keras.Layer | None):
-            continue
-        if inner is None or not is_stock(inner):
-            return False
-        if inner is linear:
-            return True
-        plain_squash = not inner.weights and inner is squash
-        if not (plain_squash or type(inner).__name__.startswith(_UNIFORM)):
-            return False
-    return False
-
-
-def shows_graph(model: keras.Model) -> bool:
-    """Tells whether a model does nothing but run its graph of layers."""
-    if type(model) is keras.Sequential:
-        return hasattr(model, "inputs")  # It has no graph if it takes a structure.
-    return isinstance(model, keras.Function) and type(model).call.__qualname__ == "Functional.call"
-
-
-def final_squash(model: keras.Model, head: Head, sample: Any) -> Any:
-    """Returns the head's squash if it can be taken off, for added layers to read the logits."""
-    if head.squash is None or not shows_graph(model):
-        return None
-    squash = layers_and_squashes(model)[head.squash]
-    if isinstance(model, keras.Sequential):
-        is_last = squash is model.layers[-1] and len(model.outputs) == 1
-    else:
-        is_last = squash is maker_of(model, head.output.pick(model.output))
-    if not is_last or head.is_masked(model, sample):  # The logits before it lack the mask.
-        return None
-    # Another output might read the probabilities of a layer that has to lose its activation.
-    return (
-        squash if only_squashes(squash) or (is_stock(squash) and len(model.outputs) == 1) else None
-    )
-
-
-def only_squashes(squash: Any) -> bool:
-    """Tells whether a squash is given the logits, and does not compute them as a `Dense` does."""
-    bare = not isinstance(squash, keras.Layer)
-    return bare or type(squash) in (keras.layers.Softmax, keras.layers.Activation)
-
-
-def without_linear(model: keras.Model, head: Head, sample: Any) -> Head:
-    """Returns the head as it is read if all of a calibration comes after its output."""
-    squash = None if final_squash(model, head, sample) is None else head.squash
-    return dataclasses.replace(head, linear=None, squash=squash, damping=1.0)
-
-
-def maker_of(model: keras.Model, tensor: keras.KerasTensor) -> Any:
-    """Returns the layer or operation of a functional model whose first call gave a tensor."""
-    return next((op for op in model.operations if getattr(op, "output", None) is tensor), None)
 
 
 def _backwards(part: Any, output: Any) -> Iterator[Any]:

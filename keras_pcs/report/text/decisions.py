@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_pcs.decisions.thresholds import decide, drift
+from keras_pcs.decisions.thresholds import drift
 from keras_pcs.report.compare import confusion
 from keras_pcs.report.text.names import class_label, names_by_output, quoted
 from keras_pcs.scoring.predictions import Predictions
@@ -37,7 +37,7 @@ class Change(NamedTuple):
         scores = [confusion.overlaps(p)[0] for p in (self.own, self.result)]
         if self.thresholds is None:
             return np.array([*scores, np.nan * scores[0]])
-        restored = confusion.overlaps(self.result, decide(self.result, self.thresholds))[0]
+        restored = confusion.overlaps(self.result, self.result.decisions(self.thresholds))[0]
         return np.array([*scores, restored])
 
 

@@ -10,13 +10,17 @@ import numpy as np
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.tables import Table
 from keras_pcs.models.heads.head import MASKED_LOGIT, Head
-from keras_pcs.scoring.labels import Labels, is_one_hot
+from keras_pcs.scoring.labels import Labels, is_one_hot, label_places
 from keras_pcs.scoring.tasks.positions import choose_rows
 from keras_pcs.scoring.tasks.samples import Samples
-from keras_pcs.scoring.tasks.task import Task, as_targets
+from keras_pcs.scoring.tasks.task import FEWEST_SAMPLES, Task, as_targets
 
 _LARGE = 4096  # Positions along one axis, as in an image that was flattened.
+_FEWEST_LARGE_SAMPLES = 20
 _VALUES_AT_ONCE = 2**21
+
+Shapes = tuple[tuple[int, ...], ...]
+Masks = Callable[[Head, Table], list[np.ndarray] | None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,8 +32,8 @@ class ManyLabels(Task):
         masks: Returns a head's Keras mask for each sample of a table, or None if it has none.
     """
 
-    shapes: tuple[tuple[int, ...], ...]
-    masks: Callable[[Head, Table], list[np.ndarray] | None]
+    shapes: Shapes
+    masks: Masks
 
     @property
     def is_large(self) -> bool:
@@ -53,6 +57,12 @@ class ManyLabels(Task):
         weights = np.bincount(rows.origin.samples, rows.weights, len(table))
         return Samples(table, rows.rarest_classes(), weights, units, rows)
 
+    def shortage(self, samples: Samples) -> str | None:
+        # Some label or class is nearly always rare, and borrows from the others.
+        fewest = _FEWEST_LARGE_SAMPLES if self.is_large else FEWEST_SAMPLES
+        count = np.count_nonzero(samples.weights)
+        return f"{count:,}. Aim for at least {fewest}." if count < fewest else None
+
     def write_logits(
         self, logits: np.ndarray, samples: Samples, positions: np.ndarray, outputs: Any
     ) -> None:
@@ -69,6 +79,11 @@ class ManyLabels(Task):
             found = head.logits(cells[np.divmod(needed, cells.shape[1])])
             logits[rows, : head.num_classes] = found[at * each + places % each]
             logits[rows, head.num_classes :] = MASKED_LOGIT
+
+    def descent_logits(self, head: Head, logits: Any) -> Any:
+        if head.kind.multi_label:
+            logits = keras.ops.stack([keras.ops.zeros_like(logits), logits], axis=-1)
+        return keras.ops.reshape(logits, (keras.ops.shape(logits)[0], -1, head.num_classes))
 
     def descent_targets(
         self, samples: Samples, positions: np.ndarray, size: int
@@ -107,8 +122,7 @@ class ManyLabels(Task):
         own, kind = head.output.pick(first.y), head.kind
         if own.ndim != y.ndim or len({is_one_hot(a, kind, head.units) for a in (own, y)}) > 1:
             return np.empty(0), ()
-        is_first = kind.axis == 1 and own.ndim > kind.rank + 1 and own.shape[-1] > 1
-        places = own.shape[2:] if is_first else own.shape[1 : kind.rank + 1]
+        places = label_places(own, kind)
         units = () if kind.axis is None else (head.units,)
         return own, (1, *units, *places) if kind.axis == 1 else (1, *places, *units)
 

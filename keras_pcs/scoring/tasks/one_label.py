@@ -12,7 +12,7 @@ from keras_pcs.data.tables import Table
 from keras_pcs.models.heads.head import Head
 from keras_pcs.scoring.tasks.positions import choose_rows
 from keras_pcs.scoring.tasks.samples import Samples
-from keras_pcs.scoring.tasks.task import Task, as_targets
+from keras_pcs.scoring.tasks.task import FEWEST_IN_A_CLASS, FEWEST_SAMPLES, Task, as_targets
 from keras_pcs.scoring.weights import count_copies, may_be_counts, require_weight
 
 
@@ -43,11 +43,26 @@ class OneLabel(Task):
                 return samples.reweighted(1 / copies[samples.owners]).take(order)
         return samples
 
+    def shortage(self, samples: Samples) -> str | None:
+        rows, totals = samples.rows or samples, samples.weights[samples.owners]
+        parts = np.divide(rows.weights, totals, out=np.zeros(len(totals)), where=totals > 0)
+        counts = np.bincount(rows.labels, parts, self.num_classes).round().astype(int)
+        counts = np.ma.masked_array(counts, ~self.share_classes())
+        if counts.min() >= FEWEST_IN_A_CLASS and counts.sum() >= FEWEST_SAMPLES:
+            return None
+        return (
+            f"{counts.sum():,} in all, and {counts.min():,} of class {counts.argmin()}. Aim for at "
+            f"least {FEWEST_SAMPLES} in all and {FEWEST_IN_A_CLASS} of each class."
+        )
+
     def write_logits(
         self, logits: np.ndarray, samples: Samples, positions: np.ndarray, outputs: Any
     ) -> None:
         (head,), (rows, owners) = self.heads, _rows_of(samples, positions)
         logits[rows] = head.logits(head.cells(outputs))[owners]
+
+    def descent_logits(self, head: Head, logits: Any) -> Any:
+        return logits
 
     def descent_targets(
         self, samples: Samples, positions: np.ndarray, size: int

@@ -41,6 +41,11 @@ class Samples:
         return float(self.weights.mean())
 
     @property
+    def one_class_each(self) -> bool:
+        """Whether each sample has one hard label, and so is one row of their predictions."""
+        return self.rows is None
+
+    @property
     def owners(self) -> np.ndarray:
         """The sample of each row of their predictions."""
         return self.rows.origin.samples if self.rows else np.arange(len(self))
@@ -59,6 +64,16 @@ class Samples:
         rows = dataclasses.replace(self.rows, weights=self.rows.weights * factors)
         weights = np.bincount(self.owners, rows.weights, len(self))
         return dataclasses.replace(self, weights=weights, rows=rows)
+
+    def class_shares(self, count: int) -> np.ndarray:
+        """Returns the share of the weight that each of `count` classes has."""
+        rows = self.rows or self
+        return np.bincount(rows.labels, rows.weights, count) / rows.weights.sum()
+
+    def with_class_shares(self, shares: np.ndarray) -> Self:
+        """Returns the samples, weighted so that the classes among them have these shares."""
+        factors = shares / np.maximum(self.class_shares(len(shares)), 1e-300)
+        return self.reweighted(factors[(self.rows or self).labels])
 
     def some(self, count: int) -> Self:
         """Returns a fair sample in a random order, the same each time."""

@@ -12,8 +12,12 @@ from keras_pcs.data.batches import Batch, map_arrays
 from keras_pcs.data.checks.survey import Classes
 from keras_pcs.data.tables import Table
 from keras_pcs.models.heads.head import Head
-from keras_pcs.scoring.labels import Labels, is_one_hot, read_labels
+from keras_pcs.scoring.labels import Labels, is_one_hot, label_places, read_labels
 from keras_pcs.scoring.tasks.samples import Samples
+
+FEWEST_SAMPLES = 100  # For figures that mean something.
+FEWEST_IN_A_CLASS = 10
+_LARGE_BATCH = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +53,24 @@ class Task(abc.ABC):
     def fewer(self, count: int) -> int:
         """Returns how many samples do for an estimate that takes `count` with one label each."""
         return max(count // self.worth, 1)
+
+    def in_small_batches(self, table: Table) -> Table:
+        """Returns the table, in smaller batches if a usual one's outputs could take gigabytes."""
+        size = min(table.batch_size, _LARGE_BATCH)
+        return dataclasses.replace(table, batch_size=size) if self.is_large else table
+
+    def share_classes(self) -> np.ndarray:
+        """Returns a mask of the classes that need a share in the argument `class_shares`."""
+        if not self.is_plain:
+            raise ValueError(
+                "`class_shares` needs one class for each sample. With several labels, tokens or "
+                "pixels, give the validation data sample weights."
+            )
+        return np.arange(self.num_classes) != self.heads[0].kind.ignore_label
+
+    @abc.abstractmethod
+    def shortage(self, samples: Samples) -> str | None:
+        """Says how many samples there are and should be, if they are too few to mean much."""
 
     def read(self, head: Head, table: Table, masks: Any = None) -> Labels:
         """Reads one output's labels and weights, of samples in which they have one shape."""
@@ -89,6 +111,10 @@ class Task(abc.ABC):
         self, logits: np.ndarray, samples: Samples, positions: np.ndarray, outputs: Any
     ) -> None:
         """Fills in the rows of some samples, from `bypassed` outputs that start with theirs."""
+
+    @abc.abstractmethod
+    def descent_logits(self, head: Head, logits: Any) -> Any:
+        """Returns a head's `tensor_logits` in the shape of its shares in `descent_targets`."""
 
     @abc.abstractmethod
     def descent_targets(
@@ -142,11 +168,8 @@ class Task(abc.ABC):
         head = self.heads[0]
         y = head.output.pick(batch.y)
         labels, own = self.read(head, Table.from_arrays(batch, len(y)))
-        rank = head.kind.rank
-        is_first = head.kind.axis == 1 and y.ndim > rank + 1 and y.shape[-1] > 1
-        shape = y.shape[2:] if is_first else y.shape[1 : rank + 1]
         weights = (class_weights[labels] * own).sum(axis=2).astype("float32")
-        return batch._replace(weights=weights.reshape(len(y), *shape))
+        return batch._replace(weights=weights.reshape(len(y), *label_places(y, head.kind)))
 
 
 def as_targets(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

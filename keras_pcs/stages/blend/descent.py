@@ -10,10 +10,10 @@ import numpy as np
 from keras import ops
 
 from keras_pcs.calibration.fit.scaling import fit_scaling
+from keras_pcs.calibration.maps import scaled_tensor, scaling_parameters
 from keras_pcs.data.batches import Batch
 from keras_pcs.engine.training import Batches, Trainer
 from keras_pcs.engine.working import WorkingModel, run_bypassed
-from keras_pcs.scoring.tasks.one_label import OneLabel
 from keras_pcs.scoring.tasks.samples import Samples
 
 _CALIBRATION_SAMPLES = 512
@@ -62,13 +62,8 @@ class Descent(keras.Model):
             outputs = run_bypassed(working.heads, working.norms, working.network, inputs)
         calibration, found = self._start + self._pace * self._change, []
         for head, (low, high) in zip(working.heads, self._spans(), strict=True):
-            logits = head.tensor_logits(outputs) * ops.exp(calibration[low])
-            logits += calibration[low + 1 : high]
-            if head.kind.multi_label:
-                logits = ops.stack([ops.zeros_like(logits), logits], axis=-1)
-            if not isinstance(working.task, OneLabel):
-                logits = ops.reshape(logits, (ops.shape(logits)[0], -1, head.num_classes))
-            found.append(logits)
+            logits = scaled_tensor(head.tensor_logits(outputs), calibration[low:high])
+            found.append(working.task.descent_logits(head, logits))
         return found
 
     def _spans(self) -> list[tuple[int, int]]:
@@ -94,10 +89,8 @@ class Descent(keras.Model):
         if method is not None and np.isfinite(first.logits).all():
             fitted = fit_scaling(first, method)
             for own, (low, high) in zip(fitted.outputs or [fitted], self._spans(), strict=False):
-                start[low], pace[low] = -np.log(own.temperature), _CALIBRATION_PACE
-                bias = own.bias if own.by_label is None else own.by_label[:, 1]
-                if bias is not None and (own.by_label is None or bias.any()):
-                    start[low + 1 : high], pace[low + 1 : high] = bias, _CALIBRATION_PACE
+                start[low:high], free = scaling_parameters(own, high - low - 1)
+                pace[low:high] = _CALIBRATION_PACE * free
         self._start.assign(start)
         self._pace.assign(pace)
         self._change.assign(np.zeros_like(start))

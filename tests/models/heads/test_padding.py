@@ -8,10 +8,10 @@ from keras import layers, ops
 import keras_pcs
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.copy.model import as_tensors, run_eagerly
-from keras_pcs.models.heads.detect import read_head
 from keras_pcs.models.heads.masks import mask_of
 from keras_pcs.models.heads.padding import has_lost_mask, padding_mask
 from tests import toys
+from tests.one_head import read_head
 
 pytestmark = pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
 

@@ -6,9 +6,9 @@ import pytest
 from keras import layers, ops
 
 import keras_pcs
-from keras_pcs.models.heads.detect import read_head
 from keras_pcs.models.heads.probe import is_direct
 from tests import toys
+from tests.one_head import read_head
 from tests.sweep import checks, heads
 
 X = toys.problem(4, 0)[0]

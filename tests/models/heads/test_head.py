@@ -8,8 +8,8 @@ from keras import layers
 import keras_pcs
 from keras_pcs.calibration.fold.into_head import fold
 from keras_pcs.models.copy.model import run_eagerly
-from keras_pcs.models.heads.detect import read_head
 from tests import toys
+from tests.one_head import read_head
 
 X, Y = toys.problem(1200, 0)
 
@@ -45,7 +45,7 @@ def test_added_layers_keep_a_masked_class_impossible(constant, tmp_path):
     sample = keras.tree.map_structure(lambda array: array[:4], x)
     model = masked(mask if constant else None, kernel_constraint=keras.constraints.UnitNorm())
     calibration = keras_pcs.Calibration(20, bend=(1.1, 0.2, -0.1))
-    fold(model, read_head(model, sample), calibration, sample).save(tmp_path / "model.keras")
+    fold(model, [read_head(model, sample)], calibration, sample).save(tmp_path / "model.keras")
     after = run_eagerly(keras.saving.load_model(tmp_path / "model.keras"), x)
     expected = calibration.apply(np.where(mask, 6 * X[:, :3], -1e9), from_logits=True)
     np.testing.assert_allclose(after, expected, atol=1e-5)

@@ -12,9 +12,9 @@ from keras_pcs import Calibration
 from keras_pcs.calibration.fold.into_head import fold
 from keras_pcs.engine.blueprint import Blueprint
 from keras_pcs.models.copy.model import as_tensors, run_eagerly
-from keras_pcs.models.heads.detect import read_head
 from keras_pcs.models.heads.masks import mask_of
 from tests import toys
+from tests.one_head import read_head
 
 RNG = np.random.default_rng(0)
 X, IMAGES = toys.problem(8, 0)[0], RNG.normal(size=(4, 2, 5, 6)).astype("float32")
@@ -79,7 +79,7 @@ def case(request):
     model = build(x, *parts())
     head = read_head(model, x)
     expected = calibration.apply(run_eagerly(model, x), axis=head.kind.axis)
-    return fold(model, head, calibration, x), x, expected, lambda: build(x, *parts())
+    return fold(model, [head], calibration, x), x, expected, lambda: build(x, *parts())
 
 
 def check(model, x, expected):
@@ -122,7 +122,7 @@ def test_its_weights_do_not_load_into_the_architecture_that_lacks_the_layers(cas
 def test_the_users_layers_are_still_found_by_name():
     model = toys.network()
     features = run_eagerly(keras.Model(model.input, model.get_layer("second").output), X)
-    result = fold(model, read_head(model, X), CLASSES, X)
+    result = fold(model, [read_head(model, X)], CLASSES, X)
     found = run_eagerly(keras.Model(result.input, result.get_layer("second").output), X)
     np.testing.assert_array_equal(found, features)
 
@@ -156,7 +156,7 @@ def test_masked_outputs_keep_their_masks_and_their_names():
     outputs = [layers.Dense(3, "sigmoid", name=name)(hidden) for name in ("tags", "other")]
     model = keras.Model(inputs, outputs)
     tags, other = run_eagerly(model, TOKENS)
-    result = fold(model, read_head(model, TOKENS, output="tags"), LABELS, TOKENS)
+    result = fold(model, [read_head(model, TOKENS, output="tags")], LABELS, TOKENS)
     assert (result.input.name, result.output_names) == ("tokens", ["tags", "other"])
     for position, expected in enumerate([LABELS.apply(tags), other]):
         check(lambda x, position=position: result(x)[position], TOKENS, expected)
@@ -166,7 +166,7 @@ def test_the_logits_behind_an_output_stay_as_they_are_where_they_are_another():
     logits = layers.Dense(3, name="logits")(inputs := keras.Input((6,)))
     model = keras.Model(inputs, [logits, layers.Softmax(name="shares")(logits)])
     before = run_eagerly(model, X)
-    result = fold(model, read_head(model, X, output=["shares"]), CLASSES, X)
+    result = fold(model, [read_head(model, X, output=["shares"])], CLASSES, X)
     assert result.output_names == ["logits", "shares"]
     after = run_eagerly(result, X)
     np.testing.assert_array_equal(after[0], before[0])

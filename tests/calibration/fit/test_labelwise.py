@@ -46,9 +46,9 @@ def test_labels_that_differ_get_lines_of_their_own():
         method: excess(
             test, fitted(y, scales * true + shifts, scales * test + shifts, method)
         ).mean()
-        for method in ("temperature", "auto", "matrix")
+        for method in ("temperature", "temperature_and_bias", "matrix")
     }
-    assert found["matrix"] < 0.001 < found["auto"] < found["temperature"] / 3
+    assert found["matrix"] < 0.001 < found["temperature_and_bias"] < found["temperature"] / 3
 
 
 @pytest.mark.parametrize("mean", [-1.0, -9.0])

@@ -6,12 +6,8 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from keras_pcs import fit_calibration
-from keras_pcs.calibration.fit.scaling import (
-    METHODS,
-    Calibration,
-    fit_scaling,
-    rescale,
-)
+from keras_pcs.calibration.fit.scaling import METHODS, fit_scaling
+from keras_pcs.calibration.maps import Calibration, rescale
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.arrays import read_predictions
 from keras_pcs.scoring.predictions import Predictions

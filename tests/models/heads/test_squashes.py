@@ -9,8 +9,8 @@ from scipy import special
 import keras_pcs
 from keras_pcs.calibration.fold.into_head import fold
 from keras_pcs.models.copy.model import run_eagerly
-from keras_pcs.models.heads.detect import read_head
 from tests import toys
+from tests.one_head import read_head
 
 X, Y = toys.problem(256, 0)
 LOGITS = 2.0 * X[:, :3]  # Those that `Y` is drawn from.
@@ -87,7 +87,7 @@ def test_logits_thirty_times_too_large_get_their_temperature(spelling, squash, u
 def test_added_layers_return_log_probabilities_too(spelling, squash, units):
     model = network(spelling, squash, 1, units)
     calibration = keras_pcs.Calibration(2, bend=(1.1, 0.2, -0.1), floor=0.02)
-    found = run_eagerly(fold(model, read_head(model, X[:4]), calibration, X[:4]), X)
+    found = run_eagerly(fold(model, [read_head(model, X[:4])], calibration, X[:4]), X)
     expected = calibration.apply(LOGITS[:, :units], from_logits=True)
     np.testing.assert_allclose(np.exp(found), expected, atol=1e-5)
 
@@ -95,7 +95,7 @@ def test_added_layers_return_log_probabilities_too(spelling, squash, units):
 def test_a_coupling_reads_the_logits_that_were_scored_though_the_sigmoids_saturate():
     model = network("call", "sigmoid", 30)
     calibration = keras_pcs.Calibration(30, by_label=[[1, 0]] * 3, coupling=(1.1, 0.3, -0.5, -1))
-    found = run_eagerly(fold(model, read_head(model, X[:4]), calibration, X[:4]), X)
+    found = run_eagerly(fold(model, [read_head(model, X[:4])], calibration, X[:4]), X)
     np.testing.assert_allclose(found, calibration.apply(30 * LOGITS, from_logits=True), atol=1e-4)
 
 

@@ -10,8 +10,8 @@ import keras_pcs
 from keras_pcs import Calibration
 from keras_pcs.calibration.fold.into_head import fold
 from keras_pcs.decisions.prevalence import estimate_shares
-from keras_pcs.models.heads.detect import read_head
 from tests import toys
+from tests.one_head import read_head
 
 X = 2 * toys.problem(200, 0)[0]
 SHARES = {2: ([0.9, 0.1], [0.6, 0.4]), 3: ([0.5, 0.3, 0.2], [0.1, 0.2, 0.7])}
@@ -32,7 +32,7 @@ def stack(*tail):
 
 
 def calibrated(model, **parts):
-    return fold(model, read_head(model, X[:4]), Calibration(1.5, **parts), X[:4])
+    return fold(model, [read_head(model, X[:4])], Calibration(1.5, **parts), X[:4])
 
 
 def predicted(model, from_logits=False, x=X):
