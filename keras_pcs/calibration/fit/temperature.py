@@ -46,7 +46,7 @@ class TemperatureFit:
     def best_temperature(self) -> float:
         """Returns the temperature of least NLL; exactly a bound, if the minimum lies beyond it."""
         pieces = self._rescalings.pieces
-        if not any(logits.any(axis=0)[weights > 0].any() for logits, weights in pieces):
+        if not any(logits[:, weights > 0].any() for logits, weights in pieces):
             return 1.0  # Every temperature gives the same uniform predictions.
 
         @functools.cache
