@@ -7,7 +7,6 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
 from keras_pcs.calibration.fit.scaling import fit_scaling
 from keras_pcs.calibration.maps import scaled_tensor, scaling_parameters
