@@ -11,7 +11,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.models.preprocessing import is_preprocessor
+from keras_pcs.models.preprocessors import is_preprocessor
 from keras_pcs.storage.aligned import lent
 
 Weights = dict[int, np.ndarray]
@@ -30,6 +30,12 @@ def all_layers(layer: keras.Layer) -> list[keras.Layer]:
 def is_stock(layer: Any) -> bool:
     """Tells whether a layer's class is one of Keras's own, and no subclass of one."""
     return getattr(keras.layers, type(layer).__name__, None) is type(layer)
+
+
+def is_only_layers(model: keras.Model) -> bool:
+    """Tells whether a model is nothing but its layers, so that adding some costs it no method."""
+    functional = type(model).__name__ == "Functional" and isinstance(model, keras.Function)
+    return functional or type(model) is keras.Sequential
 
 
 def is_pretrained(model: keras.Model) -> bool:

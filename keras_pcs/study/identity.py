@@ -8,12 +8,9 @@ from typing import Any, Self, cast
 
 import keras
 import numpy as np
-from scipy import special
 
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.engine.fine_tuning import FineTuner, optimizer_config
-from keras_pcs.engine.samples import Samples
-from keras_pcs.engine.task import Task
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.blocks import Blocks
 from keras_pcs.models.heads.head import Head
@@ -21,6 +18,8 @@ from keras_pcs.models.heads.kinds import Kind
 from keras_pcs.models.weights import all_layers
 from keras_pcs.predecessors.manifest import Entry, fingerprint
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.tasks.samples import Samples
+from keras_pcs.scoring.tasks.task import Task
 from keras_pcs.study.data import Data
 from keras_pcs.study.objectives import Objective
 from keras_pcs.study.run import Run
@@ -179,8 +178,7 @@ def _probe_loss(loss: Any, task: Task, samples: Samples, training: TrainingData)
             return []
         y_pred = np.random.default_rng(0).normal(size=shape)
         if not head.from_logits:
-            sigmoid = head.units == 1 or head.kind.multi_label
-            y_pred = special.expit(y_pred) if sigmoid else special.softmax(y_pred, head.kind.axis)
+            y_pred = head.probabilities(y_pred)
         tensors = [keras.ops.convert_to_tensor(array, "float32") for array in (y_true, y_pred)]
         return [float(np.mean(keras.ops.convert_to_numpy(keras.losses.get(own)(*tensors))))]
 
