@@ -29,7 +29,7 @@ def facts_of(study: Study) -> Facts:
         units=samples.take(samples.weights > 0).num_units,
         grouped=samples.units is not None,
         tangled=samples.redundancy > 1,
-        one_label=not samples.rows,
+        one_label=samples.one_class_each,
         worth=study.working.task.worth,
         trainable=_can_train_on_validation(study),
         judged=split.kind is not None,

@@ -19,12 +19,9 @@ from keras_pcs.decisions.prevalence import read_shares
 from keras_pcs.engine.held_out import read_held_out
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.scoring.tasks.samples import Samples
-from keras_pcs.scoring.tasks.task import Task
+from keras_pcs.scoring.tasks.task import FEWEST_IN_A_CLASS, Task
 
-_FEWEST_SAMPLES = 100
-_FEWEST_LARGE_SAMPLES = 20
 # With fewer, a class's share is known no better than to a third of itself.
-_FEWEST_IN_A_CLASS = 10
 # Ranking takes at least so many samples, and so many for each class, and as many as it needs for
 # the standard error of the user's NLL to be this share of it. That of a difference is far less.
 _ENOUGH_SAMPLES, _ENOUGH_IN_A_CLASS, _PRECISION = 50_000, 500, 0.005
@@ -61,7 +58,7 @@ class Split:
             seed: Decides which are kept.
         """
         samples, size = self.validation, _ENOUGH_SAMPLES
-        if self.kind != "auto" or samples.rows or len(samples) < 2 * size:
+        if self.kind != "auto" or not samples.one_class_each or len(samples) < 2 * size:
             return self
         shares = own.weights / own.weights.sum()
         nll = shares @ own.losses
@@ -148,14 +145,10 @@ def read_class_shares(given: Any, task: Task, classes: list[Any] | None) -> np.n
     """Reads the argument `class_shares`. `classes` are a wrapper's labels."""
     if given is None or (isinstance(given, str) and given == "validation"):
         return given
-    if not task.is_plain:
-        raise ValueError(
-            "`class_shares` needs one class for each sample. With several labels, tokens or "
-            "pixels, give the validation data sample weights."
-        )
+    scored = task.share_classes()
     if not isinstance(given, str):
         shares = read_shares(given, "class_shares", classes or list(range(task.num_classes)))
-        if set(np.flatnonzero(shares == 0)) - {task.heads[0].kind.ignore_label}:
+        if not shares[scored].all():
             raise ValueError(
                 "`class_shares` needs a share above 0 for every class. To rule a class out, call "
                 "`keras_pcs.shift_prior` on the result."
@@ -170,16 +163,15 @@ def read_class_shares(given: Any, task: Task, classes: list[Any] | None) -> np.n
 
 
 def _with_shares(samples: Samples, shares: np.ndarray, name: str) -> Samples:
-    rows = samples.rows or samples
-    found = np.bincount(rows.labels, rows.weights, len(shares)) / rows.weights.sum()
+    found = samples.class_shares(len(shares))
     missing = shares * (found == 0)
-    if missing.max() * len(samples) > _FEWEST_IN_A_CLASS or not shares[found > 0].any():
+    if missing.max() * len(samples) > FEWEST_IN_A_CLASS or not shares[found > 0].any():
         raise ValueError(
             f"`{name}` has no sample of class {missing.argmax()}, so no weight can make that class "
             f"{missing.max():.1%} of them. Add some. If the samples were sorted by class, shuffle "
             "them before you split them."
         )
-    return samples.reweighted(shares[rows.labels] / np.maximum(found[rows.labels], 1e-300))
+    return samples.with_class_shares(shares)
 
 
 def _bad_holdout(holdout: Any, samples: Samples) -> ValueError:
@@ -191,24 +183,8 @@ def _bad_holdout(holdout: Any, samples: Samples) -> ValueError:
 
 
 def _warn_if_few(validation: Samples, task: Task) -> None:
-    if not task.is_plain:  # Some label or class is nearly always rare, and borrows from the others.
-        fewest = _FEWEST_LARGE_SAMPLES if task.is_large else _FEWEST_SAMPLES
-        if (count := np.count_nonzero(validation.weights)) < fewest:
-            warnings.warn(
-                f"`validation_data` has too few samples for its figures to mean much: {count:,}. "
-                f"Aim for at least {fewest}.",
-                stacklevel=5,
-            )
-        return
-    rows, totals = validation.rows or validation, validation.weights[validation.owners]
-    parts = np.divide(rows.weights, totals, out=np.zeros(len(totals)), where=totals > 0)
-    counts = np.bincount(rows.labels, parts, task.num_classes).round().astype(int)
-    ignored = np.arange(len(counts)) == task.heads[0].kind.ignore_label
-    counts = np.ma.masked_array(counts, ignored)
-    if counts.min() < _FEWEST_IN_A_CLASS or counts.sum() < _FEWEST_SAMPLES:
+    if shortage := task.shortage(validation):
         warnings.warn(
-            f"`validation_data` has too few samples for its figures to mean much: {counts.sum():,} "
-            f"in all, and {counts.min():,} of class {counts.argmin()}. Aim for at least "
-            f"{_FEWEST_SAMPLES} in all and {_FEWEST_IN_A_CLASS} of each class.",
+            f"`validation_data` has too few samples for its figures to mean much: {shortage}",
             stacklevel=5,
         )

@@ -91,7 +91,7 @@ class Study:
 
         Among many logits a bias takes long to fit, so the user's model decides whether to try one.
         """
-        many = self._own_predictions.logits.size >= MANY_LOGITS and not self.samples.rows
+        many = self._own_predictions.logits.size >= MANY_LOGITS and self.samples.one_class_each
         method = self.settings.method
         plain = many and method in ("auto", "matrix")
         return "temperature" if plain and self.own_record.calibration.bias is None else method
