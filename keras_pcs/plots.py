@@ -1,15 +1,20 @@
 """Plots of predictions and of searches. Each draws on an `ax`."""
 
-from keras_pcs.report.plots import (
-    combination,
-    error_against_ece,
-    good_epochs,
-    net_benefit,
-    reliability_diagram,
-    risk_coverage,
-    search_progress,
-    subgroups,
-)
+from typing import TYPE_CHECKING
+
+from keras_pcs.report.comparison import Comparison, findings_of
+from keras_pcs.report.plots.axes import axes_or_new
+from keras_pcs.report.plots.combination import combination
+from keras_pcs.report.plots.error_against_ece import error_against_ece
+from keras_pcs.report.plots.good_epochs import good_epochs
+from keras_pcs.report.plots.net_benefit import net_benefit
+from keras_pcs.report.plots.reliability import reliability_diagram
+from keras_pcs.report.plots.risk_coverage import risk_coverage
+from keras_pcs.report.plots.search_progress import search_progress
+from keras_pcs.report.plots.subgroups import draw_subgroups, subgroups_height
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 __all__ = [
     "combination",
@@ -21,3 +26,23 @@ __all__ = [
     "search_progress",
     "subgroups",
 ]
+
+
+# A `Comparison` draws its page with `report/plots/`, so the one plot that takes one is here.
+def subgroups(comparison: Comparison, *, ax: "Axes | None" = None) -> "Axes":
+    """Plots each subgroup's mean prediction beside its observed rate, with a 95% interval.
+
+    Args:
+        comparison: What `result.compare(data, by=...)` returned.
+        ax: Where to draw.
+
+    Raises:
+        ValueError: If it has no subgroups.
+    """
+    if not (found := isinstance(comparison, Comparison) and findings_of(comparison).subgroups):
+        raise ValueError(
+            "There are no subgroups. Pass what `result.compare(data, by=...)` returns."
+        )
+    ax = axes_or_new(ax, height=subgroups_height(len(found)))
+    draw_subgroups(ax, found)
+    return ax

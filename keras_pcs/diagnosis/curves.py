@@ -3,7 +3,7 @@
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
-from keras_pcs.report import figures
+from keras_pcs.report.plots.block_overfitting import draw_overfitting
 from keras_pcs.report.text import layout
 from keras_pcs.study.records import Trial
 
@@ -36,7 +36,7 @@ class BlockOverfitting:
             from matplotlib import pyplot
 
             figure = pyplot.figure(**FIGURE_OPTIONS)
-        figures.draw_overfitting(figure, self.whole, self.curves, self.anchors)
+        draw_overfitting(figure, self.whole, self.curves, self.anchors)
         return figure
 
     def __repr__(self) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from keras_pcs.calibration.maps import Calibration, describe
 from keras_pcs.models.heads.name_tags import untagged_name
-from keras_pcs.report.compare.comparison import Comparison, with_facts
+from keras_pcs.report.comparison import Comparison, findings_of, with_facts
 from keras_pcs.report.text.layout import shorten
 from keras_pcs.search.outcome import SearchOutcome
 from keras_pcs.study.objectives import read_objective
@@ -16,7 +16,7 @@ _MOST_NAMES = 30
 def identified(comparison: Comparison, outcome: SearchOutcome, **fingerprints: str) -> Comparison:
     """Returns a comparison whose page names the model, today's date and the search's settings."""
     settings, contenders = outcome.settings, outcome.verdict.contenders
-    names, objective = comparison.to_dict()["class_names"], outcome.objective
+    names, objective = findings_of(comparison).class_names, outcome.objective
     facts = {
         "Model": untagged_name(outcome.blueprint.model),
         "Date": f"{datetime.datetime.now(datetime.UTC):%Y-%m-%d} (UTC)",

@@ -12,7 +12,7 @@ from keras_pcs.engine.many_labels import ManyLabels
 from keras_pcs.engine.samples import Samples
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.heads.head import Head
-from keras_pcs.report.pictures import Picture
+from keras_pcs.report.compare.pixel_examples import Picture
 from keras_pcs.scoring.predictions import Predictions
 
 

@@ -7,34 +7,36 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.calibration.fit.scaling import Calibration
-from keras_pcs.calibration.maps import calibration_to_dict
+from keras_pcs.calibration.maps import Calibration, calibration_to_dict
 from keras_pcs.data.batches import map_arrays
 from keras_pcs.data.checks.groups import given_groups
 from keras_pcs.data.checks.overlap import overlaps
 from keras_pcs.data.ids import of_rows, read_ids
-from keras_pcs.data.reading import open_held_out
+from keras_pcs.data.reading import HeldOutData, open_held_out
 from keras_pcs.data.wrappers import Coding
 from keras_pcs.engine.held_out import read_held_out
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.heads.head import Head
 from keras_pcs.models.preprocessing import preprocessing_of
 from keras_pcs.predecessors.reader import Combination
-from keras_pcs.report.compare.comparison import Comparison, with_examples
-from keras_pcs.report.compare.findings import strict_json
+from keras_pcs.report.compare.judging_data import JudgingData
+from keras_pcs.report.compare.rows import Lineup, Row
 from keras_pcs.report.compare.subgroups import Membership
-from keras_pcs.report.page import render_fragment, save_page
+from keras_pcs.report.comparison import Comparison, compare_rows, findings_of, with_examples
+from keras_pcs.report.findings import strict_json
+from keras_pcs.report.page.illustrations import SearchHistory
+from keras_pcs.report.page.render import render_fragment, save_page
 from keras_pcs.report.text.names import name_subgroups
 from keras_pcs.search.other_outputs import describe_moves
 from keras_pcs.search.outcome import SearchOutcome
 from keras_pcs.search.page_facts import identified
 from keras_pcs.search.pixel_examples import take_pictures
 from keras_pcs.search.result_folder import read_outcome, write_outcome
-from keras_pcs.search.tabulating import row_of, tabulate
 from keras_pcs.storage.files import PathLike, local_folder
 from keras_pcs.study.objectives import read_objective
 from keras_pcs.study.records import combination_to_json, trial_to_json
 
+_NO_OBJECTIVE = "The search's objective was not saved, so this is NLL."
 _UNCHECKED = (
     "A saved result keeps nothing of single samples, so it takes your word that none of these "
     "trained or chose it."
@@ -107,31 +109,36 @@ class SearchResult:
         members = None
         if by is not None:
             members = Membership(*name_subgroups(codes[other.table.locate(samples.table)], ids, by))
-        lost = outcome.objective is None and "The search's objective was not saved, so this is NLL."
-        is_seen = other.name in (outcome.settings[key] for key in ("train_data", "validation_data"))
-        is_seen |= any(overlaps(other.inputs, inputs) for inputs in outcome.seen)
-        unchecked, rows = not (is_seen or outcome.seen) and _UNCHECKED, []
+        is_seen, rows = _is_seen(other, outcome), []
+        notes = [note] if note else []
+        if outcome.objective is None:
+            notes.append(_NO_OBJECTIVE)
+        if not (is_seen or outcome.seen):
+            notes.append(_UNCHECKED)
         for name, contender in contenders.items():
             working.load(contender.weights)
             raw = working.predict_finite(samples, "data")
-            rows.append(row_of(name, raw, contender.calibration))
-        told, winner = self._verdict.comparison.to_dict(), contenders[self._verdict.winner]
+            rows.append(Row.of(name, raw, contender.calibration))
+        told, winner = findings_of(self._verdict.comparison), contenders[self._verdict.winner]
+        lineup = Lineup(
+            rows, self._verdict.winner, told.baseline, thresholds=self._verdict.thresholds
+        )
         working.load(winner.weights)
-        result = next(row.calibrated for row in rows if row.name == self._verdict.winner)
-        pictures = list(take_pictures(working, samples, result, winner.calibration))
+        pictures = list(
+            take_pictures(working, samples, lineup.chosen.calibrated, winner.calibration)
+        )
         moves = describe_moves(working, next(iter(contenders.values())), winner, samples)
-        comparison = tabulate(
-            rows,
-            self._verdict.winner,
+        comparison = compare_rows(
+            lineup,
             read_objective(outcome.objective),
-            told["baseline"],
-            data_name="these data",
-            independent=not is_seen,
-            thresholds=self._verdict.thresholds,
-            final=True,
-            class_names=told["class_names"],
-            by=members,
-            notes=[*filter(None, [note, lost, unchecked]), *moves],
+            JudgingData(
+                "these data",
+                independent=not is_seen,
+                final=True,
+                class_names=told.class_names,
+                by=members,
+            ),
+            notes=[*notes, *moves],
             pictures=pictures,
             seed=outcome.settings["seed"],
         )
@@ -146,7 +153,7 @@ class SearchResult:
                 three are kept for that.
         """
         comparison = with_examples(self._verdict.comparison, examples)
-        save_page(path, comparison, combination=self.combination, trials=self.trials)
+        save_page(path, findings_of(comparison), SearchHistory(self.combination, self.trials))
 
     def to_dict(self) -> dict[str, Any]:
         """Returns what the summary says, and how it came about, as strict JSON.
@@ -180,7 +187,15 @@ class SearchResult:
 
     def _repr_html_(self) -> str:
         comparison = with_examples(self._verdict.comparison, 0)  # Notebooks get passed on too.
-        return render_fragment(comparison, combination=self.combination, trials=self.trials)
+        return render_fragment(
+            findings_of(comparison), SearchHistory(self.combination, self.trials)
+        )
+
+
+def _is_seen(data: HeldOutData, outcome: SearchOutcome) -> bool:
+    """Returns whether any of these samples are known to have trained the model or chosen it."""
+    is_same = data.name in (outcome.settings[key] for key in ("train_data", "validation_data"))
+    return is_same or any(overlaps(data.inputs, inputs) for inputs in outcome.seen)
 
 
 def _with_axes(calibration: Calibration, heads: Sequence[Head]) -> Calibration:

@@ -25,7 +25,7 @@ from keras_pcs.models.heads.kinds import Kind
 from keras_pcs.models.heads.outputs import Output
 from keras_pcs.models.weights import all_layers
 from keras_pcs.predecessors.tensors import park_tensors, write_tensors
-from keras_pcs.report.compare.comparison import from_state, to_state
+from keras_pcs.report.comparison import from_state, to_state
 from keras_pcs.search.outcome import Contender, SearchOutcome, Verdict
 from keras_pcs.storage.disk_weights import ParkedWeights
 from keras_pcs.storage.files import FolderLock, remove, replacing, require_plain

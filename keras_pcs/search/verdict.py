@@ -1,25 +1,62 @@
 """What the user gets: each stage's best candidate is calibrated, and one of them is chosen."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from keras_pcs.calibration.calibrators import calibrator_for_model
+from keras_pcs.calibration.calibrators import Calibrator, calibrator_for_model
 from keras_pcs.calibration.maps import describe, rescale
 from keras_pcs.decisions.thresholds import fit_thresholds
-from keras_pcs.report.compare.rows import Row
+from keras_pcs.report.compare.judging_data import JudgingData
+from keras_pcs.report.compare.rows import Lineup, Row
+from keras_pcs.report.comparison import compare_rows
 from keras_pcs.search.choice import Entrant, preferences
 from keras_pcs.search.other_outputs import describe_moves
 from keras_pcs.search.outcome import Contender, Verdict
 from keras_pcs.search.pixel_examples import take_pictures
-from keras_pcs.search.tabulating import row_of, tabulate
+from keras_pcs.study.candidate import Candidate
+from keras_pcs.study.records import Record
 from keras_pcs.study.study import Study
 
 _LEARNED = (
     "The result learned from validation labels, and does better on those samples than it will on "
     "new ones. Use other data to score it yourself or to tune a threshold."
 )
+
+
+class _Leader(NamedTuple):
+    """A stage's best candidate, calibrated.
+
+    Attributes:
+        candidate: Where its weights are.
+        contender: What the result keeps of it.
+        ranked: Its predictions of the samples that choose. Nothing was fitted to the sample itself.
+        held: Those of the holdout, if there is one.
+    """
+
+    candidate: Candidate
+    contender: Contender
+    ranked: Row
+    held: Row | None
+
+    @property
+    def crossed(self) -> bool:
+        """Whether its weights learned from the labels of the samples that choose."""
+        return self.candidate.logits is not None
+
+    @property
+    def shown(self) -> Row:
+        """Its row in the summary."""
+        return self.held or self.ranked
+
+
+class _Choice(NamedTuple):
+    """The leader that was preferred, and the one that the user gets after the holdout's check."""
+
+    preferred: str
+    winner: str
 
 
 def decide(study: Study, notes: Sequence[str]) -> Verdict:
@@ -29,69 +66,103 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
     calibrator = calibrator_for_model(
         study.settings.method, working.network, working.heads, working.blueprint.sample
     )
-    rows: dict[str, Row] = {}
-    contenders: dict[str, Contender] = {}
-    held, candidates, entries = {}, {}, []
+    leaders: dict[str, _Leader] = {}
     for record in study.leaders():
-        stage, candidate = study.recipes[record.kind], study.candidate(record)
-        name, raw = stage.title, study.evidence(candidate, record)
-        # Several stages often end at the last epoch, and with many classes a fit takes seconds.
-        twin = next((n for n in rows if np.array_equal(rows[n].raw.logits, raw.logits)), None)
-        if twin is None:
-            calibration, calibrated = calibrator.cross_fit(raw)
-        else:
-            raw, calibrated = rows[twin].raw, rows[twin].calibrated
-            calibration = contenders[twin].calibration
-        candidates[name] = candidate
-        rows[name] = Row(name, raw, calibrated, max(record.tried, len(study.records(record.kind))))
-        entries.append(Entrant(rows[name], candidate.logits is not None))
-        if split.holdout:
-            held[name] = row_of(name, study.predict(candidate, split.holdout), calibration)
-        mix = candidate.combination
-        mix = None if mix is None else study.loader.in_store_terms(mix)
-        contenders[name] = Contender(study.loader.weights(candidate), calibration, mix)
+        leader = _calibrate(study, record, calibrator, leaders.values())
+        leaders[leader.ranked.name] = leader
+    choice = _choose(study, leaders)
+    contenders = {name: leader.contender for name, leader in leaders.items()}
+    contenders[own], baseline = _baseline(study, calibrator, contenders[own])
 
-    def score(row: Row) -> float:
-        return study.settings.objective(row.raw, row.calibrated)
-
-    order = preferences(entries, study.settings.objective, study.settings.seed)
-    best = study.recipes[min(study.leaders(), key=lambda record: record.standing).kind].title
-    winner = first = best if split.kind is None else order[0]
-    if held:
-        winner = next(name for name in order if name == own or score(held[name]) < score(held[own]))
-    if winner != first:
-        instead = "your own model" if winner == own else f"the next best ({winner})"
-        notes = [*notes, f"The winner ({first}) lost on the holdout, so you get {instead}."]
-    if any(entry.crossed and entry.row.name == winner for entry in entries):
-        notes = [*notes, _LEARNED]
-    baseline = describe(contenders[own].calibration)
-    if split.ranking is not split.validation:
-        # Without a search, the user would calibrate on the holdout too. That is what they get if
-        # their model wins, and what the result is set against from here on.
-        free = calibrator.fit(study.data.baseline)
-        contenders[own] = dataclasses.replace(contenders[own], calibration=free)
-        if describe(free) != baseline:  # One name must hold for both.
-            baseline = "your calibrated model"
-    chosen, shown = contenders[winner], split.holdout or study.samples
-    returned = row_of(winner, (held or rows)[winner].raw, chosen.calibration)
-    unflattered = rescale(rows[winner].raw, chosen.calibration)
-    thresholds = list(map(fit_thresholds, rows[own].raw.by_output(), unflattered.by_output()))
-    study.loader.load(candidates[winner])
-    pictures = list(take_pictures(working, shown, returned.calibrated, chosen.calibration))
-    notes = [*notes, *describe_moves(working, contenders[own], chosen, shown)]
-    comparison = tabulate(
-        list((held or rows).values()),
-        winner,
+    winner, chosen = leaders[choice.winner], contenders[choice.winner]
+    returned = Row.of(choice.winner, winner.shown.raw, chosen.calibration).calibrated
+    thresholds = _thresholds(leaders[own], winner, chosen)
+    samples = split.holdout or study.samples
+    study.loader.load(winner.candidate)
+    pictures = list(take_pictures(working, samples, returned, chosen.calibration))
+    moves = describe_moves(working, contenders[own], chosen, samples)
+    rows = [leader.shown for leader in leaders.values()]
+    comparison = compare_rows(
+        Lineup(rows, choice.winner, baseline, returned, thresholds),
         study.settings.objective,
-        baseline,
-        data_name="the holdout" if held else "the validation data",
-        independent=split.kind is not None,
-        chosen_here=split.kind == "auto" or winner not in (first, own),
-        returned=returned,
-        thresholds=thresholds,
+        _judging_data(study, choice),
+        notes=[*notes, *_explain(choice, own, winner), *moves],
         pictures=pictures,
-        class_names=study.data.class_names,
-        notes=notes,
         seed=study.settings.seed,
     )
-    return Verdict(contenders, winner, comparison, thresholds)
+    return Verdict(contenders, choice.winner, comparison, thresholds)
+
+
+def _calibrate(
+    study: Study, record: Record, calibrator: Calibrator, earlier: Iterable[_Leader]
+) -> _Leader:
+    """Cross-fits a calibration to a stage's best candidate."""
+    name, candidate = study.recipes[record.kind].title, study.candidate(record)
+    raw, holdout = study.evidence(candidate, record), study.data.split.holdout
+    # Several stages often end at the last epoch, and with many classes a fit takes seconds.
+    twin = next((e for e in earlier if np.array_equal(e.ranked.raw.logits, raw.logits)), None)
+    if twin is None:
+        calibration, calibrated = calibrator.cross_fit(raw)
+    else:
+        raw, calibrated = twin.ranked.raw, twin.ranked.calibrated
+        calibration = twin.contender.calibration
+    ranked = Row(name, raw, calibrated, max(record.tried, len(study.records(record.kind))))
+    held = Row.of(name, study.predict(candidate, holdout), calibration) if holdout else None
+    mix = candidate.combination
+    mix = None if mix is None else study.loader.in_store_terms(mix)
+    contender = Contender(study.loader.weights(candidate), calibration, mix)
+    return _Leader(candidate, contender, ranked, held)
+
+
+def _choose(study: Study, leaders: Mapping[str, _Leader]) -> _Choice:
+    if study.data.split.kind is None:
+        best = study.recipes[min(study.leaders(), key=lambda record: record.standing).kind].title
+        return _Choice(best, best)
+    objective, own = study.settings.objective, study.own.kind
+    entrants = [Entrant(leader.ranked, leader.crossed) for leader in leaders.values()]
+    order = preferences(entrants, objective, study.settings.seed)
+    if not study.data.split.holdout:
+        return _Choice(order[0], order[0])
+
+    def score(name: str) -> float:
+        return objective(leaders[name].shown.raw, leaders[name].shown.calibrated)
+
+    return _Choice(
+        order[0], next(name for name in order if name == own or score(name) < score(own))
+    )
+
+
+def _baseline(study: Study, calibrator: Calibrator, own: Contender) -> tuple[Contender, str]:
+    """Returns the user's model as they would calibrate it, and what the summary calls that."""
+    name = describe(own.calibration)
+    if study.data.split.ranking is study.data.split.validation:
+        return own, name
+    # Without a search, the user would calibrate on the holdout too. That is what they get if their
+    # model wins, and what the result is set against from here on. One name must hold for both.
+    free = calibrator.fit(study.data.baseline)
+    name = name if describe(free) == name else "your calibrated model"
+    return dataclasses.replace(own, calibration=free), name
+
+
+def _thresholds(own: _Leader, winner: _Leader, chosen: Contender) -> list[np.ndarray]:
+    """Returns, for each output, those at which the result decides as the user's model did."""
+    unflattered = rescale(winner.ranked.raw, chosen.calibration)
+    return list(map(fit_thresholds, own.ranked.raw.by_output(), unflattered.by_output()))
+
+
+def _judging_data(study: Study, choice: _Choice) -> JudgingData:
+    split = study.data.split
+    return JudgingData(
+        "the holdout" if split.holdout else "the validation data",
+        independent=split.kind is not None,
+        chosen_here=split.kind == "auto" or choice.winner not in (choice.preferred, study.own.kind),
+        class_names=study.data.class_names,
+    )
+
+
+def _explain(choice: _Choice, own: str, winner: _Leader) -> Iterator[str]:
+    if choice.winner != choice.preferred:
+        instead = "your own model" if choice.winner == own else f"the next best ({choice.winner})"
+        yield f"The winner ({choice.preferred}) lost on the holdout, so you get {instead}."
+    if winner.crossed:
+        yield _LEARNED

@@ -5,8 +5,9 @@ import pytest
 from scipy import special
 
 import keras_pcs
-from keras_pcs.report.compare.comparison import compare_rows
-from keras_pcs.report.compare.rows import Row
+from keras_pcs.report.compare.judging_data import JudgingData
+from keras_pcs.report.compare.rows import Lineup, Row
+from keras_pcs.report.comparison import compare_rows
 from keras_pcs.scoring.arrays import read_predictions
 from keras_pcs.study.objectives import read_objective
 
@@ -35,12 +36,12 @@ def test_samples_without_a_mistake_sharpen_only_a_little(method, multi_label):
 def test_the_summary_says_when_calibration_did_harm():
     raw = read_predictions(*easy(500, np.random.default_rng(0)), from_logits=False)
     comparison = compare_rows(
-        [Row("your model", raw, raw.with_logits(20 * raw.logits))],
-        result=0,
-        objective_name="NLL",
-        objective=read_objective(None),
-        data_name="these data",
-        independent=True,
-        calibration_name="temperature scaling",
+        Lineup(
+            [Row("your model", raw, raw.with_logits(20 * raw.logits))],
+            "your model",
+            "temperature scaling",
+        ),
+        read_objective(None),
+        JudgingData("these data", independent=True),
     )
     assert "Next: keep your model as it was" in str(comparison)

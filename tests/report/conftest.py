@@ -1,8 +1,13 @@
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 
 from keras_pcs.calibration.fit.scaling import Calibration, rescale
-from keras_pcs.report.compare.comparison import Row, compare_rows
+from keras_pcs.report.compare.judging_data import JudgingData
+from keras_pcs.report.compare.rows import Lineup, Row
+from keras_pcs.report.comparison import compare_rows
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
 
@@ -25,19 +30,37 @@ def make_rows():
     return make
 
 
+@dataclass
+class Score:
+    name: str
+    function: Callable
+
+    def __call__(self, raw, calibrated):
+        return self.function(raw, calibrated)
+
+
 @pytest.fixture
 def compare():
     """`compare_rows` with the search's defaults, and the last row as the result."""
 
-    def compare(rows, **settings):
-        defaults = {
-            "result": len(rows) - 1,
-            "objective_name": "NLL",
-            "objective": lambda raw, calibrated: scores.nll(calibrated),
-            "data_name": "the holdout",
-            "independent": True,
-            "calibration_name": "temperature scaling",
-        }
-        return compare_rows(rows, **defaults | settings)
+    def compare(
+        rows,
+        *,
+        result=-1,
+        baseline="temperature scaling",
+        thresholds=None,
+        objective_name="NLL",
+        objective=lambda raw, calibrated: scores.nll(calibrated),
+        notes=(),
+        seed=0,
+        **data,
+    ):
+        return compare_rows(
+            Lineup(rows, rows[result].name, baseline, thresholds=thresholds),
+            Score(objective_name, objective),
+            JudgingData(**{"name": "the holdout", "independent": True} | data),
+            notes=notes,
+            seed=seed,
+        )
 
     return compare

@@ -7,9 +7,15 @@ from sklearn.linear_model import LogisticRegression
 from keras_pcs.report.compare import calibration_tests
 from keras_pcs.report.compare.reliability import noise_floor
 from keras_pcs.report.compare.rows import Row
+from keras_pcs.report.text.calibration import describe_fault
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.arrays import read_predictions
+from keras_pcs.scoring.origins import Origin, Part
 from keras_pcs.scoring.predictions import Predictions
+
+
+def clauses(p, names):
+    return [describe_fault(fault, names) for fault in calibration_tests.find_faults(p)]
 
 
 def true_model(seed, n, k, scale=2.0, prior=0.0, copies=1, weighted=False):
@@ -33,10 +39,7 @@ def true_model(seed, n, k, scale=2.0, prior=0.0, copies=1, weighted=False):
     ids=str,
 )
 def test_true_probabilities_are_flagged_in_at_most_1_run_of_20(case):
-    assert (
-        sum(bool(calibration_tests.find_faults(true_model(s, **case), None)) for s in range(100))
-        <= 5
-    )
+    assert sum(bool(clauses(true_model(s, **case), None)) for s in range(100)) <= 5
 
 
 def test_a_wrong_mean_is_named_although_top_label_errors_cancel(compare):
@@ -66,31 +69,35 @@ def test_a_wrong_slope_is_named(factor, word):
     p = true_model(0, 2000, 2)
     p = p.with_logits(factor * p.logits)
     line = LogisticRegression(C=1e9, tol=1e-8).fit(np.diff(p.logits), p.labels)
-    (fault,) = calibration_tests.find_faults(p, None)
+    (fault,) = clauses(p, None)
     assert f"too {word} (slope {line.coef_.item():.2f}," in fault
 
 
 def test_one_class_of_many_is_named():
     p = true_model(0, 3000, 10)
-    faults = calibration_tests.find_faults(
-        p.with_logits(p.logits + np.eye(10)[7]), list("abcdefghij")
-    )
+    faults = clauses(p.with_logits(p.logits + np.eye(10)[7]), list("abcdefghij"))
     assert 'class "h" average' in faults[0]
+
+
+def test_a_fault_in_a_later_output_has_that_outputs_names():
+    p, outputs = true_model(0, 4000, 2), np.arange(4000) % 2
+    origin = Origin((Part("a", 2), Part("b", 2)), np.arange(4000) // 2, outputs, 0 * outputs)
+    p = Predictions(p.logits + np.outer(outputs, [0, 1]), p.labels, p.weights, origin=origin)
+    (fault,) = clauses(p, ["no", "yes", "well", "ill"])
+    assert 'of class "ill" in output "b" average' in fault
 
 
 def test_a_bend_that_keeps_the_mean_and_the_slope_is_found_in_a_band():
     stated = np.repeat([0.2, 0.5, 0.8], 1000)
     labels = np.concatenate([np.arange(1000) < count for count in (150, 600, 750)])
-    (fault,) = calibration_tests.find_faults(
-        read_predictions(labels, stated, from_logits=False), None
-    )
+    (fault,) = clauses(read_predictions(labels, stated, from_logits=False), None)
     assert "from 30% to 50% average 50%, against 60% observed" in fault
 
 
 def test_copies_in_one_unit_are_no_more_evidence_than_one():
     def faults(shift, **changes):
         p = true_model(0, 300, 2, **changes)
-        return calibration_tests.find_faults(p.with_logits(p.logits + np.array([0, shift])), None)
+        return clauses(p.with_logits(p.logits + np.array([0, shift])), None)
 
     found = [faults(shift) for shift in np.linspace(0, 1.5, 16)]
     assert found == [faults(shift, copies=10) for shift in np.linspace(0, 1.5, 16)]
@@ -102,7 +109,7 @@ def test_certain_predictions_are_flagged_only_if_they_are_wrong():
     stated = special.expit(np.repeat([-800, 800], 50))
     for labels, count in [(stated, 0), (stated[::-1], 1)]:
         p = read_predictions(labels, stated, from_logits=False)
-        assert len(calibration_tests.find_faults(p, None)) == count
+        assert len(clauses(p, None)) == count
 
 
 def drifting(rate, blocks, size, seed=0):
@@ -129,9 +136,7 @@ def test_a_large_fault_is_clear_in_a_few_large_groups(compare, rate):
 
 
 def test_groups_that_merely_differ_raise_few_alarms():
-    alarms = [
-        calibration_tests.find_faults(drifting(0.262, 10, 300, seed), None) for seed in range(60)
-    ]
+    alarms = [clauses(drifting(0.262, 10, 300, seed), None) for seed in range(60)]
     assert sum(map(bool, alarms)) <= 3
 
 
@@ -143,7 +148,7 @@ def test_a_test_without_power_says_that_it_cannot_tell(compare, p):
     assert "these samples cannot tell" in lines
     assert "no clear fault" not in text
     stated, observed = calibration_tests.main_event(p).means()
-    assert calibration_tests.assess(p, None).size > abs(stated - observed)
+    assert calibration_tests.assess(p).size > abs(stated - observed)
 
 
 @pytest.mark.parametrize(

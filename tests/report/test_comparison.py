@@ -6,7 +6,8 @@ from scipy.special import softmax
 from sklearn import metrics
 
 from keras_pcs.decisions.thresholds import fit_thresholds
-from keras_pcs.report.compare.comparison import Row, to_state
+from keras_pcs.report.compare.rows import Row
+from keras_pcs.report.comparison import to_state
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.arrays import read_predictions
 
@@ -81,7 +82,7 @@ def test_verdict(make_rows, compare, noises, result, expected):
 def test_the_summary_opens_with_the_answer(make_rows, compare, noises, settings, outcome, step):
     rows = make_rows(dict(zip(("your model", "blend"), noises, strict=True)))
     longest = "confidence-dependent temperature and bias scaling with a probability floor"
-    comparison = compare(rows, calibration_name=longest, **settings)
+    comparison = compare(rows, baseline=longest, **settings)
     got, baseline, weighed, *_, advice = to_state(comparison)["answer"]
     assert str(comparison).startswith(f"{got}\n{baseline}\n{weighed}\n")
     assert "candidate" not in advice or not settings.get("final")
@@ -94,6 +95,7 @@ def test_the_summary_opens_with_the_answer(make_rows, compare, noises, settings,
 def test_samples_that_chose_the_winner_show_no_gain(make_rows, compare):
     comparison = compare(make_rows({"before": 2, "blend": 0}), independent=False)
     assert "optimistic" in comparison.verdict
+    assert comparison.outcome == "undecided"
     assert "is better than" not in str(comparison)
 
 

@@ -3,8 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from keras_pcs.report.compare.comparison import from_state, to_state
-from keras_pcs.report.page import render_page, save_page
+from keras_pcs.report.compare.subgroups import Membership
+from keras_pcs.report.comparison import findings_of, from_state, to_state
+from keras_pcs.report.page.illustrations import SearchHistory
+from keras_pcs.report.page.render import render_page, save_page
 
 
 @pytest.fixture
@@ -41,7 +43,7 @@ def test_a_state_gives_back_the_same_comparison_and_page(comparison, make_rows, 
         assert list(restored.rows) == ["own", "blend"]
         np.testing.assert_equal(restored.rows, original.rows)
         assert to_state(restored) == to_state(original) == json.loads(text)
-    assert render_page(restored) == render_page(original)
+    assert render_page(findings_of(restored)) == render_page(findings_of(original))
 
 
 @pytest.mark.parametrize(
@@ -76,6 +78,15 @@ def test_a_malformed_state_is_refused(comparison, place, value):
         from_state(state)
 
 
+def test_a_subgroups_faults_must_be_text(make_rows, compare):
+    by = Membership(["all"], np.zeros(600, int))
+    state = to_state(compare(make_rows({"own": 3}), by=by))
+    assert from_state(state).to_dict()["subgroups"]["all"]["faults"]
+    state["subgroups"][0]["faults"] = [3]
+    with pytest.raises(ValueError, match="damaged"):
+        from_state(state)
+
+
 def test_markup_in_a_state_stays_text(comparison, tmp_path):
     text = "<b>{{ 6 * 7 }}\x1b"
     state = to_state(comparison)
@@ -89,6 +100,6 @@ def test_markup_in_a_state_stays_text(comparison, tmp_path):
 
 def test_only_a_searchs_page_has_the_combination_and_trials(comparison, tmp_path):
     comparison.save_report(tmp_path / "new" / "alone.html")
-    save_page(tmp_path / "search.html", comparison, combination=None, trials=[])
+    save_page(tmp_path / "search.html", findings_of(comparison), SearchHistory(None, []))
     for name, headings in [("new/alone.html", 3), ("search.html", 5)]:
         assert (tmp_path / name).read_text("utf-8").count("<h2") == headings

@@ -3,8 +3,8 @@ import pytest
 from scipy import optimize, special, stats
 
 from keras_pcs.report.compare import resampling
-from keras_pcs.report.compare.comparison import Row
 from keras_pcs.report.compare.intervals import Bootstrap
+from keras_pcs.report.compare.rows import Row
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
 
@@ -41,7 +41,7 @@ def test_noise_is_called_a_gain_in_at_most_one_run_of_20(compare, kind, plain_at
         drawn = rng.integers(len(truth), size=100)
         labels = (truth[drawn] + rng.gumbel(size=truth[drawn].shape)).argmax(axis=1)
         rows = rows_of(labels, first[drawn], second[drawn])
-        claims += "is better than" in compare(rows, seed=seed).verdict
+        claims += compare(rows, seed=seed).outcome == "better"
         before, after = (-row.raw.log_probabilities[np.arange(100), labels] for row in rows)
         plain_claims += np.quantile(rng.choice(after - before, (400, 100)).mean(1), 0.975) < 0
     assert claims <= 6

@@ -6,43 +6,35 @@ import pytest
 from scipy import stats
 
 from keras_pcs.report.compare.intervals import Interval
-from keras_pcs.report.compare.outcome import judge
+from keras_pcs.report.compare.outcome import Judgement
 from keras_pcs.report.compare.rows import Row
+from keras_pcs.report.text.verdict import verdict
 from keras_pcs.scoring.predictions import Predictions
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "result", "independent", "expected"),
+    ("low", "high", "result", "independent", "expected", "words"),
     [
-        (-0.3, -0.1, "blend", True, "better"),
-        (0.1, 0.3, "blend", True, "worse"),
-        (-0.019, 0.019, "blend", True, "same"),
-        (-0.021, 0.019, "blend", True, "undecided"),
-        (-0.019, 0.021, "blend", True, "undecided"),
-        (-0.3, -0.1, "blend", False, "undecided"),
-        (-0.01, 0.01, "blend", False, "undecided"),
-        (0.1, 0.3, "blend", False, "worse"),
-        (-0.019, 0.5, "own", True, "same"),
-        (-0.021, 0.5, "own", True, "undecided"),
-        (0.1, 0.3, "own", False, "undecided"),
+        (-0.3, -0.1, "blend", True, "better", "is better than scaling on the holdout."),
+        (0.1, 0.3, "blend", True, "worse", "is worse than scaling on the holdout."),
+        (-0.019, 0.019, "blend", True, "same", "is no better than scaling on the holdout."),
+        (-0.021, 0.019, "blend", True, "undecided", "too few samples to tell whether the result"),
+        (-0.019, 0.021, "blend", True, "undecided", "too few samples to tell whether the result"),
+        (-0.3, -0.1, "blend", False, "undecided", "only fresh data can show a gain over scaling"),
+        (-0.01, 0.01, "blend", False, "undecided", "only fresh data can show a gain over scaling"),
+        (0.1, 0.3, "blend", False, "worse", "is worse than scaling on the holdout."),
+        (-0.019, 0.5, "own", True, "same", "is no better than scaling on the holdout: it is your"),
+        (-0.021, 0.5, "own", True, "undecided", 'too few samples to tell whether "blend" would'),
+        (0.1, 0.3, "own", False, "undecided", "only fresh data can show what could be gained."),
     ],
 )
 @pytest.mark.parametrize("baseline", [2.0, -2.0])
-def test_outcome_and_its_words(low, high, result, independent, expected, baseline):
-    outcome, verdict = judge(
-        {"average": Interval(1, 0.5, 1.5), "blend": Interval((low + high) / 2, low, high)},
-        result,
-        [],
-        baseline=baseline,
-        objective_name="NLL",
-        data_name="the holdout",
-        independent=independent,
-        calibration_name="temperature scaling",
-    )
-    assert outcome == expected
-    words = {"better": "is better than", "worse": "is worse than", "same": "no better"}
-    words["undecided"] = "too few samples to tell"
-    assert [key for key, text in words.items() if text in verdict] == [expected]
+def test_outcome_and_its_words(low, high, result, independent, expected, words, baseline):
+    changes = {"average": Interval(1, 0.5, 1.5), "blend": Interval((low + high) / 2, low, high)}
+    differences = {name: {"objective": change} for name, change in changes.items()}
+    judgement = Judgement(result, differences, [], "NLL", baseline, independent)
+    assert judgement.outcome == expected
+    assert words in verdict(judgement, "scaling", "the holdout")
 
 
 def test_an_undecided_verdict_gives_the_change_in_percent(make_rows, compare):

@@ -1,9 +1,9 @@
 import base64
-import pkgutil
 import re
 import runpy
 import sys
 from html.parser import HTMLParser
+from pathlib import Path
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -11,9 +11,10 @@ import matplotlib
 import numpy as np
 
 from keras_pcs import report
-from keras_pcs.report.compare.comparison import with_facts
 from keras_pcs.report.compare.subgroups import Membership
-from keras_pcs.report.page import render_fragment, render_page
+from keras_pcs.report.comparison import findings_of, with_facts
+from keras_pcs.report.page.illustrations import SearchHistory
+from keras_pcs.report.page.render import render_fragment, render_page
 
 SCRIPT, MATH = "<script>alert(1)</script>", r"$\bad$"
 
@@ -36,7 +37,7 @@ def test_page_is_self_contained_and_keeps_names_as_text(make_rows, compare):
     comparison = compare(
         make_rows({SCRIPT: 2, MATH: 0}, k=2),
         notes=[f"Note {SCRIPT}"],
-        data_name=SCRIPT,
+        name=SCRIPT,
         class_names=[SCRIPT, MATH],
         by=Membership([MATH, "<link>"], np.arange(600) % 2),
     )
@@ -44,7 +45,7 @@ def test_page_is_self_contained_and_keeps_names_as_text(make_rows, compare):
     combination = {SCRIPT: {1: 0.5, 2.5: 0.5}, MATH: 3, "卷积\x00": 1}
     trials = [SimpleNamespace(score=1.0, failed=False, screened=True)]
     with matplotlib.rc_context({"text.usetex": True}):
-        page = Document(render_page(comparison, combination=combination, trials=trials))
+        page = Document(render_page(findings_of(comparison), SearchHistory(combination, trials)))
 
     assert not page.tags & {"script", "link", "style", "iframe"}
     for text in (
@@ -70,21 +71,18 @@ def test_page_is_self_contained_and_keeps_names_as_text(make_rows, compare):
 
 def test_notebook_html_has_no_style_sheet_and_no_text_colour(make_rows, compare):
     comparison = compare(make_rows({SCRIPT: 0}))
-    fragment = render_fragment(comparison, combination=None, trials=[])
+    fragment = render_fragment(findings_of(comparison), SearchHistory(None, []))
     for html in (fragment, comparison._repr_html_()):
         assert not Document(html).tags & {"html", "body", "style", "script"}
         assert set(re.findall(r"color:(\w+|#)", html)) == {"inherit"}
         assert comparison.verdict in Document(html).text
     assert "your own model's weights" in Document(fragment).text
     assert "no trials" in fragment
-    assert fragment in render_page(comparison, combination=None, trials=[])
+    assert fragment in render_page(findings_of(comparison), SearchHistory(None, []))
 
 
 def test_modules_import_without_matplotlib(monkeypatch):
     for name in [name for name in sys.modules if name.partition(".")[0] == "matplotlib"]:
         monkeypatch.setitem(sys.modules, name, None)
-    modules = [
-        runpy.run_path(f"{report.__path__[0]}/{module.name}.py")
-        for module in pkgutil.iter_modules(report.__path__)
-    ]
+    modules = [runpy.run_path(str(path)) for path in Path(report.__path__[0]).rglob("*.py")]
     assert any("render_page" in module for module in modules)

@@ -6,7 +6,7 @@ import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
-from keras_pcs.report import plots
+from keras_pcs import plots
 
 
 @pytest.fixture

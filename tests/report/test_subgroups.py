@@ -45,18 +45,16 @@ def test_20_calibrated_subgroups_are_flagged_in_at_most_1_run_of_20(monkeypatch,
     by, alarms = members(np.arange(2000) // 100), 0
     for seed in range(60):
         p = true_model(seed, **case)
-        alarms += any(part.faults for part in subgroups.measure(p, p, by, None, 0))
+        alarms += any(part.faults for part in subgroups.measure(p, p, by, 0))
     assert alarms <= 3
 
 
 def test_a_fault_that_is_clear_alone_is_not_among_many_subgroups():
     p = true_model(0, 200, 2)
     shifted = (p.with_logits(p.logits + np.array([0, shift])) for shift in np.linspace(0, 2, 100))
-    p = next(p for p in shifted if calibration_tests.find_faults(p, None))
+    p = next(p for p in shifted if calibration_tests.find_faults(p))
     more = p.take(np.r_[:200, :19])
-    assert not subgroups.measure(more, more, members([0] * 200 + [*range(1, 20)]), None, 0)[
-        0
-    ].faults
+    assert not subgroups.measure(more, more, members([0] * 200 + [*range(1, 20)]), 0)[0].faults
 
 
 @pytest.mark.parametrize(
@@ -68,7 +66,7 @@ def test_intervals_hold_the_true_values(monkeypatch, size, copies, case):
     monkeypatch.setattr(subgroups, "_NUM_DRAWS", 300)
     truth = scores.nll(true_model(0, 200_000, 2, **case))
     p = true_model(1, size * 100, 2, copies=copies, **case)
-    parts = subgroups.measure(p, p, members(np.arange(len(p)) // (size * copies)), None, 0)
+    parts = subgroups.measure(p, p, members(np.arange(len(p)) // (size * copies)), 0)
     assert 90 <= sum(part.nll[1] <= truth <= part.nll[2] for part in parts) < 100
     assert sum(part.calibration_error[1] == 0 for part in parts) >= 95
 

@@ -1,1 +1,1 @@
-"""The figures by which models are compared."""
+"""The figures by which models are compared. `measurements.py` gathers them; none is worded here."""

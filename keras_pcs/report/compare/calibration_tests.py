@@ -7,20 +7,18 @@ normal approximation would raise false alarms wherever few events are expected.
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import optimize, special
 
 from keras_pcs.report.compare import units
-from keras_pcs.report.text.names import class_label, names_by_output, positive_label, quoted
 from keras_pcs.scoring.predictions import Predictions
 
 LEVEL = 0.05
 
-_TOP = "the top class"
 _EDGES = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])
 # One sample can move the slope's sum by its log-odds, and the bound loosens with the largest.
 _MOST_LOG_ODDS = 4.0
@@ -31,11 +29,27 @@ _FEWEST_UNITS, _MIXED = 5, 0.8
 _STUDENT_MARGIN = 1.0  # In nats, for sums that are skewed.
 
 
+class Subject(NamedTuple):
+    """What an event is about.
+
+    Attributes:
+        kind: "any label" pools the labels of a multi-label output.
+        number: That of the class or label, within its output.
+        output: The output's name, where there are several.
+        offset: How many classes or labels the outputs before it have.
+    """
+
+    kind: Literal["top class", "class", "any label", "label"]
+    number: int = 1
+    output: str | None = None
+    offset: int = 0
+
+
 @dataclass(frozen=True)
 class Event:
     """The probability that each sample was given of something, and whether that happened."""
 
-    subject: str
+    subject: Subject
     stated: np.ndarray
     happened: np.ndarray
     weights: np.ndarray
@@ -50,8 +64,9 @@ class Event:
     @property
     def tolerance(self) -> float:
         """The average error from which it matters."""
+        is_top = self.subject.kind == "top class"
         rate = min(max(self.means()), 1 - min(self.means()))
-        return _MATTERS if self.subject.startswith(_TOP) else min(_MATTERS, _MATTERS_IF_RARE * rate)
+        return _MATTERS if is_top else min(_MATTERS, _MATTERS_IF_RARE * rate)
 
     def means(self, among: np.ndarray | slice = slice(None)) -> tuple[float, float]:
         """Returns the mean prediction and the observed rate."""
@@ -77,24 +92,51 @@ class Event:
         return 1 + float(optimize.minimize(loss, [0, 0], jac=True, bounds=limits, tol=1e-10).x[1])
 
 
-def main_event(p: Predictions, names: Sequence[str] | None = None) -> Event:
-    """Returns class 1 if there are two classes, and otherwise that the top class is right."""
-    if p.logits.shape[1] == 2 and not p.has_several_outputs:
-        return replace(_class_event(p, 1, names), subject=positive_label(p.is_multi_label, names))
-    return Event(_TOP, p.confidences, p.correct, p.weights)
+def main_subject(p: Predictions) -> Subject:
+    """Returns the yes of a yes or no, and otherwise that the top class is right."""
+    if p.logits.shape[1] > 2 or p.has_several_outputs:
+        return Subject("top class")
+    return Subject("any label" if p.is_multi_label else "class")
+
+
+def main_event(p: Predictions) -> Event:
+    """Returns the event of the `main_subject`."""
+    if (subject := main_subject(p)).kind == "top class":
+        return Event(subject, p.confidences, p.correct, p.weights)
+    return replace(_class_event(p, 1), subject=subject)
+
+
+class Fault(NamedTuple):
+    """An event that is clearly misjudged.
+
+    Attributes:
+        subject: The event's.
+        error: The event's.
+        tolerance: The event's.
+        means: The mean prediction and the observed rate, within the `band` if there is one.
+        band: The range of probabilities in which it was found, if it was found only there.
+        slope: The event's, if that is what is wrong.
+    """
+
+    subject: Subject
+    error: float
+    tolerance: float
+    means: tuple[float, float]
+    band: tuple[float, float] | None = None
+    slope: float | None = None
 
 
 class Assessment(NamedTuple):
     """What the tests found, in the one form from which every sentence about it is made.
 
     Attributes:
-        faults: A clause for each event that is clearly misjudged, the clearest first.
+        faults: The clearest first.
         size: The average error of the worst of those. If there is none, the largest error in the
             mean prediction that these samples leave open.
         matters: Whether that is too large to ignore. Without faults, the samples then cannot tell.
     """
 
-    faults: list[str]
+    faults: list[Fault]
     size: float
     matters: bool
 
@@ -104,14 +146,12 @@ class Assessment(NamedTuple):
         return self.size < _MATTERS
 
 
-def assess(p: Predictions, names: Sequence[str] | None, unexplained: float = 0) -> Assessment:
+def assess(p: Predictions, unexplained: float = 0) -> Assessment:
     """Tests the probabilities. `unexplained` is their ECE, if that is above what chance gives."""
-    if found := _faults(p, names, LEVEL):
-        worst = max((event for _, event in found), key=lambda e: e.error / max(e.tolerance, 1e-12))
-        return Assessment(
-            [clause for clause, _ in found], worst.error, worst.error > worst.tolerance
-        )
-    event = main_event(p, names)
+    if faults := find_faults(p):
+        worst = max(faults, key=lambda fault: fault.error / max(fault.tolerance, 1e-12))
+        return Assessment(faults, worst.error, worst.error > worst.tolerance)
+    event = main_event(p)
     shares, gaps = event.weights / event.weights.sum(), event.happened - event.stated
     by_unit = np.bincount(units.numbers(p), shares * (gaps - shares @ gaps))
     variance = max(by_unit @ by_unit, shares**2 @ (event.stated * (1 - event.stated)))
@@ -124,59 +164,56 @@ def assess(p: Predictions, names: Sequence[str] | None, unexplained: float = 0) 
     return Assessment([], size, size > _POWER * event.tolerance or unexplained > _MATTERS)
 
 
-def find_faults(p: Predictions, names: Sequence[str] | None, level: float = LEVEL) -> list[str]:
-    """Returns a clause for each event that is clearly misjudged, the clearest first.
+def find_faults(p: Predictions, level: float = LEVEL) -> list[Fault]:
+    """Returns the events that are clearly misjudged, the clearest first.
 
-    True probabilities get any clause at all with a chance of at most `level`.
+    True probabilities get any fault at all with a chance of at most `level`.
     """
-    return [clause for clause, _ in _faults(p, names, level)]
-
-
-def _faults(p: Predictions, names: Sequence[str] | None, level: float) -> list[tuple[str, Event]]:
     found = []
     numbers_of = functools.lru_cache(1)(lambda q: None if q.units is None else units.numbers(q))
-    for event, share, own in _events(p, names):
+    for event, share, own in _events(p):
         mean, slope, bands = (x / p.redundancy for x in _evidence(event, numbers_of(own)))
         # The three kinds of test share the event's part of the level, and each test has two tails.
         needed = np.log(6 / (level * share))
         band = int(bands.argmax())
         if mean > needed:
-            found.append((mean, _compare(event, slice(None), ""), event))
+            found.append((mean, _fault(event)))
         elif slope > needed:
-            found.append((slope, _describe_slope(event), event))
+            found.append((slope, _fault(event)._replace(slope=event.slope())))
         elif bands[band] > needed + np.log(len(bands)):
             low, high = np.r_[0, _EDGES, 1][band : band + 2]
-            among = np.searchsorted(_EDGES, event.stated) == band
-            clause = _compare(event, among, f" from {low:.0%} to {high:.0%}")
-            found.append((bands[band], clause, event))
-    return [(clause, event) for _, clause, event in sorted(found, key=lambda fault: -fault[0])]
+            means = event.means(np.searchsorted(_EDGES, event.stated) == band)
+            found.append((bands[band], _fault(event)._replace(means=means, band=(low, high))))
+    return [fault for _, fault in sorted(found, key=lambda pair: -pair[0])]
 
 
-def _events(
-    p: Predictions, names: Sequence[str] | None
-) -> Iterator[tuple[Event, float, Predictions]]:
-    """Yields each event with its share of the level, and the rows that it is about."""
+def _fault(event: Event) -> Fault:
+    return Fault(event.subject, event.error, event.tolerance, event.means())
+
+
+def _events(p: Predictions) -> Iterator[tuple[Event, float, Predictions]]:
+    """Yields each event with its share of the level, and the predictions that it is about."""
     count = p.logits.shape[1]
     if p.origin and p.has_several_outputs:
-        outputs = zip(p.origin.parts, p.by_output(), names_by_output(p, names), strict=True)
-        for part, rows, own_names in outputs:
-            for event, share, own in _events(rows, own_names) if rows.weights.any() else ():
-                subject = f"{event.subject} in output {quoted(part.name)}"
+        offset = 0
+        for part, output in zip(p.origin.parts, p.by_output(), strict=True):
+            for event, share, own in _events(output) if output.weights.any() else ():
+                subject = event.subject._replace(output=part.name, offset=offset)
                 yield replace(event, subject=subject), share / len(p.origin.parts), own
+            offset += part.width
     elif p.is_multi_label:
-        yield main_event(p, names), 0.5, p
+        yield main_event(p), 0.5, p
         for k, own in enumerate(labels := p.by_label()):
             if own.weights.any():
-                subject = f"label {quoted(names[k]) if names else k}"
-                yield replace(main_event(own), subject=subject), 0.5 / len(labels), own
+                yield replace(main_event(own), subject=Subject("label", k)), 0.5 / len(labels), own
     else:
-        yield main_event(p, names), 1 if count == 2 else 0.5, p
+        yield main_event(p), 1 if count == 2 else 0.5, p
         for k in np.flatnonzero(p.scored_classes & (count > 2)).tolist():
-            yield _class_event(p, k, names), 0.5 / count, p
+            yield _class_event(p, k), 0.5 / count, p
 
 
-def _class_event(p: Predictions, k: int, names: Sequence[str] | None) -> Event:
-    return Event(class_label(k, names), p.probabilities[:, k].copy(), p.labels == k, p.weights)
+def _class_event(p: Predictions, k: int) -> Event:
+    return Event(Subject("class", k), p.probabilities[:, k].copy(), p.labels == k, p.weights)
 
 
 def _evidence(event: Event, numbers: np.ndarray | None) -> list[np.ndarray]:
@@ -195,7 +232,7 @@ def _evidence(event: Event, numbers: np.ndarray | None) -> list[np.ndarray]:
         if numbers is None:
             return exponent
         # Samples of one unit that err together are less evidence. Ten copies count as one.
-        sums, rows, events, spreads = (
+        sums, sizes, events, spreads = (
             np.bincount(numbers * size + cells, x, (numbers.max() + 1) * size).reshape(-1, size)
             for x in (terms, None, event.happened, factors**2 * variances)
         )
@@ -203,7 +240,10 @@ def _evidence(event: Event, numbers: np.ndarray | None) -> list[np.ndarray]:
         discounted = exponent / np.maximum(np.square(sums).sum(axis=0) / apart, 1)
         # That takes a fault which all units share for their erring together. Units that each hold
         # both outcomes have sums that are near enough to normal for Student's test, which does not.
-        count, mixed = np.count_nonzero(rows, axis=0), ((events > 0) & (events < rows)).sum(axis=0)
+        count, mixed = (
+            np.count_nonzero(sizes, axis=0),
+            ((events > 0) & (events < sizes)).sum(axis=0),
+        )
         own = spreads / variance
         residuals = np.square(sums - own * sums.sum(axis=0)).sum(axis=0)
         freedom = np.maximum(1 / np.maximum(np.square(own).sum(axis=0), 1e-30) - 1, 1)
@@ -215,16 +255,3 @@ def _evidence(event: Event, numbers: np.ndarray | None) -> list[np.ndarray]:
     whole, bands = np.zeros(len(gaps), int), np.searchsorted(_EDGES, event.stated)
     mean, slope = (bound(factors, whole, 1)[0] for factors in (weights, weights * odds))
     return [mean, slope, bound(weights, bands, len(_EDGES) + 1)]
-
-
-def _compare(event: Event, among: np.ndarray | slice, band: str) -> str:
-    stated, observed = (f"{100 * x:.3g}%" if x > 1e-6 else "0%" for x in event.means(among))
-    return (
-        f"its probabilities of {event.subject}{band} average {stated}, against {observed} observed"
-    )
-
-
-def _describe_slope(event: Event) -> str:
-    slope = event.slope()
-    fault = "too extreme" if slope < 1 else "too cautious"
-    return f"its probabilities of {event.subject} are {fault} (slope {slope:.2f}, where 1 is right)"

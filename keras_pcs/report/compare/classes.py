@@ -1,11 +1,22 @@
 """Figures that error and ECE hide when there are two classes, or rare ones."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
+from keras_pcs.report.compare.rows import Row
 from keras_pcs.scoring.predictions import Predictions
 
 # A class is rare below this fraction of an even share.
 _RARE = 0.25
+
+
+class Recalls(NamedTuple):
+    """Each class's number of samples, and `(rows, 2, classes)` recalls: raw, then calibrated."""
+
+    counts: np.ndarray
+    values: np.ndarray
 
 
 def class_counts(p: Predictions) -> np.ndarray:
@@ -30,6 +41,12 @@ def recalls(p: Predictions) -> np.ndarray:
     totals = np.bincount(p.labels, p.weights, num_classes)
     found = np.bincount(p.labels, p.weights * p.correct, num_classes)
     return found / np.where(totals > 0, totals, np.nan)
+
+
+def recalls_by_row(rows: Sequence[Row]) -> Recalls:
+    """Returns every row's recalls."""
+    values = np.array([[recalls(row.raw), recalls(row.calibrated)] for row in rows])
+    return Recalls(class_counts(rows[0].raw), values)
 
 
 def ranking_scores(p: Predictions) -> tuple[float, float]:

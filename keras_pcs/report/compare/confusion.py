@@ -3,7 +3,7 @@
 import numpy as np
 
 from keras_pcs.report.compare import classes
-from keras_pcs.report.compare.reliability import NUM_BINS
+from keras_pcs.report.compare.reliability import binned_gaps
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
 
@@ -29,15 +29,14 @@ def overlaps(p: Predictions, decisions: np.ndarray | None = None) -> tuple[np.nd
 
 
 def class_eces(p: Predictions) -> np.ndarray:
-    """Returns the ECE among the rows that are predicted as each class; NaN where there are none.
+    """Returns the ECE among whatever is predicted as each class; NaN where nothing is.
 
-    Among the rows that truly have a class, even a perfect model would look miscalibrated.
+    Among whatever truly has a class, even a perfect model would look miscalibrated.
     """
     predicted, size = p.logits.argmax(axis=1), p.logits.shape[1]
-    cells = predicted * NUM_BINS + scores.bin_indices(p.confidences, NUM_BINS)
-    gaps = np.bincount(cells, p.weights * (p.correct - p.confidences), size * NUM_BINS)
+    gaps = binned_gaps(p.confidences, p.correct, p.weights, predicted, size)
     totals = np.bincount(predicted, p.weights, size) * p.scored_classes
-    return np.abs(gaps).reshape(size, -1).sum(axis=1) / np.where(totals > 0, totals, np.nan)
+    return np.abs(gaps).sum(axis=1) / np.where(totals > 0, totals, np.nan)
 
 
 def figures(p: Predictions) -> dict[str, float]:

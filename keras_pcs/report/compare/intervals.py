@@ -20,8 +20,6 @@ from keras_pcs.report.compare import resampling, units
 from keras_pcs.report.compare.rows import Row, RowScore
 from keras_pcs.scoring.predictions import Predictions
 
-# Below this effective number of units, resampling says nothing.
-_MIN_UNITS = 5
 _NUM_ERROR_DRAWS = 200
 
 
@@ -60,7 +58,7 @@ class Bootstrap:
     def __init__(self, rows: Sequence[Row], objective: RowScore | None, seed: int) -> None:
         self._rows, self._objective, self._seed = rows, objective, seed
         self._units = units.numbers(rows[0].raw)
-        self._too_few = units.effective_count(rows[0].raw) < _MIN_UNITS - 1e-9
+        self._too_few = units.too_few(rows[0].raw)
         self._decisions = [row.calibrated.logits.argmax(axis=1) for row in rows]
         self._sums = np.vstack([resampling.sums(row.calibrated) for row in rows])
         self._scores = resampling.figures(self._sums)
@@ -142,7 +140,7 @@ class Bootstrap:
 
 
 def _widest_gaps(a: Predictions, b: Predictions) -> np.ndarray:
-    """Returns each row's classes that `a` most favours and disfavours against `b`, and how far."""
+    """Returns the classes that `a` most favours and disfavours against `b`, and by how far."""
     gaps = a.probabilities - b.probabilities
     ends = np.array([gaps.argmax(axis=1), gaps.argmin(axis=1)])
     return np.array([ends, np.abs(gaps[np.arange(len(a)), ends])])

@@ -1,10 +1,14 @@
-"""The outcome of a comparison, and the one sentence that a user should take away."""
+"""Whether the result is better than the baseline, and whether another row beats it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Literal
 
-from keras_pcs.report.compare.intervals import Interval
+from keras_pcs.report.compare.figures import FiguresByRow
+from keras_pcs.report.compare.intervals import Bootstrap, Interval
+from keras_pcs.report.compare.judging_data import JudgingData
+from keras_pcs.report.compare.rows import Lineup, NamedScore
 
 Outcome = Literal["better", "worse", "same", "undecided"]
 
@@ -12,89 +16,78 @@ Outcome = Literal["better", "worse", "same", "undecided"]
 _MARGIN = 0.01
 
 
-def judge(
-    changes: Mapping[str, Interval],
-    result: str,
-    better_rows: Sequence[str],
-    *,
-    baseline: float,
-    objective_name: str,
-    data_name: str,
-    independent: bool,
-    calibration_name: str,
-) -> tuple[Outcome, str]:
-    """Returns the outcome and the verdict.
+@dataclass(frozen=True)
+class Judgement:
+    """How the rows stand against the baseline and against the result.
 
-    Args:
-        changes: The objective of each other row minus that of the user's own model.
-        result: The name of the result's row. It is not in `changes` if it is the user's model.
-        better_rows: The names of the other rows that clearly beat the result.
-        baseline: The objective of the user's own model.
-        objective_name: What the objective is called.
-        data_name: What the samples are called.
-        independent: Whether they can support a claim.
-        calibration_name: What the user's own, calibrated model is called.
+    Attributes:
+        result: The name of the result's row.
+        differences: For each row but the first, its scores minus the first row's.
+        better_rows: The names of the rows, other than the first, that clearly beat the result.
+        objective_name: "NLL" for the calibrated NLL, and for no other objective.
+        baseline_score: The objective of the first row.
+        independent: Whether the samples can support a claim.
     """
-    outcome = _outcome(changes, result, _MARGIN * abs(baseline), independent)
-    rival, is_own = f"{calibration_name} on {data_name}", result not in changes
-    # For the user's own model, the open question is the row that may gain the most.
-    subject = min(changes, key=lambda name: changes[name].low, default=None) if is_own else result
-    size = "" if subject is None else _change(changes[subject], baseline, objective_name)
-    if outcome != "undecided":
-        # Programs look for "is better than", so no other verdict may hold those words.
-        text = f"The result is {'no better' if outcome == 'same' else outcome} than {rival}"
-        text += ": it is your own model" * is_own
-    elif not independent and is_own:
-        text = (
-            f"The result is your own model. It was chosen on {data_name}, where the figures are "
-            "optimistic, so without fresh data there are too few samples to tell what could be "
-            "gained"
-        )
-    elif not independent:
-        text = (
-            f"The result was chosen on {data_name}, so its figures are optimistic and cannot show "
-            f"a gain over {calibration_name}: without fresh data there are too few samples to tell "
-            f"({size})"
-        )
-    elif is_own and better_rows:
-        text = f"The result is your own model, measured on {data_name}"
-    elif is_own:
-        text = (
-            "The result is your own model, and there are too few samples to tell whether "
-            f'"{subject}" would improve on {rival}: {size}'
-        )
-    else:
-        text = f"There are too few samples to tell whether the result improves on {rival}: {size}"
-    if better_rows:
-        names = " and ".join(f'"{name}"' for name in better_rows)
-        conjunction = "but" if outcome == "better" else "and"
-        text += f", {conjunction} {names} clearly {'beat' if better_rows[1:] else 'beats'} it"
-    return outcome, f"{text}."
+
+    result: str
+    differences: Mapping[str, Mapping[str, Interval]]
+    better_rows: list[str]
+    objective_name: str
+    baseline_score: float
+    independent: bool
+
+    @property
+    def changes(self) -> dict[str, Interval]:
+        """The `differences` in the objective."""
+        return {name: row["objective"] for name, row in self.differences.items()}
+
+    @property
+    def change(self) -> Interval | None:
+        """The result's difference in the objective, or None if it is the baseline itself."""
+        return self.changes.get(self.result)
+
+    @property
+    def outcome(self) -> Outcome:
+        """The verdict in one word."""
+        change, margin = self.change, _MARGIN * abs(self.baseline_score)
+        if change is not None and change.low > 0:
+            return "worse"
+        if not self.independent:
+            return "undecided"
+        if change is None:
+            no_gain = all(other.low >= -margin for other in self.changes.values())
+            return "same" if no_gain else "undecided"
+        if change.high < 0:
+            return "better"
+        return "same" if -margin <= change.low and change.high <= margin else "undecided"
 
 
-def _outcome(
-    changes: Mapping[str, Interval], result: str, margin: float, independent: bool
-) -> Outcome:
-    change = changes.get(result)
-    if change is not None and change.low > 0:
-        return "worse"
-    if not independent:
-        return "undecided"
-    if change is None:
-        return "same" if all(other.low >= -margin for other in changes.values()) else "undecided"
-    if change.high < 0:
-        return "better"
-    return "same" if -margin <= change.low and change.high <= margin else "undecided"
+def judge(
+    lineup: Lineup, objective: NamedScore, data: JudgingData, figures: FiguresByRow, seed: int
+) -> Judgement:
+    """Resamples the rows, and sets each against the baseline and against the result."""
+    rows, name = lineup.rows, _objective_name(objective, figures)
+    bootstrap = Bootstrap(rows, None if name == "NLL" else objective, seed)
+
+    def against(reference: int) -> dict[str, dict[str, Interval]]:
+        # A weighted Bonferroni bound: the rows share the 5%, and a row's candidates share its part.
+        return {
+            row.name: bootstrap.differences(
+                index, reference, (len(rows) - 1) * row.tried if data.chosen_here else 1
+            )
+            for index, row in enumerate(rows)
+            if index not in (0, reference)
+        }
+
+    from_own, better = against(0), []
+    if data.independent:
+        from_result = against(lineup.position) if lineup.position else from_own
+        better = [other for other, row in from_result.items() if row["objective"].high < 0]
+    baseline_score = figures[lineup.own.name]["objective"]
+    return Judgement(lineup.result, from_own, better, name, baseline_score, data.independent)
 
 
-def _change(change: Interval, baseline: float, objective_name: str) -> str:
-    estimate, reach = in_percent(change, baseline)
-    return f"the estimated change in {objective_name} is {estimate}, in a range {reach}"
-
-
-def in_percent(change: Interval, baseline: float) -> tuple[str, str]:
-    """Returns a change as a percentage of `baseline`, and words for its range."""
-    # Nothing is a percentage of zero.
-    estimate, low, high = (f"{x / abs(baseline):+.1%}" if baseline else f"{x:+.4f}" for x in change)
-    is_bounded = math.isfinite(change.low) and math.isfinite(change.high)
-    return estimate, f"from {low} to {high}" if is_bounded else "that has no bounds"
+def _objective_name(objective: NamedScore, figures: FiguresByRow) -> str:
+    # The name alone could also stand for the NLL before calibration.
+    is_nll = all(math.isclose(row["objective"], row["calibrated_nll"]) for row in figures.values())
+    return "objective" if objective.name == "NLL" and not is_nll else objective.name

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from keras_pcs.report.compare import units
+from keras_pcs.report.compare.calibration_tests import main_event
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
 
@@ -14,7 +15,7 @@ NUM_BINS = 15
 # A diagram's bins are narrower towards 0 and 1, where a rate is known more precisely.
 _FINEST_EDGES = np.sin(np.linspace(0, np.pi / 2, 21)[1:-1]) ** 2
 _UNITS_IN_A_BIN = 40
-_ROWS_WORTH_A_UNIT = 3
+_PREDICTIONS_WORTH_A_UNIT = 3
 
 # Many samples get fewer simulations, so that about this many outcomes are drawn in all.
 _NUM_OUTCOMES = 4_000_000
@@ -51,9 +52,8 @@ class Curve:
 
 def reliability_curve(p: Predictions, num_bins: int | None = None) -> Curve:
     """Returns the curve over equal-width bins, or by default as many as the samples can fill."""
-    is_binary = p.logits.shape[1] == 2 and not p.has_several_outputs
-    stated = p.probabilities[:, 1] if is_binary else p.confidences
-    happened = p.labels == 1 if is_binary else p.correct
+    event = main_event(p)
+    stated, happened, is_binary = event.stated, event.happened, event.subject.kind != "top class"
     if num_bins is None:
         bins, num_bins = _filled_bins(stated, p), len(_FINEST_EDGES) + 1
     else:
@@ -77,7 +77,7 @@ def _filled_bins(stated: np.ndarray, p: Predictions) -> np.ndarray:
     """Joins the finest bins from the left until each is full. What is left joins the last."""
     finest = np.searchsorted(_FINEST_EDGES, stated)
     # A sample's labels or positions spread over the bins, and it is evidence in each.
-    count = units.effective_count(p) if p.is_plain else len(p) / _ROWS_WORTH_A_UNIT
+    count = units.effective_count(p) if p.is_plain else len(p) / _PREDICTIONS_WORTH_A_UNIT
     sizes = np.bincount(finest, p.weights) * count / p.weights.sum()
     joined, number, held = [], 0, 0.0
     for size in sizes:
@@ -85,6 +85,14 @@ def _filled_bins(stated: np.ndarray, p: Predictions) -> np.ndarray:
         if (held := held + size) >= _UNITS_IN_A_BIN - 1e-6:
             number, held = number + 1, 0.0
     return np.minimum(joined, max(number - 1, 0))[finest]
+
+
+def binned_gaps(
+    stated: np.ndarray, happened: np.ndarray, weights: np.ndarray, sets: np.ndarray, size: int
+) -> np.ndarray:
+    """Returns the weighted sum of (happened - stated) in each bin of each set, `(size, bins)`."""
+    cells = sets * NUM_BINS + scores.bin_indices(stated, NUM_BINS)
+    return np.bincount(cells, weights * (happened - stated), size * NUM_BINS).reshape(size, -1)
 
 
 def wilson(rate: Any, count: Any) -> np.ndarray:

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from keras_pcs.report.compare import units
-from keras_pcs.report.compare.reliability import NUM_BINS, batch_sizes
+from keras_pcs.report.compare.reliability import batch_sizes, binned_gaps
 from keras_pcs.report.compare.rows import Row, RowScore
-from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
 
 _NUM_DRAWS = 2000
@@ -20,11 +19,9 @@ def sums(p: Predictions, blocks: np.ndarray | None = None) -> np.ndarray:
     They are of the weight, the loss, the errors, and accuracy minus confidence in each bin.
     """
     blocks = np.zeros(len(p), int) if blocks is None else blocks
-    size = blocks.max() + 1
-    cells = blocks * NUM_BINS + scores.bin_indices(p.confidences, NUM_BINS)
-    gaps = np.bincount(cells, p.weights * (p.correct - p.confidences), size * NUM_BINS)
+    gaps = binned_gaps(p.confidences, p.correct, p.weights, blocks, blocks.max() + 1)
     totals = [np.bincount(blocks, p.weights * x) for x in (1, p.losses, ~p.correct)]
-    return np.column_stack([*totals, gaps.reshape(size, NUM_BINS)])
+    return np.column_stack([*totals, gaps])
 
 
 def figures(totals: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,12 +1,27 @@
-"""One model's entry in a comparison."""
+"""The models that are compared. Each is one row of the summary."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol, Self
 
+import numpy as np
+
+from keras_pcs.calibration.maps import Calibration, rescale
 from keras_pcs.scoring.predictions import Predictions
 
 # Scores a model from its predictions before and after calibration. Lower is better.
 RowScore = Callable[[Predictions, Predictions], float]
+
+
+class NamedScore(Protocol):
+    """A `RowScore` with a heading, such as a search's objective."""
+
+    @property
+    def name(self) -> str:
+        """The heading. That of the calibrated NLL is "NLL"."""
+
+    def __call__(self, raw: Predictions, calibrated: Predictions, /) -> float:
+        """Returns the score."""
 
 
 @dataclass(frozen=True)
@@ -24,3 +39,54 @@ class Row:
     raw: Predictions
     calibrated: Predictions
     tried: int = 1
+
+    @classmethod
+    def of(cls, name: str, raw: Predictions, calibration: Calibration) -> Self:
+        """Calibrates a model's predictions, and refuses any that are not finite."""
+        if not np.isfinite(raw.logits).all():
+            raise ValueError(f"NaN or infinity in the predictions ({name}). Check the inputs.")
+        return cls(name, raw, rescale(raw, calibration))
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """The rows of a comparison, and which of them the user got.
+
+    Attributes:
+        rows: The user's own model, and then the others.
+        result: The name of the row that the user got back.
+        baseline: What the first row is called after calibration, such as "temperature scaling".
+        returned: The result's predictions with the calibration that the user gets, if its row has
+            another, such as a cross-fitted one. Its decisions are read from these.
+        thresholds: The result's, for each output. None for a result that was saved without them.
+    """
+
+    rows: Sequence[Row]
+    result: str
+    baseline: str
+    returned: Predictions | None = None
+    thresholds: Sequence[np.ndarray] | None = None
+
+    def __post_init__(self) -> None:
+        if len(set(self.names)) < len(self.rows):
+            raise ValueError(f"The rows are named {self.names}. Give each a name of its own.")
+
+    @property
+    def names(self) -> list[str]:
+        """The rows' names, in order."""
+        return [row.name for row in self.rows]
+
+    @property
+    def position(self) -> int:
+        """Where the result stands among the rows."""
+        return self.names.index(self.result)
+
+    @property
+    def own(self) -> Row:
+        """The row of the user's own model."""
+        return self.rows[0]
+
+    @property
+    def chosen(self) -> Row:
+        """The result's row."""
+        return self.rows[self.position]

@@ -2,23 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from keras_pcs.report.compare import calibration_tests, units
-from keras_pcs.report.compare.reliability import NUM_BINS, wilson
-from keras_pcs.report.text.layout import TextTable
-from keras_pcs.report.text.names import quoted
+from keras_pcs.report.compare.reliability import binned_gaps, wilson
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
 
 _NUM_DRAWS = 1000
 _MIN_SAMPLES = 5
-_MIN_UNITS = 5  # Below this, resampling says nothing.
 
 # An estimate, and the ends of its 95% interval where there is one.
 Estimate = tuple[float, float | None, float | None]
+# A fault as it is found, or the clause for it that a comparison keeps.
+_Fault = TypeVar("_Fault")
 
 
 class Membership(NamedTuple):
@@ -29,7 +28,7 @@ class Membership(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Subgroup:
+class Subgroup(Generic[_Fault]):
     """One subgroup's figures. All but `baseline_nll` are of the result.
 
     Attributes:
@@ -46,23 +45,19 @@ class Subgroup:
     nll: Estimate
     baseline_nll: float
     calibration_error: Estimate
-    faults: list[str]
+    faults: list[_Fault]
 
 
 def measure(
-    result: Predictions,
-    baseline: Predictions,
-    by: Membership,
-    class_names: Sequence[str] | None,
-    seed: int,
-) -> list[Subgroup]:
+    result: Predictions, baseline: Predictions, by: Membership, seed: int
+) -> list[Subgroup[calibration_tests.Fault]]:
     """Returns the figures of each subgroup but the smallest, whose labels they would give away."""
     counted = result.weights > 0
     by = by._replace(numbers=by.numbers[result.origin.samples]) if result.origin else by
     present, subgroups = np.unique(by.numbers[counted]), []
     for number in present:
-        rows = np.flatnonzero(counted & (by.numbers == number))
-        p = result.take(rows)
+        members = np.flatnonzero(counted & (by.numbers == number))
+        p = result.take(members)
         if units.count_samples(p) < _MIN_SAMPLES:
             continue
         predicted, observed = calibration_tests.main_event(p).means()
@@ -75,11 +70,9 @@ def measure(
                 predicted,
                 (observed, low, high),
                 nll,
-                scores.nll(baseline.take(rows)),
+                scores.nll(baseline.take(members)),
                 calibration_error,
-                calibration_tests.find_faults(
-                    p, class_names, calibration_tests.LEVEL / len(present)
-                ),
+                calibration_tests.find_faults(p, calibration_tests.LEVEL / len(present)),
             )
         )
     return subgroups
@@ -88,13 +81,13 @@ def measure(
 def _resampled(p: Predictions, seed: int) -> tuple[Estimate, Estimate]:
     """Returns NLL and calibration error, with intervals from resamples of whole units."""
     event, blocks = calibration_tests.main_event(p), units.blocks(p, seed)
-    count, cells = blocks.max() + 1, blocks * NUM_BINS + scores.bin_indices(event.stated, NUM_BINS)
-    gaps = np.bincount(cells, p.weights * (event.happened - event.stated), count * NUM_BINS)
+    count = blocks.max() + 1
+    gaps = binned_gaps(event.stated, event.happened, p.weights, blocks, count)
     totals = [np.bincount(blocks, p.weights * x) for x in (1, p.losses)]
-    sums = np.column_stack([*totals, gaps.reshape(count, NUM_BINS)])
+    sums = np.column_stack([*totals, gaps])
     means = sums.sum(axis=0)[1:] / p.weights.sum()
     nll, error = float(means[0]), float(np.abs(means[1:]).sum())
-    if units.effective_count(p) < _MIN_UNITS - 1e-9:
+    if units.too_few(p):
         return (nll, None, None), (error, None, None)
     rng = np.random.default_rng([seed, 4])
     draws = rng.multinomial(count, np.full(count, 1 / count), _NUM_DRAWS) @ sums
@@ -110,36 +103,3 @@ def _resampled(p: Predictions, seed: int) -> tuple[Estimate, Estimate]:
     # It is off by no more than the noise in its bins, whose size the resamples do show.
     reach = float(np.quantile(np.abs(draws[:, 1:] - means[1:]).sum(axis=1) + extra, 0.95))
     return (nll, low, high), (error, max(error - reach, 0.0), min(error + reach, 1.0))
-
-
-def sections(subgroups: Sequence[Subgroup], subject: str) -> list[str | TextTable]:
-    """Returns the table, and a sentence for each subgroup that is miscalibrated."""
-    if not subgroups:
-        return ["No subgroup has more than one sample. Cut a number such as age into bands."]
-    columns = [
-        ("samples", [f"{s.num_samples:,}" for s in subgroups]),
-        ("predicted %", [f"{100 * s.predicted:.1f}" for s in subgroups]),
-        ("observed %", [_cell(s.observed, 100, 1) for s in subgroups]),
-        ("ECE %", [_cell(s.calibration_error, 100, 1) for s in subgroups]),
-        ("NLL", [_cell(s.nll, 1, 3) for s in subgroups]),
-        ("baseline's NLL", [f"{s.baseline_nll:.3f}" for s in subgroups]),
-    ]
-    caption = f"The result by subgroup, with 95% intervals. The rates and ECE are of {subject}."
-    caption += " Any subgroup of one sample is left out."
-    said = [
-        f"The result is miscalibrated in subgroup {quoted(s.name)}: {s.faults[0]}."
-        for s in subgroups
-        if s.faults
-    ]
-    said.append(
-        f"No {'other ' * bool(said)}subgroup is clearly miscalibrated, allowing for their number "
-        f"({len(subgroups)}). A small subgroup can hide a large fault, so read its intervals."
-    )
-    everyone = len(said) > len(subgroups)
-    table = TextTable(caption, [s.name for s in subgroups], columns, None)
-    return [table, *(said[:-1] if everyone else said)]
-
-
-def _cell(estimate: Estimate, scale: float, digits: int) -> str:
-    value, *ends = ("" if x is None else f"{scale * x:.{digits}f}" for x in estimate)
-    return f"{value} [{', '.join(ends) if all(ends) else 'too few'}]"

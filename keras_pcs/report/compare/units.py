@@ -7,6 +7,7 @@ from keras_pcs.scoring.predictions import Predictions
 
 # With this many blocks, pooling moves a standard error by about 1.6%.
 _MAX_BLOCKS = 2000
+_FEWEST_TO_RESAMPLE = 5
 
 
 def numbers(p: Predictions) -> np.ndarray:
@@ -20,15 +21,25 @@ def count(p: Predictions) -> int:
 
 
 def count_samples(p: Predictions) -> int:
-    """Returns the number of samples that have weight, however many rows each has."""
+    """Returns the number of samples that have weight, however many predictions each has."""
     counted = p.weights > 0
     return int(counted.sum()) if p.origin is None else len(np.unique(p.origin.samples[counted]))
+
+
+def are_groups(p: Predictions) -> bool:
+    """Returns whether the units are groups of samples, and not just a sample's own predictions."""
+    return p.units is not None and (p.origin is None or count(p) < count_samples(p))
 
 
 def effective_count(p: Predictions) -> float:
     """Returns (Σw)² / Σw² over the units' weights, less their redundancy."""
     weights = np.bincount(numbers(p), p.weights)
     return float(weights.sum() ** 2 / (weights**2).sum() / p.redundancy)
+
+
+def too_few(p: Predictions) -> bool:
+    """Returns whether the effective units are so few that resampling says nothing."""
+    return effective_count(p) < _FEWEST_TO_RESAMPLE - 1e-9
 
 
 def blocks(p: Predictions, seed: int) -> np.ndarray:

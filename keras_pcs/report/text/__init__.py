@@ -1,1 +1,1 @@
-"""A comparison in words and tables."""
+"""A comparison in words and tables. `summary.py` says which come, and in what order."""

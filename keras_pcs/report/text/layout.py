@@ -1,13 +1,8 @@
-"""Laying out paragraphs and tables, as plain text and as HTML."""
+"""Laying out paragraphs and tables as plain text."""
 
-import functools
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    import jinja2
 
 # ASCII, so that a summary prints on any console.
 ARROW = " -> "
@@ -38,6 +33,9 @@ class TextTable:
             raise ValueError("Each column of a table needs one cell for each row")
 
 
+Section = str | TextTable
+
+
 def shorten(name: str, width: int) -> str:
     """Returns a name on one line, cut in the middle if need be: both ends tell paths apart."""
     name = _printable(name)
@@ -47,7 +45,7 @@ def shorten(name: str, width: int) -> str:
     return f"{name[:head]}...{name[head + 3 - width :]}"
 
 
-def as_text(sections: Sequence[str | TextTable], opening: Sequence[str] = ()) -> str:
+def as_text(sections: Sequence[Section], opening: Sequence[str] = ()) -> str:
     """Returns the opening lines and the sections as text of at most 100 columns."""
     parts = (_fill(s) if isinstance(s, str) else _table_text(s) for s in sections)
     return "\n\n".join(filter(None, ["\n".join(map(_fill, opening)), *parts]))
@@ -78,21 +76,3 @@ def _table_text(table: TextTable) -> str:
             line + _GAP + text.rjust(width) for line, text in zip(parts[-1], texts, strict=True)
         ]
     return "\n".join([_fill(table.caption), *(line for part in parts for line in part)])
-
-
-def as_html(template: str, **values: Any) -> str:
-    """Fills one of the files in `templates/`. Every value is escaped."""
-    return _templates().get_template(f"{template}.html.jinja").render(values, arrow=ARROW)
-
-
-@functools.cache
-def _templates() -> "jinja2.Environment":
-    import jinja2
-
-    return jinja2.Environment(
-        loader=jinja2.PackageLoader("keras_pcs.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )

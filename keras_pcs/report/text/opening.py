@@ -1,12 +1,14 @@
 """The lines with which a summary opens."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from keras_pcs.report.compare.calibration_tests import Assessment
-from keras_pcs.report.compare.intervals import Interval
-from keras_pcs.report.compare.outcome import Outcome, in_percent
+from keras_pcs.report.compare.measurements import Measurements
+from keras_pcs.report.compare.outcome import Judgement
+from keras_pcs.report.compare.rows import Lineup
 from keras_pcs.report.compare.subgroups import Subgroup
 from keras_pcs.report.text.names import quoted
+from keras_pcs.report.text.verdict import in_percent
 
 _HARM = 1.25  # A calibration seldom costs more than a few percent by chance.
 _OUTCOMES = {
@@ -17,34 +19,29 @@ _OUTCOMES = {
 }
 
 
-def identify(result: str, own: str, baseline: str) -> list[str]:
+def identify(lineup: Lineup) -> list[str]:
     """Says what the user got, and what it is set against."""
+    baseline, is_own = lineup.baseline, lineup.position == 0
     if "scaling" in baseline:
         baseline = f"your model with {baseline.replace('with a probability', 'and a')}"
     return [
-        f"Result: {'the baseline itself, ' * (result == own)}the row {quoted(result)}.",
+        f"Result: {'the baseline itself, ' * is_own}the row {quoted(lineup.result)}.",
         f"Baseline: {baseline}.",
     ]
 
 
-def weigh(
-    outcome: Outcome,
-    change: Mapping[str, Interval] | None,
-    baseline: float,
-    objective_name: str,
-    independent: bool,
-    better_rows: Sequence[str],
-) -> str:
-    """Says how much better the result is, or how unsure. `change` is None for the baseline."""
-    unsure = outcome == "undecided"
-    if change is None and better_rows:
-        return f"Outcome: the row {quoted(better_rows[0])} clearly beats it here."
+def weigh(judgement: Judgement) -> str:
+    """Says how much better the result is, or how unsure."""
+    change, unsure = judgement.change, judgement.outcome == "undecided"
+    if change is None and judgement.better_rows:
+        return f"Outcome: the row {quoted(judgement.better_rows[0])} clearly beats it here."
     if change is None:
         gain = "too few samples to tell whether any row gains" if unsure else "no row gains over 1%"
         return f"Outcome: {gain}."
-    said = "these figures are optimistic" if unsure and not independent else _OUTCOMES[outcome]
-    estimate, reach = in_percent(change["objective"], baseline)
-    return f"Outcome: {said}. {objective_name} changes by {estimate}, in a range {reach}."
+    optimistic = unsure and not judgement.independent
+    said = "these figures are optimistic" if optimistic else _OUTCOMES[judgement.outcome]
+    estimate, reach = in_percent(change, judgement.baseline_score)
+    return f"Outcome: {said}. {judgement.objective_name} changes by {estimate}, in a range {reach}."
 
 
 def rate(found: Assessment, subgroups: Sequence[Subgroup]) -> str:
@@ -64,32 +61,24 @@ def rate(found: Assessment, subgroups: Sequence[Subgroup]) -> str:
     return f"Calibration: {text}."
 
 
-def advise(
-    outcome: Outcome,
-    result: str,
-    own: str,
-    better_rows: Sequence[str],
-    found: Assessment,
-    subgroups: Sequence[Subgroup],
-    final: bool,
-    nlls: tuple[float, float],
-) -> str:
-    """Says what to do.
-
-    `final` is true of a test set, which would be none if it chose a row. `nlls` are those of the
-    user's bare model and of the result.
-    """
-    is_off, again = found.faults and found.matters, "search again with validation data like these"
+def advise(measured: Measurements) -> str:
+    """Says what to do."""
+    own, result = measured.lineup.own.name, measured.lineup.result
+    outcome, better_rows = measured.judgement.outcome, measured.judgement.better_rows
+    bare, shipped = measured.figures[own]["nll"], measured.figures[result]["calibrated_nll"]
+    # A test set would be none if it chose a row.
+    final = measured.data.final and measured.data.independent
+    again = "search again with validation data like these"
     if not final and (outcome == "worse" or better_rows):
         name = own if outcome == "worse" else better_rows[0]
         step = f'take `result.candidate("{name}")`, which did better here'
-    elif nlls[1] > _HARM * nlls[0]:
-        step = f"keep your model as it was: its NLL here is {nlls[0]:.3g}, against {nlls[1]:.3g}"
+    elif shipped > _HARM * bare:
+        step = f"keep your model as it was: its NLL here is {bare:.3g}, against {shipped:.3g}"
     elif outcome == "worse":
         step = f"do not ship it. Instead, {again}, and test that result on fresh data"
-    elif any(subgroup.faults for subgroup in subgroups):
+    elif any(subgroup.faults for subgroup in measured.subgroups or ()):
         step = "if that fault matters to you, `calibrate` each such subgroup on samples of its own"
-    elif is_off:
+    elif measured.assessment.faults and measured.assessment.matters:
         step = f"before you rely on its probabilities, {again}, or with more of them"
     elif not final:
         step = "score it once on test data with `result.compare`. Unless it is worse there, ship it"

@@ -1,16 +1,16 @@
-"""The tables of a comparison: which figures they hold, and in what units."""
+"""The tables of rows: their scores, their differences, and two for rare classes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from keras_pcs.report.compare import classes
+from keras_pcs.report.compare.classes import Recalls
+from keras_pcs.report.compare.figures import FiguresByRow
 from keras_pcs.report.compare.intervals import Interval
-from keras_pcs.report.compare.rows import Row
+from keras_pcs.report.compare.outcome import Judgement
+from keras_pcs.report.compare.rows import Lineup
 from keras_pcs.report.text.layout import ARROW, TextTable, shorten
 from keras_pcs.report.text.names import class_label
-
-FiguresByRow = Mapping[str, Mapping[str, float]]
 
 _HEADINGS = {
     "error": "error %",
@@ -23,45 +23,38 @@ _PERCENTAGES = ("error", "ece", "classwise_ece")
 _MAX_CLASSES = 12
 
 
-def figures_table(figures: FiguresByRow, result: int, objective_name: str | None) -> TextTable:
-    """Returns the main scores before and after calibration, and the objective if it is named."""
+def figures_table(figures: FiguresByRow, result: int, objective_name: str) -> TextTable:
+    """Returns the main scores before and after calibration, and any other objective."""
     columns = [_before_and_after(figures, key) for key in ("error", "nll", "brier", "ece")]
-    if objective_name is not None:
-        columns.append((objective_name, [_number(row["objective"]) for row in figures.values()]))
+    if objective_name != "NLL":
+        columns.append((objective_name, [number(row["objective"]) for row in figures.values()]))
     caption = f"Uncalibrated{ARROW}calibrated. Lower is better, and * marks the result."
     return TextTable(caption, list(figures), columns, result)
 
 
-def differences_table(
-    names: Sequence[str],
-    differences: Sequence[Mapping[str, Interval]],
-    result: int,
-    objective_name: str | None,
-    widened: bool,
-) -> TextTable:
-    """Returns the differences from the first row. `differences` starts at the second."""
+def differences_table(judgement: Judgement, lineup: Lineup, widened: bool) -> TextTable:
+    """Returns the differences from the first row."""
     headings = {key: _HEADINGS[key] for key in ("nll", "error", "ece")}
-    if objective_name is not None:
-        headings = {"objective": objective_name, **headings}
+    if judgement.objective_name != "NLL":
+        headings = {"objective": judgement.objective_name, **headings}
     columns = [
-        (heading, [_interval(row[key], key) for row in differences])
+        (heading, [_interval(row[key], key) for row in judgement.differences.values()])
         for key, heading in headings.items()
     ]
+    names, result = lineup.names, lineup.position
     caption = f'Difference from "{names[0]}", both calibrated, with paired 95% intervals.'
     if widened:
         caption += " Each is widened to allow for picking the best of several candidates."
     return TextTable(caption, names[1:], columns, result - 1 if result else None)
 
 
-def ranking_table(
-    figures: FiguresByRow, result: int, is_binary: bool, names: Sequence[str] | None
-) -> TextTable:
+def ranking_table(figures: FiguresByRow, result: int, names: Sequence[str] | None) -> TextTable:
     """Returns AUROC, average precision and, for two classes, classwise ECE."""
     columns = [
-        (heading, [_number(row[key]) for row in figures.values()])
+        (heading, [number(row[key]) for row in figures.values()])
         for key, heading in (("auroc", "AUROC"), ("average_precision", "average precision"))
     ]
-    if is_binary:
+    if all("classwise_ece" in row for row in figures.values()):
         columns.append(_before_and_after(figures, "classwise_ece"))
         caption = (
             f"These are of {class_label(1, names)}. Classwise ECE is what other tools "
@@ -72,10 +65,9 @@ def ranking_table(
     return TextTable(caption, list(figures), columns, result)
 
 
-def recall_table(rows: Sequence[Row], result: int, names: Sequence[str] | None) -> TextTable:
+def recall_table(found: Recalls, lineup: Lineup, names: Sequence[str] | None) -> TextTable:
     """Returns the recall of each class, or of the rarest if there are very many."""
-    counts = classes.class_counts(rows[0].raw)
-    recalls = np.array([[classes.recalls(p) for p in (r.raw, r.calibrated)] for r in rows])
+    counts, recalls = found
     caption = f"Recall % by class (number of samples), uncalibrated{ARROW}calibrated."
     if np.array_equal(recalls[:, 0], recalls[:, 1], equal_nan=True):
         recalls = recalls[:, :1]
@@ -94,7 +86,7 @@ def recall_table(rows: Sequence[Row], result: int, names: Sequence[str] | None) 
         for k in shown.tolist()
     ]
     columns.append(("mean", _recall_cells(np.nanmean(recalls, axis=-1))))
-    return TextTable(caption, [row.name for row in rows], columns, result)
+    return TextTable(caption, lineup.names, columns, lineup.position)
 
 
 def _recall_cells(recalls: np.ndarray) -> list[str]:
@@ -105,7 +97,8 @@ def _recall_cells(recalls: np.ndarray) -> list[str]:
 
 def _before_and_after(figures: FiguresByRow, key: str) -> tuple[str, list[str]]:
     return _HEADINGS[key], join_cells(
-        [_number(row[key], key), _number(row[f"calibrated_{key}"], key)] for row in figures.values()
+        [number(row[k], key in _PERCENTAGES) for k in (key, f"calibrated_{key}")]
+        for row in figures.values()
     )
 
 
@@ -117,11 +110,12 @@ def join_cells(cells: Iterable[list[str]]) -> list[str]:
 
 
 def _interval(interval: Interval, key: str) -> str:
-    estimate, low, high = (_number(value, key, sign="+") for value in interval)
+    estimate, low, high = (number(value, key in _PERCENTAGES, sign="+") for value in interval)
     return f"{estimate} [{low}, {high}]"
 
 
-def _number(value: float, key: str = "", sign: str = "") -> str:
+def number(value: float, percent: bool = False, sign: str = "") -> str:
+    """Returns a figure as a cell shows it."""
     if np.isnan(value):
         return "n/a"
-    return f"{100 * value:{sign}.2f}" if key in _PERCENTAGES else f"{value:{sign}.4f}"
+    return f"{100 * value:{sign}.2f}" if percent else f"{value:{sign}.4f}"

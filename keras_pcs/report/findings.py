@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from keras_pcs.report.compare.outcome import Outcome
+from keras_pcs.report.compare.pixel_examples import Picture
 from keras_pcs.report.compare.reliability import Curve
 from keras_pcs.report.compare.subgroups import Subgroup
 from keras_pcs.report.compare.tradeoffs import Line
-from keras_pcs.report.pictures import Picture
-from keras_pcs.report.text.layout import TextTable
+from keras_pcs.report.text.layout import Section
 
 # Strict JSON has no such numbers, so they are saved as text that `float` reads.
 Number = float | Literal["nan", "inf", "-inf"]
@@ -67,10 +67,10 @@ class Findings:
     num_classes: int
     class_names: list[str] | None
     rows: list[RowFindings]
-    sections: list[str | TextTable]
+    sections: list[Section]
     curves: tuple[Curve, Curve, Curve]
     faults: list[str]
-    subgroups: list[Subgroup]
+    subgroups: list[Subgroup[str]]
     abstaining: tuple[Line, Line]
     benefits: tuple[Line, Line, Line] | None
     facts: list[tuple[str, str]]

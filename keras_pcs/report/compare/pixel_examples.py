@@ -3,17 +3,13 @@
 import base64
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_PIXELS = 128  # On a side.
 _LAYERS = 5  # Red, green, blue, confidence and state.
 _RIGHT, _WRONG, _UNSCORED = range(3)
-PANELS = ("input", "confidence", "mistakes")
 
 
 @dataclass(frozen=True)
@@ -55,17 +51,7 @@ class Picture:
             title, height, width, base64.b64encode(layers.astype("uint8").tobytes()).decode()
         )
 
-
-def draw_picture(ax: "Axes", picture: Picture, panel: str) -> None:
-    """Draws one of `PANELS`."""
-    layers = np.frombuffer(base64.b64decode(picture.pixels), "uint8")
-    layers = layers.reshape(picture.height, picture.width, _LAYERS)
-    if panel == "confidence":
-        shown = ax.imshow(layers[..., 3] / 255, cmap="magma", vmin=0, vmax=1, interpolation="none")
-        ax.figure.colorbar(shown, cax=ax.inset_axes((0, -0.08, 1, 0.05)), orientation="horizontal")
-    else:
-        colours = np.array([[225, 225, 225], [217, 112, 26], [110, 110, 110]], "uint8")
-        states = colours.take(layers[..., 4], axis=0, mode="clip")
-        ax.imshow(layers[..., :3] if panel == "input" else states, interpolation="none")
-    ax.set(xticks=[], yticks=[], anchor="N")
-    ax.set_title(picture.title if panel == "input" else panel, parse_math=False, fontsize=10)
+    def layers(self) -> np.ndarray:
+        """Returns red, green, blue, the confidence, and 0 if right, 1 if wrong or 2 if unscored."""
+        layers = np.frombuffer(base64.b64decode(self.pixels), "uint8")
+        return layers.reshape(self.height, self.width, _LAYERS)

@@ -1,0 +1,1 @@
+"""The report as HTML that runs no script and fetches nothing."""

@@ -1,0 +1,56 @@
+"""Filling the files in `templates/`, for a file or for a notebook."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from keras_pcs.report.findings import Findings
+from keras_pcs.report.page.illustrations import Illustration, SearchHistory, illustrate
+from keras_pcs.report.text.layout import ARROW
+from keras_pcs.storage.files import PathLike, local_folder
+
+if TYPE_CHECKING:
+    import jinja2
+
+
+def render_page(findings: Findings, history: SearchHistory | None = None) -> str:
+    """Returns the report as one self-contained page, to be saved as UTF-8."""
+    return _fill("page", findings, illustrate(findings, history))
+
+
+def render_fragment(findings: Findings, history: SearchHistory | None = None) -> str:
+    """Returns the report as one element for a notebook."""
+    return _fill("fragment", findings, illustrate(findings, history))
+
+
+def render_summary(findings: Findings) -> str:
+    """Returns that element without its plots."""
+    return _fill("fragment", findings, [])
+
+
+def save_page(path: PathLike, findings: Findings, history: SearchHistory | None = None) -> None:
+    """Writes what `render_page` returns to a local file, and makes its folder if need be."""
+    folder = local_folder(Path(path).parent)
+    page = render_page(findings, history)
+    folder.mkdir(parents=True, exist_ok=True)
+    # JSON can hold half a surrogate pair, which UTF-8 cannot.
+    (folder / Path(path).name).write_text(page, encoding="utf-8", errors="replace")
+
+
+def _fill(name: str, findings: Findings, plots: Sequence[Illustration]) -> str:
+    template = _templates().get_template(f"{name}.html.jinja")
+    return template.render(findings=findings, plots=plots, arrow=ARROW)
+
+
+@functools.cache
+def _templates() -> "jinja2.Environment":
+    import jinja2
+
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("keras_pcs.report.page"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
