@@ -15,13 +15,13 @@ from unittest import mock
 
 import keras
 import numpy as np
-from keras_pcs.study.stage import Stage
 
 from benchmarks import quality, well_trained
 from benchmarks.methods import predictions_of
 from benchmarks.tasks import TASKS, WELL_TRAINED, Run, trained
 from keras_pcs.scoring import scores
 from keras_pcs.search.search import study_of
+from keras_pcs.stages.stage import Stage
 
 RESULTS = Path(__file__).parent / "results" / "cost.jsonl"
 _SEEDS = {task: seeds[0] for task, seeds in well_trained.SEEDS.items()} | dict.fromkeys(TASKS, 3)

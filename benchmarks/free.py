@@ -8,7 +8,8 @@ import numpy as np
 
 from benchmarks.methods import Methods
 from benchmarks.tasks import Run
-from keras_pcs.calibration.fit.scaling import fit_scaling, rescale
+from keras_pcs.calibration.fit.scaling import fit_scaling
+from keras_pcs.calibration.maps import rescale
 from keras_pcs.data.splitting import folds
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.arrays import read_predictions

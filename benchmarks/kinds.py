@@ -21,7 +21,8 @@ from benchmarks import free, kinds_tables
 from benchmarks.kind_tasks import TASKS, Run, trained
 from benchmarks.methods import Methods
 from benchmarks.quality import read
-from keras_pcs.calibration.fit.scaling import fit_scaling, rescale
+from keras_pcs.calibration.fit.scaling import fit_scaling
+from keras_pcs.calibration.maps import rescale
 from keras_pcs.data.checks.groups import given_groups
 from keras_pcs.data.reading import open_held_out
 from keras_pcs.report.compare import confusion

@@ -12,7 +12,8 @@ import numpy as np
 import keras_pcs
 from benchmarks.datasets import Pair
 from benchmarks.tasks import Run
-from keras_pcs.calibration.fit.scaling import Calibration, fit_scaling, rescale
+from keras_pcs.calibration.fit.scaling import fit_scaling
+from keras_pcs.calibration.maps import Calibration, rescale
 from keras_pcs.data.reading import TrainingData, open_held_out, open_training
 from keras_pcs.engine.fine_tuning import FineTuner
 from keras_pcs.engine.working import WorkingModel

@@ -18,7 +18,7 @@ import keras
 from benchmarks import quality_tables
 from benchmarks.methods import ROWS, Methods, predictions_of
 from benchmarks.tasks import TASKS, trained
-from keras_pcs.calibration.fit.scaling import rescale
+from keras_pcs.calibration.maps import rescale
 from keras_pcs.engine import steps
 from keras_pcs.report.compare.reliability import noise_floor
 from keras_pcs.scoring import scores

@@ -22,7 +22,8 @@ from benchmarks import speed_tables
 from benchmarks.meters import alone, metered, warm_epoch, watching
 from benchmarks.methods import predictions_of
 from benchmarks.tasks import ALL_TASKS, Run, trained
-from keras_pcs.calibration.fit.scaling import fit_scaling, rescale
+from keras_pcs.calibration.fit.scaling import fit_scaling
+from keras_pcs.calibration.maps import rescale
 from keras_pcs.data.reading import open_held_out
 from keras_pcs.predecessors.reader import StoreReader
 from keras_pcs.scoring import scores

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Self
 
-from keras_pcs.calibration.fit.scaling import rescale
+from keras_pcs.calibration.maps import rescale
 from keras_pcs.report.compare.rows import Row
 from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.study.study import Study

@@ -7,8 +7,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from keras_pcs.calibration.fit.scaling import Calibration, fit_scaling, rescale
-from keras_pcs.calibration.maps import calibration_from_dict, calibration_to_dict
+from keras_pcs.calibration.fit.scaling import fit_scaling
+from keras_pcs.calibration.maps import (
+    Calibration,
+    calibration_from_dict,
+    calibration_to_dict,
+    rescale,
+)
 from keras_pcs.predecessors.reader import Combination
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions

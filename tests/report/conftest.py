@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from keras_pcs.calibration.fit.scaling import Calibration, rescale
+from keras_pcs.calibration.maps import Calibration, rescale
 from keras_pcs.report.compare.judging_data import JudgingData
 from keras_pcs.report.compare.rows import Lineup, Row
 from keras_pcs.report.comparison import compare_rows

@@ -46,7 +46,7 @@ with around_search():
         comparison = result.compare(test)
 
 if whole:
-    assert "is better than" in comparison.verdict
+    assert comparison.outcome == "better"
     result.model.save(f"{folder}/model.keras")
     predicted = keras.saving.load_model(f"{folder}/model.keras").predict_on_batch(test[0])
     nll = keras_pcs.metrics.negative_log_likelihood(test[1], predicted)

@@ -33,4 +33,4 @@ def test_a_store_written_on_one_backend_is_searched_on_another(tmp_path):
         model.predict_on_batch(test[0]), np.load(tmp_path / "predicted.npy"), atol=1e-5
     )
     run = toys.Run(model, store, toys.problem(150, 1), toys.problem(600, 2))
-    assert "is better than" in run.search(None).search(4, verbose=0).compare(test).verdict
+    assert run.search(None).search(4, verbose=0).compare(test).outcome == "better"

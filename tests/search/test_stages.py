@@ -49,7 +49,7 @@ def test_the_default_beats_temperature_scaling_and_says_so(run, default):
 
 
 def test_no_gain_is_claimed_on_data_that_chose_the_winner(run, default):
-    assert "is better than" not in default[0].compare(run.validation).verdict
+    assert default[0].compare(run.validation).outcome != "better"
 
 
 def test_the_default_screens_and_tries_few_epochs(default):

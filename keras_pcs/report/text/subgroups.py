@@ -21,7 +21,7 @@ def sections(
 ) -> list[Section]:
     """Returns the table, and a sentence for each subgroup that is miscalibrated."""
     if not subgroups:
-        return ["No subgroup has more than one sample. Cut a number such as age into bands."]
+        return ["No subgroup has five samples. Cut a number such as age into bands."]
     columns = [
         ("samples", [f"{s.num_samples:,}" for s in subgroups]),
         ("predicted %", [f"{100 * s.predicted:.1f}" for s in subgroups]),
@@ -32,7 +32,7 @@ def sections(
     ]
     caption = (
         "The result by subgroup, with 95% intervals. The rates and ECE are of "
-        f"{describe_subject(subject, names)}. Any subgroup of one sample is left out."
+        f"{describe_subject(subject, names)}. Any subgroup of under five samples is left out."
     )
     said = [
         f"The result is miscalibrated in subgroup {quoted(s.name)}: "

@@ -1,6 +1,7 @@
 """Gradient descent on the calibrated NLL of held-out samples."""
 
 import contextlib
+import dataclasses
 import itertools
 from collections.abc import Iterable
 from typing import Any
@@ -15,10 +16,24 @@ from keras_pcs.engine.training import Batches, Trainer
 from keras_pcs.engine.working import WorkingModel, run_bypassed
 from keras_pcs.scoring.tasks.samples import Samples
 
-_CALIBRATION_SAMPLES = 512
-_CALIBRATION_PACE = 0.2  # How fast the temperature and bias learn, against everything else.
-# Keeps float16 gradients from underflowing. Adam's steps do not depend on it.
-_LOSS_SCALE = 256.0
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Descending:
+    """The settings of any descent.
+
+    Attributes:
+        momentum: Adam's.
+        calibration_samples: On how many the temperature and bias are first fitted.
+        calibration_pace: How fast those then learn, against everything else.
+        loss_scale: Keeps float16 gradients from underflowing. Adam's steps do not depend on it.
+        usual_batch: The batch size for which rates and steps are meant.
+    """
+
+    momentum: float = 0.9
+    calibration_samples: int = 512
+    calibration_pace: float = 0.2
+    loss_scale: float = 256.0
+    usual_batch: int = 128
 
 
 class Descent(keras.Model):
@@ -30,9 +45,9 @@ class Descent(keras.Model):
     Subclasses say what is trained. The network is held in a closure, where Keras does not see it.
     """
 
-    def __init__(self, working: WorkingModel, name: str) -> None:
+    def __init__(self, working: WorkingModel, settings: Descending, name: str) -> None:
         super().__init__(name=name, dtype="float32", autocast=False)
-        self._working = lambda: working
+        self._working, self._descending = lambda: working, settings
         # For each head, the logarithm of the logits' scale, then a bias for each class or label.
         self._ends = np.cumsum([0, *(1 + head.width for head in working.heads)])
         shape = (int(self._ends[-1]),)
@@ -44,11 +59,11 @@ class Descent(keras.Model):
         """Returns the scope in which the network has the weights that are being trained."""
         return contextlib.nullcontext()
 
-    def _prepare(self, momentum: float = 0.9) -> None:
+    def _prepare(self) -> None:
         """Compiles the model, once a subclass has added its variables."""
-        self.built = True
+        self.built, settings = True, self._descending
         self.compile(
-            keras.optimizers.Adam(beta_1=momentum, epsilon=_LOSS_SCALE * 1e-7),
+            keras.optimizers.Adam(beta_1=settings.momentum, epsilon=settings.loss_scale * 1e-7),
             keras.losses.CategoricalCrossentropy(from_logits=True, dtype="float32"),
             **self._working().compile_options,
         )
@@ -77,19 +92,19 @@ class Descent(keras.Model):
         training: bool = True,
     ) -> Any:
         # Without the network's own penalties.
-        return _LOSS_SCALE * sum(map(self.loss, y, y_pred, sample_weight))
+        return self._descending.loss_scale * sum(map(self.loss, y, y_pred, sample_weight))
 
     def _calibrate(self, samples: Samples, method: str | None) -> None:
         """Starts from the calibration that suits the loaded weights."""
         start, pace = np.zeros((2, *self._start.shape))
         task = self._working().task
-        some = samples.some(task.fewer(_CALIBRATION_SAMPLES))
+        some = samples.some(task.fewer(self._descending.calibration_samples))
         first = self._working().predict(some, batchwise=True)
         if method is not None and np.isfinite(first.logits).all():
             fitted = fit_scaling(first, method)
             for own, (low, high) in zip(fitted.outputs or [fitted], self._spans(), strict=False):
                 start[low:high], free = scaling_parameters(own, high - low - 1)
-                pace[low:high] = _CALIBRATION_PACE * free
+                pace[low:high] = self._descending.calibration_pace * free
         self._start.assign(start)
         self._pace.assign(pace)
         self._change.assign(np.zeros_like(start))

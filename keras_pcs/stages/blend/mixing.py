@@ -11,11 +11,11 @@ from keras import ops
 
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.scoring.tasks.samples import Samples
-from keras_pcs.stages.blend.descent import Descent
+from keras_pcs.stages.blend.descent import Descending, Descent
 
 
 @dataclasses.dataclass(frozen=True)
-class Mixing:
+class Mixing(Descending):
     """How Adam fits the shares.
 
     Attributes:
@@ -31,7 +31,6 @@ class Mixing:
     passes: int = 4
     steps: tuple[int, int] = (25, 50)
     exact_steps: int = 10
-    usual_batch: int = 128
     most_factor: int = 4
     pace_in_turn: float = 2
 
@@ -74,7 +73,7 @@ class Mixer(Descent):
         stacks: Iterable[tuple[int, np.ndarray]],
         blocks: Mapping[int, int],
     ) -> None:
-        super().__init__(working, "mixer")
+        super().__init__(working, settings, "mixer")
         self._settings = settings
         positions, self._stacks, self.variance = [], [], 0.0
         for position, stack in stacks:
@@ -90,7 +89,7 @@ class Mixer(Descent):
             self.add_weight(shape=(count, len(stack)), initializer="zeros")
             for count in (len(blocks), max(blocks.values()) + 1, 1)
         ]
-        self._prepare(settings.momentum)
+        self._prepare()
 
     def learn(
         self, samples: Samples, start: np.ndarray, method: str | None, seed: int

@@ -6,18 +6,17 @@ import math
 from keras_pcs.engine.training import falling_rates
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.scoring.tasks.samples import Samples
-from keras_pcs.stages.blend.descent import Descent
+from keras_pcs.stages.blend.descent import Descending, Descent
 
 
 @dataclasses.dataclass(frozen=True)
-class Polishing:
+class Polishing(Descending):
     """How a blend is polished.
 
     Attributes:
         rates: As shares of how far the weights spread in training. That makes them fit a network
             that was fine-tuned gently as well as one that was trained from nothing.
         warmup_steps: Adam's first steps move every weight by the whole rate.
-        usual_batch: The size for which the rates are meant. Smaller batches are noisier.
         clear: A lead that is beyond doubt, in standard errors.
     """
 
@@ -25,7 +24,6 @@ class Polishing:
     passes: int = 2
     most_steps: int = 200
     warmup_steps: int = 4
-    usual_batch: int = 128
     clear: float = 2
 
 
@@ -33,7 +31,7 @@ class Polisher(Descent):
     """Trains the working network's own weights."""
 
     def __init__(self, working: WorkingModel, settings: Polishing) -> None:
-        super().__init__(working, "polisher")
+        super().__init__(working, settings, "polisher")
         self.network, self._settings = working.network, settings
         self._prepare()
 
@@ -42,6 +40,6 @@ class Polisher(Descent):
         settings = self._settings
         batches = math.ceil(len(samples) / samples.table.batch_size)
         steps = min(settings.passes * batches, settings.most_steps)
-        rate *= math.sqrt(samples.table.batch_size / settings.usual_batch)
+        rate *= math.sqrt(samples.table.batch_size / settings.usual_batch)  # Small is noisy.
         self._calibrate(samples, method)
         self._descend(samples, falling_rates(rate, steps, settings.warmup_steps), seed)

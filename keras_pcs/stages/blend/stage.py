@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from keras_pcs.calibration.fit.scaling import rescale
+from keras_pcs.calibration.maps import rescale
 from keras_pcs.predecessors.reader import Combination
 from keras_pcs.report.compare.rows import Row
 from keras_pcs.scoring.tasks.samples import Samples

@@ -40,7 +40,7 @@ class Sweeper(Descent):
         versions: Sequence[Mapping[int, np.ndarray]],
         blocks: Mapping[int, int],
     ) -> None:
-        super().__init__(working, "sweeper")
+        super().__init__(working, settings, "sweeper")
         self._settings, self._versions = settings, lambda: versions  # Out of Keras's sight.
         self._positions, self._blocks = np.array(list(blocks)), np.array(list(blocks.values()))
         fixed = {"initializer": "zeros", "trainable": False}
@@ -51,7 +51,7 @@ class Sweeper(Descent):
             for count in (len(blocks), max(blocks.values()) + 1, 1)
         ]
         self.variance = 0.0
-        self._prepare(settings.momentum)
+        self._prepare()
 
     @property
     def non_trainable_variables(self) -> list[keras.Variable]:
