@@ -10,7 +10,7 @@ import keras
 import numpy as np
 
 from keras_pcs.data.batches import Batch, count_rows, map_arrays, standardize
-from keras_pcs.storage.scratch import temporary_room
+from keras_pcs.storage.files import temporary_room
 
 
 @dataclasses.dataclass(frozen=True)

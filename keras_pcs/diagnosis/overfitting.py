@@ -11,8 +11,8 @@ from tqdm.auto import tqdm
 
 from keras_pcs.diagnosis.curves import FIGURE_OPTIONS, BlockOverfitting, Curve, best_epoch
 from keras_pcs.engine.fine_tuning import FineTuning
+from keras_pcs.predecessors.manifest import best_epochs
 from keras_pcs.predecessors.reader import StoreReader
-from keras_pcs.predecessors.schedule import best_epochs
 from keras_pcs.search.runner import plan_of
 from keras_pcs.search.search import PredecessorCombinationSearch, study_of
 from keras_pcs.storage.files import PathLike, local_folder

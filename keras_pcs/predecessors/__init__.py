@@ -1,1 +1,1 @@
-"""The callback, the store, and which epochs to keep."""
+"""The callback, the store of predecessors, and which moments of training it keeps."""

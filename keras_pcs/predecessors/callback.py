@@ -17,12 +17,13 @@ from keras_pcs.models.heads.detect import warn_if_regression
 from keras_pcs.models.weights import Weights, frozen_weights, is_pretrained, require_built
 from keras_pcs.predecessors.cluster import agree, weights_for_chief
 from keras_pcs.predecessors.continuation import continues
+from keras_pcs.predecessors.fingerprints import state_of
+from keras_pcs.predecessors.history import EpochWatch, TrainedEpoch
 from keras_pcs.predecessors.listing import announce
-from keras_pcs.predecessors.manifest import COUNT_LIMIT, read_manifest
-from keras_pcs.predecessors.sampling import Sampling, check_sampling
-from keras_pcs.predecessors.schedule import SaveFreq, Schedule
-from keras_pcs.predecessors.validated import Validated
-from keras_pcs.predecessors.writer import StoreWriter, new_manifest, state_of
+from keras_pcs.predecessors.manifest import COUNT_LIMIT, Manifest, read_manifest
+from keras_pcs.predecessors.sampling import Sampler, Sampling, SaveFreq, check_sampling
+from keras_pcs.predecessors.validated_weights import ValidatedWeights
+from keras_pcs.predecessors.writer import StoreWriter
 from keras_pcs.storage.background import finish_write, start_write
 from keras_pcs.storage.files import FolderLock, PathLike, local_folder
 
@@ -36,7 +37,8 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
     The last epoch is always kept, and so are the best by validation loss and accuracy where `fit`
     reports them. A model with a KerasHub backbone or with LoRA is also stored before its first
     step, as epoch 0. A later `fit` continues the store if it starts from weights that the run has
-    passed through, or from where it was interrupted.
+    passed through, or from where it was interrupted. The learning rate and the losses of every
+    epoch are recorded, also of those whose weights are not kept.
 
     An epoch with validation is stored with the weights that were validated, such as the averages
     that `SwapEMAWeights` swaps in, wherever that stands among the callbacks.
@@ -93,15 +95,16 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
         self._folder = local_folder(directory)
         self._blocks = blocks
         self._overwrite = overwrite
-        self._schedule = Schedule(0, 1, None, num_predecessors, sampling, save_freq, seed)
+        self._sampler = Sampler(0, 1, None, num_predecessors, sampling, save_freq, seed)
         self._writer: StoreWriter | None = None  # The chief's.
         self._frozen: set[int] = set()
         self._offset: int | None = None  # The store's epoch at `fit`'s 0, once the store is open.
         self._epoch = 0  # As `fit` counts it.
         self._stops: list[int] = []
         self._ended: set[int] = set()  # Batches, which may be reported out of order.
-        self._in_epoch = False
-        self._validated: Validated | None = None
+        self._watch: EpochWatch | None = None  # During an epoch.
+        self._history: list[TrainedEpoch] = []  # Of this `fit`.
+        self._validated: ValidatedWeights | None = None
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
         if "epochs" not in (self.params or {}):
@@ -111,15 +114,17 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
             )
         warn_if_regression(self.model)
         self._close()
-        self._schedule = dataclasses.replace(self._schedule, steps=None)
+        self._sampler = dataclasses.replace(self._sampler, steps=None)
 
     def on_epoch_begin(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         self._epoch, self._ended = int(epoch), set()
-        self._in_epoch, self._validated = True, None
+        steps = self._sampler.steps or self._announced_steps()
+        epochs = len(self._history) + max(int(self.params["epochs"]) - self._epoch, 1)
+        self._watch, self._validated = EpochWatch(steps, epochs), None
         # Only now are the first epoch and the weights of a restored backup known. A model
         # without an input shape may have no weights until its first batch.
         if self._offset is not None:
-            self._stops = self._schedule.stops(self._trained)
+            self._stops = self._sampler.stops(self._trained)
         elif self.model.built and self.model.weights:
             self._open()
             if not self._trained and is_pretrained(self.model):
@@ -127,23 +132,25 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
 
     def on_train_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
         self._validated = None  # A loop of the user's own may train on after validating.
-        # `self.model` is touched only for a write: on JAX, that brings every variable up to date.
+        # `self.model` is seldom touched: on JAX, that brings every variable up to date.
+        if self._watch and self._watch.is_due(batch):
+            self._watch.read(self.model, batch)
         if self._offset is None and batch:
             self._open()
-        if self._stops and self._stops[0] <= batch < (self._schedule.steps or 0):
+        if self._stops and self._stops[0] <= batch < (self._sampler.steps or 0):
             self._stops = [stop for stop in self._stops if stop > batch]
-            self._write(self._schedule.moment(self._trained, batch), {})
+            self._write(self._sampler.moment(self._trained, batch), {})
 
     def on_train_batch_end(self, batch: int, logs: dict[str, Any] | None = None) -> None:
-        if self._schedule.steps is None:
+        if self._sampler.steps is None:
             self._ended.add(batch)
 
     def on_test_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
         def copy() -> None:
-            self._validated = Validated(self.model)
+            self._validated = ValidatedWeights(self.model)
 
         # Unlike in `on_test_begin`, every other callback has now swapped in what it wants scored.
-        if self._in_epoch and not batch:
+        if self._watch and not batch:
             if self._offset is None:
                 self._open()
             self._validated = None
@@ -151,12 +158,14 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
             self._attempt(f"epoch {self._trained + 1}", copy)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
-        self._in_epoch = False
+        watch, self._watch = self._watch, None
         if self._offset is None:
             self._open()
-        if self._schedule.steps is None and self._ended:
+        if self._sampler.steps is None and self._ended:
             # A dataset of unknown length has now shown its length.
-            self._schedule = dataclasses.replace(self._schedule, steps=int(max(self._ended)) + 1)
+            self._sampler = dataclasses.replace(self._sampler, steps=int(max(self._ended)) + 1)
+        if watch:
+            self._history.append(watch.ended(self._trained + 1, self._sampler.steps, logs or {}))
         scores = {
             name: float(value)
             for name, value in (logs or {}).items()
@@ -182,11 +191,14 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
         assert self._offset is not None
         return self._offset + self._epoch
 
+    def _announced_steps(self) -> int | None:
+        return int(self.params["steps"]) if _is_count(self.params.get("steps")) else None
+
     def _open(self) -> None:
         model = self.model
         require_built(model)
         epochs = min(max(int(self.params["epochs"]), self._epoch + 1), COUNT_LIMIT // 4)
-        steps = int(self.params["steps"]) if _is_count(self.params.get("steps")) else None
+        steps = self._announced_steps()
         plan = [0, 0, epochs]
         finish_write(self._folder)  # That of an interrupted `fit`, which holds a copy too.
         if (weights := weights_for_chief(model)) is not None:
@@ -201,18 +213,18 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
             plan = [progress.offset, progress.start, progress.end]
         # The plan depends on the store, which the other workers may not be able to see.
         self._offset, start, end = agree(model, plan)
-        self._schedule = dataclasses.replace(self._schedule, start=start, end=end, steps=steps)
-        self._stops = self._schedule.stops(self._trained)
+        self._sampler = dataclasses.replace(self._sampler, start=start, end=end, steps=steps)
+        self._stops = self._sampler.stops(self._trained)
         if writer := self._writer:
             _TRAINING[self._folder] = model
             self._frozen = frozen_weights(model)
             self._attempt("the plan", lambda: writer.commit(writer.manifest))
             verbose = self.params.get("verbose") != 0
-            announce(self._folder, writer.manifest, self._schedule, self._frozen, verbose=verbose)
+            announce(self._folder, writer.manifest, self._sampler, self._frozen, verbose=verbose)
 
     def _take_store(self, weights: Weights, epochs: int, steps: int | None) -> StoreWriter:
         model = self.model
-        empty = new_manifest(model, self._blocks)
+        empty = Manifest.empty(model, self._blocks)
         lock = FolderLock(self._folder)
         try:
             writer = StoreWriter(lock, read_manifest(self._folder) or empty)
@@ -248,14 +260,14 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
         if self._writer:
             self._writer.lock.release()
         self._writer, self._offset, self._stops = None, None, []
-        self._in_epoch, self._validated = False, None
+        self._watch, self._history, self._validated = None, [], None
 
     def _write(self, epoch: float, logs: dict[str, float]) -> None:
-        schedule, frozen = self._schedule, self._frozen
+        sampler, frozen = self._sampler, self._frozen
 
         def add(writer: StoreWriter, weights: Weights) -> None:
-            writer.manifest.progress.steps = schedule.steps
-            writer.add(weights, frozen, epoch, logs, schedule.keep)
+            writer.manifest.progress.steps = sampler.steps
+            writer.add(weights, frozen, epoch, logs, sampler.keep)
 
         self._hand_over(f"epoch {epoch}", add)
 
@@ -267,9 +279,11 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
 
     def _hand_over(self, what: str, change: Callable[[StoreWriter, Weights], None]) -> None:
         """Copies the weights, unless validation has, and leaves all else to the background."""
+        history = list(self._history)  # All of it, in case an earlier write failed.
 
         def write(writer: StoreWriter, weights: Weights, later_state: str | None) -> None:
             writer.reclaim()
+            writer.note(history)
             if later_state:
                 writer.manifest.progress.states.append(later_state)
             change(writer, weights)

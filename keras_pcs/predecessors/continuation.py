@@ -1,14 +1,16 @@
-"""Telling whether a `fit` continues the run in a store, or is another run."""
+"""Telling whether a `fit` or some weights continue the user's run in a store, or are another."""
 
 import math
 import warnings
+from pathlib import Path
 
 import keras
 
 from keras_pcs.models.weights import Weights
-from keras_pcs.predecessors.kinship import corners_of, related, stored_corners, unlearned
-from keras_pcs.predecessors.manifest import Entry, fingerprint
-from keras_pcs.predecessors.writer import StoreWriter, state_of
+from keras_pcs.predecessors.fingerprints import fingerprint, state_of
+from keras_pcs.predecessors.kinship import corners_of, follows, related, stored_corners, unlearned
+from keras_pcs.predecessors.manifest import Manifest
+from keras_pcs.predecessors.writer import StoreWriter
 
 
 def continues(
@@ -33,9 +35,15 @@ def continues(
         overwrite: Whether another run's predecessors may be deleted.
     """
     manifest, progress = writer.manifest, writer.manifest.progress
-    if not manifest.entries:
+    if not manifest.files:
         return False
-    last, state, mismatch = manifest.entries[-1], state_of(weights), manifest.mismatch(model)
+    mismatch = manifest.mismatch(model)
+    if not manifest.entries:  # It went back before its first predecessor, and other runs remain.
+        if mismatch or not first_epoch:
+            _warn_moved("Training starts anew.", writer.clear())
+            return False
+        return True
+    last, state = manifest.entries[-1], state_of(weights)
     same_run = not mismatch and state in progress.states
     if not mismatch and not same_run and (first_epoch or interrupted):
         # Weights from the middle of an epoch were never seen here, but lie near some that were.
@@ -50,13 +58,13 @@ def continues(
     elif same_run and state == fingerprint(last.checksums) and isinstance(last.epoch, int):
         progress.offset = max(0, last.epoch - first_epoch)
     elif same_run and last.epoch > progress.offset + first_epoch + 1:
-        later = [entry for entry in manifest.entries if entry.epoch > progress.offset + first_epoch]
-        _set_aside(writer, later, f"Training goes back from epoch {last.epoch}.")
+        aside = writer.rewind(progress.offset + first_epoch)
+        _warn_moved(f"Training goes back from epoch {last.epoch}.", aside)
     if same_run or (overwrite and not first_epoch):
         return same_run
     if last.epoch < 1 and not first_epoch:
         # `BackupAndRestore` has nothing to restore yet, so a restarted job lands here.
-        _set_aside(writer, manifest.entries, "An earlier run did not finish its first epoch.")
+        _warn_moved("An earlier run did not finish its first epoch.", writer.clear())
         return False
     raise ValueError(
         f"{str(writer.folder)!r} holds predecessors of another run, up to epoch {last.epoch} "
@@ -67,8 +75,22 @@ def continues(
     )
 
 
-def _set_aside(writer: StoreWriter, entries: list[Entry], reason: str) -> None:
-    aside = writer.set_aside(entries)
+def unrelated_epoch(
+    folder: Path, manifest: Manifest, weights: Weights, epoch: float
+) -> float | None:
+    """Returns the nearest stored epoch, if one run cannot have had both its weights and these."""
+    sound = [entry for entry in manifest.entries if entry.finite]
+    if not sound:
+        return None
+    nearest = min(sound, key=lambda entry: abs(entry.epoch - epoch))
+    try:
+        pair = [stored_corners(folder, manifest, nearest), corners_of(weights)]
+    except ValueError:  # A damaged file is no reason to lose this epoch too.
+        return None
+    return None if follows(*(pair if nearest.epoch < epoch else pair[::-1])) else nearest.epoch
+
+
+def _warn_moved(reason: str, aside: Path) -> None:
     warnings.warn(
         f"{reason} The predecessors in the way were moved to {str(aside)!r}.", stacklevel=2
     )

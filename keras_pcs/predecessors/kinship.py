@@ -8,8 +8,9 @@ import keras
 import numpy as np
 
 from keras_pcs.models.weights import Weights
+from keras_pcs.predecessors.entry_files import EntryFiles
+from keras_pcs.predecessors.fingerprints import arrays_of
 from keras_pcs.predecessors.manifest import Entry, Manifest
-from keras_pcs.predecessors.tensors import read_parts
 
 Corners = dict[int, np.ndarray]  # The first rows and units of each weight, by position.
 
@@ -22,15 +23,14 @@ _NOISE = 1e-4  # A bias before batch norm stays below this, and may be rounded t
 
 def corners_of(source: keras.Model | Weights) -> Corners:
     """Takes the corners of a model's present weights, or of a copy of them all."""
-    arrays = source.values() if isinstance(source, dict) else (w.numpy() for w in source.weights)
-    return _matrices((i, a[_corner(a.shape)]) for i, a in enumerate(arrays) if a.ndim)
+    return _matrices((i, a[_corner(a.shape)]) for i, a in enumerate(arrays_of(source)) if a.ndim)
 
 
 def stored_corners(folder: Path, manifest: Manifest, entry: Entry) -> Corners:
     """Reads the corners of one predecessor, and no more of its files."""
     shapes = enumerate(spec.shape for spec in manifest.weights)
     wanted = {index: _corner(shape) for index, shape in shapes if shape and all(shape)}
-    return _matrices(read_parts(folder, manifest, entry, wanted).items())
+    return _matrices(EntryFiles(folder, manifest, entry).read_parts(wanted).items())
 
 
 def related(one: Corners, other: Corners) -> bool:

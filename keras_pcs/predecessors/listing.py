@@ -10,19 +10,20 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from keras_pcs.predecessors.manifest import Manifest
-from keras_pcs.predecessors.schedule import Schedule, best_epochs
+from keras_pcs.predecessors.combination import OWN_RUN
+from keras_pcs.predecessors.manifest import Manifest, best_epochs
+from keras_pcs.predecessors.sampling import Sampler
 
 _LISTED_EPOCHS = 100
 
 
 def announce(
-    folder: Path, manifest: Manifest, schedule: Schedule, frozen: set[int], *, verbose: bool
+    folder: Path, manifest: Manifest, sampler: Sampler, frozen: set[int], *, verbose: bool
 ) -> None:
     """Prints the plan of a `fit`, and warns if the disk is too small for it."""
     sizes = [math.prod(w.shape) * np.dtype(w.dtype).itemsize for w in manifest.weights]
     once = sum(sizes[index] for index in frozen)
-    count = len(schedule.planned) if schedule.steps else max(len(schedule.planned), schedule.budget)
+    count = len(sampler.planned) if sampler.steps else max(len(sampler.planned), sampler.quota)
     needed = once + count * (sum(sizes) - once)
     if verbose:
         opening = (
@@ -41,7 +42,7 @@ def announce(
 
 def describe(folder: Path, manifest: Manifest | None) -> str:
     """Lists a store's predecessors and blocks. It opens none of their files."""
-    if manifest is None or not manifest.entries:
+    if manifest is None or not manifest.files:
         return "no predecessors"
     entries, sizes = manifest.entries, {}
     for name in manifest.files:
@@ -52,9 +53,15 @@ def describe(folder: Path, manifest: Manifest | None) -> str:
         **{f"Best by validation {name}": [epoch] for name, epoch in best_epochs(entries).items()},
         "Diverged": [entry.epoch for entry in entries if not entry.finite],
         "Files missing": [entry.epoch for entry in entries if set(entry.files) - sizes.keys()],
+        **{
+            f"Epochs of run {number}": [entry.epoch for entry in run.entries]
+            for number, run in sorted(manifest.runs.items())
+            if number != OWN_RUN
+        },
     }
-    plural = "" if len(entries) == 1 else "s"
-    lines = [f"{len(entries)} predecessor{plural}, {_bytes(sum(sizes.values()))}"]
+    count = sum(len(run.entries) for run in manifest.runs.values())
+    plural = "" if count == 1 else "s"
+    lines = [f"{count} predecessor{plural}, {_bytes(sum(sizes.values()))}"]
     lines += [_epoch_line(title, epochs) for title, epochs in groups.items() if epochs]
     return "\n".join([*lines, "Blocks:", *_block_lines(manifest)])
 

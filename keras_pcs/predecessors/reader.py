@@ -1,5 +1,6 @@
 """Reading a store, and putting combinations together from it."""
 
+import collections
 import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping
@@ -10,36 +11,39 @@ import numpy as np
 
 from keras_pcs.models.blocks import Blocks
 from keras_pcs.models.weights import Weights, all_layers, require_built, weight_positions
-from keras_pcs.predecessors.manifest import Entry, read_manifest, tidy_epoch
-from keras_pcs.predecessors.tensors import read_in_slices, read_tensors
+from keras_pcs.predecessors.combination import (
+    OWN_RUN,
+    Combination,
+    Predecessor,
+    Reference,
+    Shares,
+    predecessor_of,
+    require_combination,
+)
+from keras_pcs.predecessors.entry_files import EntryFiles
+from keras_pcs.predecessors.manifest import Entry, read_manifest
 from keras_pcs.storage.aligned import aligned_zeros
-
-Shares = Mapping[float, float]
-Combination = Mapping[str, float | Shares]
 
 _NUMBERS_AT_ONCE = 2**20
 _HUGE = 2**24  # A weight with more numbers is read in slices.
 
 
-def require_combination(combination: object) -> None:
-    """Refuses None, which is the `combination` of a result that is the user's own model."""
-    if combination is None:
-        raise ValueError(
-            "`combination` is None. A result's is None where your own model won, whose weights "
-            "you already have."
-        )
-
-
 class StoreReader:
-    """A store as it was when opened. It takes no lock.
+    """A store as it was when opened. It takes no lock, and never writes.
+
+    Wherever it takes a predecessor, a bare epoch is one of the user's own run.
 
     Args:
         folder: The store's folder, which must hold predecessors.
         model: A model that the store must fit.
 
     Attributes:
-        epochs: Those worth searching, which leaves out any at which training had diverged.
-        constants: The weights that are the same at all of those.
+        epochs: Those of the user's own run that are worth searching, which leaves out any at which
+            training had diverged.
+        history: That run's learning rate and losses in each whole epoch, stored or not. Only the
+            callback records them, so some or all may be missing.
+        own_constants: The weights that are the same at all of `epochs`.
+        constants: Those that every other run leaves the same too, so that no combination differs.
     """
 
     def __init__(self, folder: Path, model: keras.Model | None = None) -> None:
@@ -56,37 +60,33 @@ class StoreReader:
                 raise ValueError(f"{str(folder)!r} is from another network: {mismatch}.")
         self.folder = folder
         self.manifest = manifest
-        self._entries = {entry.epoch: entry for entry in manifest.entries}
-        self._verified: dict[float, set[int]] = {epoch: set() for epoch in self._entries}
-        self._sound = [entry for entry in manifest.entries if entry.finite] or manifest.entries
-        self.epochs = [entry.epoch for entry in self._sound]
-        self.constants = {
-            index
-            for index in range(len(manifest.weights))
-            if len({entry.checksums[index] for entry in self._sound}) == 1
+        self._entries = {
+            Predecessor(number, entry.epoch): entry
+            for number, run in manifest.runs.items()
+            for entry in run.entries
         }
+        self._verified: dict[Predecessor, set[int]] = {key: set() for key in self._entries}
+        self._sound = manifest.own_run.sound
+        self.epochs = [entry.epoch for entry in self._sound]
+        self.history = manifest.own_run.history
+        self.own_constants = _constants(self._sound)
+        self.constants = _constants([e for run in manifest.runs.values() for e in run.sound])
 
-    def entry(self, epoch: float) -> Entry:
+    def entry(self, reference: Reference) -> Entry:
         """Returns one predecessor's entry."""
-        entry = self._entries.get(tidy_epoch(epoch))
-        if entry is None:
-            raise ValueError(
-                f"Epoch {epoch} is not stored. The stored epochs are {list(self._entries)}."
-            )
-        return entry
+        return self._entries[self._stored(reference)]
 
     def distinct_epochs(self, indices: Collection[int]) -> list[float]:
-        """Returns the epochs at which these weights differ. Of equal ones, the last stands."""
+        """Returns those of `epochs` at which these weights differ. Of equals, the last stands."""
         states = {
             tuple(entry.checksums[index] for index in indices): entry.epoch for entry in self._sound
         }
         return sorted(states.values())
 
-    def read(self, epoch: float, indices: Collection[int]) -> Weights:
+    def read(self, reference: Reference, indices: Collection[int]) -> Weights:
         """Reads some weights of one predecessor."""
-        entry = self.entry(epoch)
-        verified = self._verified[entry.epoch]
-        weights = read_tensors(self.folder, self.manifest, entry, indices, verified)
+        verified = self._verified[self._stored(reference)]
+        weights = self._files(reference).read(indices, verified)
         verified.update(weights)
         return weights
 
@@ -113,7 +113,7 @@ class StoreReader:
         return dict(self.mix(self.shares(parts, combination)))
 
     def shares(self, parts: Blocks, combination: Combination) -> dict[int, Shares]:
-        """Returns each weight's shares of the epochs. Where parts overlap, the smaller decides."""
+        """Returns each weight's shares of predecessors. Of overlapping parts, the smaller wins."""
         shares: dict[int, Shares] = {}
         for name in sorted(combination, key=lambda name: -len(parts[name])):
             shares |= dict.fromkeys(parts[name], self._shares(name, combination[name]))
@@ -136,11 +136,11 @@ class StoreReader:
         ]
         weights: Weights = {index: self._sum_in_slices(index, shares[index]) for index in huge}
         shares = {index: mix for index, mix in shares.items() if index not in huge}
-        for epoch in sorted({epoch for mix in shares.values() for epoch in mix}):
-            wanted = [index for index, mix in shares.items() if epoch in mix]
-            values = self.read(epoch, wanted)
+        for reference in sorted(set().union(*shares.values()), key=predecessor_of):
+            wanted = [index for index, mix in shares.items() if reference in mix]
+            values = self.read(reference, wanted)
             for index in wanted:
-                value, share = values.pop(index), shares[index][epoch]
+                value, share = values.pop(index), shares[index][reference]
                 if share == 1 or index in self.constants or "float" not in value.dtype.name:
                     weights[index] = value  # Counters and flags have no mean: the latest stands.
                 else:  # In place, since one weight can be most of the model.
@@ -153,18 +153,39 @@ class StoreReader:
 
     def _sum_in_slices(self, index: int, shares: Shares) -> np.ndarray:
         total = aligned_zeros(self.manifest.weights[index].shape, "float32")
-        for epoch, share in sorted(
-            ({max(shares): 1} if index in self.constants else shares).items()
-        ):
-            where = self.folder, self.manifest, self.entry(epoch)
-            for rows, part in read_in_slices(*where, index, 4 * _NUMBERS_AT_ONCE):
-                total[rows] += share * part
+        references = sorted(shares, key=predecessor_of)
+        if index in self.constants:
+            references, shares = references[-1:], {references[-1]: 1}
+        for reference in references:
+            for rows, part in self._files(reference).read_in_slices(index, 4 * _NUMBERS_AT_ONCE):
+                total[rows] += shares[reference] * part
         return total
 
-    def _shares(self, name: str, choice: float | Shares) -> Shares:
-        mix = choice if isinstance(choice, Mapping) else {choice: 1.0}
+    def _shares(self, name: str, choice: Reference | Shares) -> Shares:
+        mix: Shares = choice if isinstance(choice, Mapping) else {predecessor_of(choice): 1.0}
         if not math.isclose(sum(mix.values()), 1, abs_tol=1e-4) or min(mix.values()) < 0:
             raise ValueError(
                 f"The shares of {name!r} must be non-negative and sum to 1. Received: {dict(mix)}."
             )
-        return {self.entry(epoch).epoch: float(share) for epoch, share in mix.items() if share}
+        shares: dict[Reference, float] = collections.defaultdict(float)
+        for reference, share in mix.items():
+            if share:
+                shares[self._stored(reference).short] += float(share)
+        return dict(shares)
+
+    def _files(self, reference: Reference) -> EntryFiles:
+        return EntryFiles(self.folder, self.manifest, self.entry(reference))
+
+    def _stored(self, reference: Reference) -> Predecessor:
+        if (wanted := predecessor_of(reference)) in self._entries:
+            return wanted
+        if epochs := [epoch for run, epoch in self._entries if run == wanted.run]:
+            stored = f"epochs{'' if wanted.run == OWN_RUN else ' of that run'} are {epochs}"
+        else:
+            stored = f"runs are {sorted({run for run, _ in self._entries})}"
+        raise ValueError(f"{str(wanted).capitalize()} is not stored. The stored {stored}.")
+
+
+def _constants(entries: list[Entry]) -> set[int]:
+    by_weight = zip(*(entry.checksums for entry in entries), strict=True)
+    return {index for index, checksums in enumerate(by_weight) if len(set(checksums)) == 1}

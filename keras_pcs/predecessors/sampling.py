@@ -1,14 +1,21 @@
-"""Which moments of a training run to keep."""
+"""At which moments a `fit` writes its weights, and which of them it keeps."""
 
+import bisect
 import dataclasses
+import functools
 import itertools
 from collections.abc import Collection, Sequence
+from typing import Literal
 
 import numpy as np
+
+from keras_pcs.predecessors.combination import tidy_epoch
+from keras_pcs.predecessors.manifest import Entry, best_epochs
 
 _LAPLACE_SPAN = 2.0  # A piece covers this many scales: epochs mapped to (0, 10), at scale 5.
 _PIECE_OPENING = 5  # Moments always kept at the start of a piece, where weights change fastest.
 _FIRST_PIECE_SHARE = 22 / 14  # The paper gives its three pieces 22, 14 and 14 predecessors.
+_MOST_EPOCHS = 100_000  # A longer run, as with `epochs=sys.maxsize`, is planned on so many of them.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +45,7 @@ class PiecewiseLaplace:
 
 
 Sampling = str | PiecewiseLaplace
+SaveFreq = Literal["auto", "epoch"] | int
 
 
 def check_sampling(sampling: Sampling) -> None:
@@ -50,7 +58,9 @@ def check_sampling(sampling: Sampling) -> None:
         )
 
 
-def plan(moments: Sequence[float], count: int, sampling: Sampling, seed: int) -> list[float]:
+def choose_moments(
+    moments: Sequence[float], count: int, sampling: Sampling, seed: int
+) -> list[float]:
     """Chooses `count` of the sorted `moments`, always with the last."""
     if sampling == "full" or len(moments) <= count:
         return list(moments)
@@ -109,3 +119,64 @@ def _draw_piecewise(
         opening = min(size, _PIECE_OPENING)
         chosen += piece[:opening].tolist() + _draw_laplace(piece[opening:], size - opening, rng)
     return chosen
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampler:
+    """The plan for the epochs from `start` to `end`.
+
+    Nobody knows whether a run will stop early, so every moment is written. Those that the plan
+    does not want fill the places of planned ones that have not come yet, and leave as they come.
+    """
+
+    start: int
+    end: int
+    steps: int | None
+    num_predecessors: int
+    sampling: Sampling
+    save_freq: SaveFreq
+    seed: int
+
+    @property
+    def quota(self) -> int:
+        """How many predecessors these epochs get. A continuation gets its share of the whole."""
+        return max(1, round(self.num_predecessors * (self.end - self.start) / self.end))
+
+    def stops(self, epoch: int) -> list[int]:
+        """Returns the numbers of batches after which to write, inside the epoch after `epoch`."""
+        if self.steps is None or self.save_freq == "epoch":
+            return []
+        if self.save_freq == "auto":
+            parts = min(self.steps, self.quota // (self.end - self.start))
+            return [round(self.steps * part / parts) for part in range(1, parts)]
+        first = self.save_freq - (epoch - self.start) * self.steps % self.save_freq
+        return list(range(first, self.steps, self.save_freq))
+
+    def moment(self, epoch: int, batches: int) -> float:
+        """Returns the epochs trained after `epoch` whole ones and some batches."""
+        return tidy_epoch(epoch + batches / self.steps) if self.steps else epoch
+
+    @functools.cached_property
+    def planned(self) -> list[float]:
+        """The moments that are kept if the run goes to its end."""
+        stride = (self.end - self.start - 1) // _MOST_EPOCHS + 1
+        moments = [
+            moment
+            for epoch in reversed(range(self.end - 1, self.start - 1, -stride))
+            for moment in [*(self.moment(epoch, stop) for stop in self.stops(epoch)), epoch + 1]
+        ]
+        return choose_moments(moments, self.quota, self.sampling, self.seed)
+
+    def keep(self, entries: list[Entry]) -> list[Entry]:
+        """Returns the entries that stay."""
+        if self.sampling == "full":
+            return entries
+        best = set(best_epochs(entries).values())
+        own = [entry.epoch for entry in entries if entry.epoch > self.start]
+        # With several steps for each call, a write comes a little after its planned moment.
+        reached = {own[i] for m in self.planned if (i := bisect.bisect_left(own, m)) < len(own)}
+        spare = len(best.intersection(own) - reached - set(own[-1:]))
+        kept = thin(own, self.quota + spare, reached | best)
+        earlier = [entry.epoch for entry in entries if entry.epoch <= self.start]
+        kept += thin(earlier, 2 * self.num_predecessors + 4 - len(kept), best)
+        return [entry for entry in entries if entry.epoch in kept]

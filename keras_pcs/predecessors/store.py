@@ -8,24 +8,23 @@ from typing import Self
 import keras
 
 from keras_pcs.models.copy.model import copy_model
-from keras_pcs.models.weights import Weights, frozen_weights, require_built, write_weights
-from keras_pcs.predecessors.checkpoints import Checkpoints, number_checkpoints
+from keras_pcs.models.weights import frozen_weights, require_built, write_weights
+from keras_pcs.predecessors.checkpoints import Checkpoints, number_checkpoints, require_one_run
 from keras_pcs.predecessors.cluster import weights_for_chief
-from keras_pcs.predecessors.kinship import corners_of, follows, stored_corners
+from keras_pcs.predecessors.combination import Combination, tidy_epoch
+from keras_pcs.predecessors.continuation import unrelated_epoch
+from keras_pcs.predecessors.fingerprints import fingerprint, state_of
 from keras_pcs.predecessors.listing import describe
 from keras_pcs.predecessors.manifest import (
     COUNT_LIMIT,
     MANIFEST_NAME,
     Manifest,
-    fingerprint,
+    best_epochs,
     read_manifest,
-    tidy_epoch,
 )
-from keras_pcs.predecessors.reader import Combination, StoreReader
+from keras_pcs.predecessors.reader import StoreReader
 from keras_pcs.predecessors.sampling import thin
-from keras_pcs.predecessors.schedule import best_epochs
-from keras_pcs.predecessors.separate_runs import require_one_run
-from keras_pcs.predecessors.writer import StoreWriter, new_manifest, state_of
+from keras_pcs.predecessors.writer import StoreWriter
 from keras_pcs.storage.background import finish_write
 from keras_pcs.storage.files import FolderLock, PathLike, local_folder
 
@@ -82,7 +81,8 @@ class PredecessorStore:
         Args:
             model: A built model of the stored architecture.
             combination: `{block: epoch}`, or `{block: {epoch: share}}` for a weighted mean. The
-                name of a layer or the path of a weight may stand for a block.
+                name of a layer or the path of a weight may stand for a block. In the place of an
+                epoch of your own run, `(run, epoch)` names one of any run in the store.
         """
         if not isinstance(combination, Mapping):
             raise TypeError(
@@ -91,7 +91,7 @@ class PredecessorStore:
             )
         reader = StoreReader(self._folder, model)
         parts = reader.parts(model, combination)
-        constants = reader.read(reader.epochs[-1], reader.constants)
+        constants = reader.read(reader.epochs[-1], reader.own_constants)
         write_weights(model, constants | reader.assemble(parts, combination))
 
     def add(self, model: keras.Model, epoch: float) -> None:
@@ -110,7 +110,7 @@ class PredecessorStore:
         if (weights := weights_for_chief(model)) is None:
             return
         with FolderLock(self._folder) as lock:
-            manifest = read_manifest(self._folder) or new_manifest(model)
+            manifest = read_manifest(self._folder) or Manifest.empty(model)
             if mismatch := manifest.mismatch(model):
                 raise ValueError(f"{name} is from another network: {mismatch}.")
             for entry in manifest.entries:
@@ -121,7 +121,7 @@ class PredecessorStore:
                     )
                 if entry.epoch == epoch:
                     return
-            if (other := _stranger(self._folder, manifest, weights, epoch)) is not None:
+            if (other := unrelated_epoch(self._folder, manifest, weights, epoch)) is not None:
                 raise ValueError(
                     f"{name} holds another run: its epoch {other} grew from other initial weights "
                     "than this model, and runs must not mix. Give each seed or fold its own folder."
@@ -135,7 +135,7 @@ class PredecessorStore:
                 ) from error
 
     def prune(self, keep: int | Iterable[float]) -> None:
-        """Deletes predecessors for good.
+        """Deletes predecessors of your own run for good.
 
         Args:
             keep: The epochs to keep, or how many. A count keeps well-spread ones, and always the
@@ -149,7 +149,7 @@ class PredecessorStore:
         with FolderLock(self._folder) as lock:
             reader = StoreReader(self._folder)
             if isinstance(keep, Iterable):
-                kept = [reader.entry(epoch).epoch for epoch in keep]
+                kept = [reader.entry(tidy_epoch(epoch)).epoch for epoch in keep]
             else:
                 best = best_epochs(reader.manifest.entries).values()
                 kept = thin(reader.epochs, int(keep), set(best)) if keep > 0 else []
@@ -189,16 +189,3 @@ class PredecessorStore:
         for epoch, path in numbered.items():
             store.add(load(path), epoch)
         return store
-
-
-def _stranger(folder: Path, manifest: Manifest, weights: Weights, epoch: float) -> float | None:
-    """Returns the nearest stored epoch, if one run cannot have had both its weights and these."""
-    sound = [entry for entry in manifest.entries if entry.finite]
-    if not sound:
-        return None
-    nearest = min(sound, key=lambda entry: abs(entry.epoch - epoch))
-    try:
-        pair = [stored_corners(folder, manifest, nearest), corners_of(weights)]
-    except ValueError:  # A damaged file is no reason to lose this epoch too.
-        return None
-    return None if follows(*(pair if nearest.epoch < epoch else pair[::-1])) else nearest.epoch

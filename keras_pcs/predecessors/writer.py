@@ -3,37 +3,25 @@
 import dataclasses
 import itertools
 import shutil
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
-import keras
 import numpy as np
 
-from keras_pcs.models.blocks import BlockSpec, find_blocks
 from keras_pcs.models.weights import Weights
+from keras_pcs.predecessors.combination import OWN_RUN, Reference, predecessor_of
+from keras_pcs.predecessors.fingerprints import checksum, fingerprint
+from keras_pcs.predecessors.history import TrainedEpoch
 from keras_pcs.predecessors.manifest import (
     TENSOR_FILE,
     Entry,
     Manifest,
-    checksum,
-    fingerprint,
+    StoredRun,
     read_manifest,
-    weight_specs,
     write_manifest,
 )
-from keras_pcs.predecessors.tensors import tensor_names, write_tensors
 from keras_pcs.storage.files import PARTIAL_PREFIX, FolderLock, remove
-
-
-def state_of(source: keras.Model | Weights) -> str:
-    """Returns the fingerprint of a model's present weights, or of a copy of them all."""
-    arrays = source.values() if isinstance(source, dict) else (w.numpy() for w in source.weights)
-    return fingerprint(map(checksum, arrays))
-
-
-def new_manifest(model: keras.Model, blocks: BlockSpec = None) -> Manifest:
-    """Returns the manifest of an empty store for `model`."""
-    return Manifest(weight_specs(model), find_blocks(model, blocks))
+from keras_pcs.storage.tensor_files import write_tensors
 
 
 class StoreWriter:
@@ -55,31 +43,34 @@ class StoreWriter:
         self,
         weights: Weights,
         frozen: set[int],
-        epoch: float,
+        predecessor: Reference,
         logs: Mapping[str, float] | None = None,
         keep: Callable[[list[Entry]], list[Entry]] = list,
         *,
         resumable: bool = True,
     ) -> None:
-        """Stores a model's weights as `epoch`, then drops the entries that `keep` omits.
+        """Stores a model's weights as a predecessor, then drops those of its run that `keep` omits.
 
-        Unless they are `resumable`, a later `fit` that starts from them is another run.
+        The first of a run begins it. Unless the weights are `resumable`, a later `fit` that starts
+        from them is another run.
         """
+        number, epoch = predecessor_of(predecessor)
+        run = self.manifest.runs.get(number) or StoredRun.empty()
         checksums = [checksum(value) for value in weights.values()]
         finite = all(np.isfinite(value).all() for value in weights.values())
         if resumable:  # Even if the write fails, the run has passed through these weights.
-            self.manifest.progress.states.append(fingerprint(checksums))
-        names, listed = tensor_names(self.manifest), self.manifest.files
+            run.progress.states.append(fingerprint(checksums))
+        names, listed = self.manifest.tensor_names(), self.manifest.files
         files = {}
         for stem, indices in [(f"epoch-{epoch}", weights.keys() - frozen), ("frozen", frozen)]:
             if indices:
-                # Named by its contents, the frozen file is written once and shared.
+                # Named by their contents, files never clash, and the frozen one is shared.
                 contents = fingerprint((names[i], checksums[i]) for i in sorted(indices))
                 files[f"{stem}-{contents}.safetensors"] = {names[i]: weights[i] for i in indices}
-        entries = [entry for entry in self.manifest.entries if entry.epoch != epoch]
+        entries = [entry for entry in run.entries if entry.epoch != epoch]
         entries.append(Entry(epoch, list(files), checksums, dict(logs or {}), finite))
         entries.sort(key=lambda entry: entry.epoch)
-        manifest = dataclasses.replace(self.manifest, entries=keep(entries))
+        manifest = self.manifest.with_run(number, dataclasses.replace(run, entries=keep(entries)))
         absent = {name for name in files if not (self.folder / name).exists()}
         try:
             for name, tensors in files.items():
@@ -92,34 +83,37 @@ class StoreWriter:
             raise
         self._adopt(manifest)
 
+    def note(self, epochs: Sequence[TrainedEpoch], number: int = OWN_RUN) -> None:
+        """Makes these the end of a run's history. The next change of the store writes them."""
+        if epochs:
+            run = self.manifest.runs.setdefault(number, StoredRun.empty())
+            run.history = [*(old for old in run.history if old.epoch < epochs[0].epoch), *epochs]
+
     def retain(self, epochs: Collection[float]) -> None:
-        """Drops every predecessor but these."""
-        entries = [entry for entry in self.manifest.entries if entry.epoch in epochs]
-        self.commit(dataclasses.replace(self.manifest, entries=entries))
+        """Drops every predecessor of the user's own run but these. Its history stays whole."""
+        run = self.manifest.own_run
+        entries = [entry for entry in run.entries if entry.epoch in epochs]
+        self.commit(self.manifest.with_run(OWN_RUN, dataclasses.replace(run, entries=entries)))
 
     def commit(self, manifest: Manifest) -> None:
         """Makes `manifest` the store's, and deletes those of our files that it does not list."""
         write_manifest(self.folder, manifest)
         self._adopt(manifest)
 
-    def set_aside(self, entries: list[Entry]) -> Path:
-        """Moves some predecessors into a new subfolder, which is a store of its own."""
-        taken = {path.name for path in self.folder.iterdir()}
-        names = (f"interrupted-{number}" for number in itertools.count(1))
-        aside = self.folder / next(name for name in names if name not in taken)
-        moved = dataclasses.replace(self.manifest, entries=entries)
-        aside.mkdir()
-        try:
-            for name in moved.files & taken:
-                try:
-                    (aside / name).hardlink_to(self.folder / name)  # It needs no room.
-                except OSError:
-                    shutil.copyfile(self.folder / name, aside / name)
-            write_manifest(aside, moved)
-        except OSError:
-            remove(aside)
-            raise
-        self.retain([entry.epoch for entry in self.manifest.entries if entry not in entries])
+    def rewind(self, epoch: float) -> Path:
+        """Takes the user's own run back to `epoch`, and returns where its later part is now."""
+        run = self.manifest.own_run
+        later = dataclasses.replace(run, entries=[e for e in run.entries if e.epoch > epoch])
+        aside = self._copy_aside(dataclasses.replace(self.manifest, runs={OWN_RUN: later}))
+        entries = [entry for entry in run.entries if entry.epoch <= epoch]
+        history = [trained for trained in run.history if trained.epoch <= epoch]
+        self.commit(self.manifest.with_run(OWN_RUN, StoredRun(entries, run.progress, history)))
+        return aside
+
+    def clear(self) -> Path:
+        """Empties the store, and returns where all its runs are now."""
+        aside = self._copy_aside(self.manifest)
+        self.commit(dataclasses.replace(self.manifest, runs={OWN_RUN: StoredRun.empty()}))
         return aside
 
     def reclaim(self) -> None:
@@ -137,6 +131,24 @@ class StoreWriter:
             self.lock.release()
             raise
         self.manifest = found
+
+    def _copy_aside(self, part: Manifest) -> Path:
+        """Makes a new subfolder, which is a store of its own."""
+        taken = {path.name for path in self.folder.iterdir()}
+        names = (f"interrupted-{number}" for number in itertools.count(1))
+        aside = self.folder / next(name for name in names if name not in taken)
+        aside.mkdir()
+        try:
+            for name in part.files & taken:
+                try:
+                    (aside / name).hardlink_to(self.folder / name)  # It needs no room.
+                except OSError:
+                    shutil.copyfile(self.folder / name, aside / name)
+            write_manifest(aside, part)
+        except OSError:
+            remove(aside)
+            raise
+        return aside
 
     def _adopt(self, manifest: Manifest) -> None:
         self.manifest = manifest

@@ -9,7 +9,7 @@ import numpy as np
 from keras_pcs.calibration.maps import Calibration
 from keras_pcs.data.checks.overlap import Used
 from keras_pcs.engine.blueprint import Blueprint
-from keras_pcs.predecessors.reader import Combination
+from keras_pcs.predecessors.combination import Combination
 from keras_pcs.report.comparison import Comparison
 from keras_pcs.study.objectives import ObjectiveSpec
 from keras_pcs.study.records import Trial

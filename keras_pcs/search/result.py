@@ -18,7 +18,7 @@ from keras_pcs.engine.held_out import read_held_out
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.heads.head import Head
 from keras_pcs.models.preprocessors import preprocessing_of
-from keras_pcs.predecessors.reader import Combination
+from keras_pcs.predecessors.combination import Combination
 from keras_pcs.report.compare.judging_data import JudgingData
 from keras_pcs.report.compare.rows import Lineup, Row
 from keras_pcs.report.compare.subgroups import Membership

@@ -9,7 +9,7 @@ from keras_pcs.engine.fine_tuning import FineTuning
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.blocks import BlockSpec
 from keras_pcs.models.heads.detect import Hints, OutputSpec
-from keras_pcs.predecessors.reader import Combination, require_combination
+from keras_pcs.predecessors.combination import Combination, require_combination
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.runner import conclude, plan_of
 from keras_pcs.storage.files import PathLike, local_folder

@@ -9,8 +9,8 @@ from typing import Any, cast
 import numpy as np
 
 from keras_pcs.engine.working import REFRESH_SAMPLES
-from keras_pcs.predecessors.reader import Combination
-from keras_pcs.predecessors.schedule import best_epochs
+from keras_pcs.predecessors.combination import Combination
+from keras_pcs.predecessors.manifest import best_epochs
 from keras_pcs.stages.stage import Stage
 from keras_pcs.strategies.base import Strategy
 from keras_pcs.study.candidate import Candidate

@@ -1,1 +1,1 @@
-"""Atomic files, locks and temporary files."""
+"""Atomic files, locks, JSON with a format version, and weights on disk."""

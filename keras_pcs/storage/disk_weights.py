@@ -10,7 +10,7 @@ import keras
 import numpy as np
 
 from keras_pcs.storage.aligned import aligned_zeros
-from keras_pcs.storage.scratch import temporary_room
+from keras_pcs.storage.files import temporary_room
 
 _NUMBERS_AT_ONCE = 2**20
 

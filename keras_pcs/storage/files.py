@@ -1,10 +1,12 @@
-"""Local folders that one process writes, a whole file at a time."""
+"""Local folders that one process writes, a whole file at a time, and temporary files."""
 
 import contextlib
+import errno
 import os
 import re
 import shutil
 import stat
+import tempfile
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -137,3 +139,18 @@ class FolderLock:
         self._lock.release()
         if self._held.get(self.folder) is self:
             del self._held[self.folder]
+
+
+@contextlib.contextmanager
+def temporary_room() -> Iterator[None]:
+    """Names the folder that is full. A temporary file has no name for the error to show."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise OSError(
+            error.errno,
+            f"No room for a temporary file in {tempfile.gettempdir()!r}. Make room there, or set "
+            "`TMPDIR` to a larger disk. A search then resumes with the same call.",
+        ) from error

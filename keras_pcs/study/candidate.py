@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from keras_pcs.predecessors.reader import Combination
+from keras_pcs.predecessors.combination import Combination
 
 OWN_KIND = "your model"
 

@@ -16,7 +16,8 @@ from keras_pcs.models.blocks import Blocks
 from keras_pcs.models.heads.head import Head
 from keras_pcs.models.heads.kinds import Kind
 from keras_pcs.models.weights import all_layers
-from keras_pcs.predecessors.manifest import Entry, fingerprint
+from keras_pcs.predecessors.fingerprints import fingerprint
+from keras_pcs.predecessors.manifest import Entry
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.scoring.tasks.task import Task

@@ -14,8 +14,7 @@ from typing import Any, Self
 import numpy as np
 import safetensors
 
-from keras_pcs.predecessors.manifest import fingerprint
-from keras_pcs.predecessors.tensors import park_tensors, write_tensors
+from keras_pcs.predecessors.fingerprints import fingerprint
 from keras_pcs.storage.disk_weights import ParkedWeights
 from keras_pcs.storage.files import (
     PARTIAL_PREFIX,
@@ -26,9 +25,10 @@ from keras_pcs.storage.files import (
     replacing,
     require_plain_tree,
 )
+from keras_pcs.storage.tensor_files import park_tensors, write_tensors
 from keras_pcs.study.identity import Identity, key_and_rate
 from keras_pcs.study.journal_migration import may_lack_weights, restamped
-from keras_pcs.study.records import Record
+from keras_pcs.study.records import Record, decode_line, encode_line
 
 FORMAT_VERSION = 3
 
@@ -100,7 +100,7 @@ class Journal:
             if leads:
                 write_tensors(self._path(record), {str(i): value for i, value in arrays.items()})
             with self._lines.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(record.to_json()) + "\n")
+                file.write(encode_line(record) + "\n")
                 file.flush()
                 os.fsync(file.fileno())
         self._records.append(record)
@@ -143,7 +143,7 @@ class Journal:
         complete, newline, _ = self._lines.read_bytes().rpartition(b"\n")
         os.truncate(self._lines, len(complete + newline))  # A crash may have left half a line.
         try:
-            return [Record.from_json(json.loads(line)) for line in complete.splitlines()]
+            return [decode_line(line) for line in complete.splitlines()]
         except _MALFORMED as error:
             raise _damaged(self._lines, error) from None
 

@@ -15,11 +15,12 @@ from keras_pcs.engine.constraints import constrained
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.blocks import Blocks
 from keras_pcs.models.weights import Weights
-from keras_pcs.predecessors.reader import Combination, StoreReader
+from keras_pcs.predecessors.combination import Combination, Reference
+from keras_pcs.predecessors.reader import StoreReader
 from keras_pcs.storage.disk_weights import ParkedWeights
 from keras_pcs.study.candidate import Candidate
 
-_Part = tuple[str, tuple[tuple[float, float], ...]]  # A block, and its shares of the epochs.
+_Part = tuple[str, tuple[tuple[Reference, float], ...]]  # A block, and its shares of predecessors.
 _SMALL_BYTES = 2**24
 
 

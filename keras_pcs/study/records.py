@@ -1,10 +1,12 @@
-"""The record of one candidate."""
+"""The record of one candidate, and its form in JSON."""
 
 import dataclasses
+import json
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
+import msgspec
 import numpy as np
 
 from keras_pcs.calibration.fit.scaling import fit_scaling
@@ -14,13 +16,18 @@ from keras_pcs.calibration.maps import (
     calibration_to_dict,
     rescale,
 )
-from keras_pcs.predecessors.reader import Combination
+from keras_pcs.predecessors.combination import (
+    OWN_RUN,
+    Combination,
+    Predecessor,
+    Reference,
+    predecessor_of,
+)
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.storage.json_files import to_builtins, to_text
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.objectives import Objective
-
-_FURTHER_PARTS = ("by_label", "outputs")  # Of a calibration. Most have neither.
 
 
 class Figures(NamedTuple):
@@ -87,34 +94,6 @@ class Record:
         """What it is ranked by. A screened trial is not ranked."""
         return math.inf if self.trial.screened else self.trial.score
 
-    def to_json(self) -> dict[str, Any]:
-        """Returns the journal's form."""
-        bias, whole = self.calibration.bias, calibration_to_dict(self.calibration)
-        return {key: whole[key] for key in _FURTHER_PARTS if key in whole} | {
-            "kind": self.kind,
-            "trial": trial_to_json(self.trial),
-            "terms": self.terms,
-            "temperature": self.calibration.temperature,
-            "bias": None if bias is None else bias.tolist(),
-            "tried": self.tried,
-            "mix": combination_to_json(self.mix),
-            "stamp": self.stamp,
-        }
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Self:
-        """Reads the journal's form."""
-        parts = ("temperature", "bias", *_FURTHER_PARTS)
-        return cls(
-            fields["kind"],
-            trial_from_json(fields["trial"]),
-            fields["terms"] and tuple(fields["terms"]),
-            calibration_from_dict({key: fields[key] for key in parts if key in fields}),
-            fields.get("tried", 1),
-            combination_from_json(fields.get("mix")),
-            fields.get("stamp"),
-        )
-
 
 def assess(
     candidate: Candidate, raw: Predictions, objective: Objective, method: str | None, screened: bool
@@ -133,27 +112,135 @@ def assess(
     return Record(candidate.kind, trial, None, Calibration())
 
 
-def combination_to_json(parts: Combination | None) -> Any:
-    """JSON keys are text, so shares become pairs."""
-    return parts and {p: [*c.items()] if isinstance(c, Mapping) else c for p, c in parts.items()}
+def _figures(predictions: Predictions) -> Figures:
+    return Figures(scores.error(predictions), scores.ece(predictions), scores.nll(predictions))
 
 
-def combination_from_json(parts: Any) -> Any:
-    """Undoes `combination_to_json`."""
-    return parts and {p: dict(c) if isinstance(c, list) else c for p, c in parts.items()}
+# Their forms in journals and saved results, which `docs/formats.md` describes.
+
+
+class _OfOtherRun(msgspec.Struct):
+    run: int
+    epoch: int | float
+
+
+_SavedReference = int | float | _OfOtherRun
+# The keys of a JSON object are text, so shares are pairs.
+SavedCombination = dict[str, _SavedReference | list[tuple[_SavedReference, float]]]
+
+
+class SavedTrial(msgspec.Struct):
+    """A `Trial` as files hold it."""
+
+    combination: SavedCombination
+    score: float
+    error: float
+    ece: float
+    nll: float
+    calibrated: Figures
+    screened: bool = False
+
+    @classmethod
+    def of(cls, trial: Trial) -> Self:
+        """Returns a trial's form."""
+        fields: dict[str, Any] = vars(trial) | {"combination": save_combination(trial.combination)}
+        return cls(**fields)
+
+    def restore(self) -> Trial:
+        """Undoes `of`."""
+        fields = msgspec.structs.asdict(self)
+        fields["combination"] = restore_combination(self.combination)
+        return Trial(**fields)
+
+
+class _Line(msgspec.Struct):
+    kind: str
+    trial: SavedTrial
+    terms: tuple[float, ...] | None
+    temperature: float
+    bias: list[float] | None
+    tried: int = 1
+    mix: SavedCombination | None = None
+    stamp: dict[str, Any] | None = None
+    by_label: list[list[float]] | msgspec.UnsetType = msgspec.UNSET
+    outputs: list[dict[str, Any]] | msgspec.UnsetType = msgspec.UNSET
+
+
+_CALIBRATION_PARTS = ("temperature", "bias", "by_label", "outputs")
+
+
+def encode_line(record: Record) -> str:
+    """Returns a record's line in a journal, without its end."""
+    calibration = calibration_to_dict(record.calibration)
+    line = _Line(
+        kind=record.kind,
+        trial=SavedTrial.of(record.trial),
+        terms=record.terms,
+        tried=record.tried,
+        mix=None if record.mix is None else save_combination(record.mix),
+        stamp=record.stamp,
+        **{part: calibration[part] for part in _CALIBRATION_PARTS if part in calibration},
+    )
+    return to_text(line)
+
+
+def decode_line(text: bytes | str) -> Record:
+    """Undoes `encode_line`, and ignores any fields that it does not know.
+
+    Raises:
+        ValueError: If the text is no such line.
+    """
+    line = msgspec.convert(json.loads(text), _Line)
+    parts = {part: getattr(line, part) for part in _CALIBRATION_PARTS}
+    return Record(
+        kind=line.kind,
+        trial=line.trial.restore(),
+        terms=line.terms,
+        calibration=calibration_from_dict(
+            {k: v for k, v in parts.items() if v is not msgspec.UNSET}
+        ),
+        tried=line.tried,
+        mix=None if line.mix is None else restore_combination(line.mix),
+        stamp=line.stamp,
+    )
+
+
+def save_combination(combination: Combination) -> SavedCombination:
+    """Returns a combination's form. The epochs of the user's own run stay plain numbers."""
+
+    def one(reference: Reference) -> _SavedReference:
+        run, epoch = predecessor_of(reference)
+        return epoch if run == OWN_RUN else _OfOtherRun(run, epoch)
+
+    return {
+        name: [(one(reference), share) for reference, share in choice.items()]
+        if isinstance(choice, Mapping)
+        else one(choice)
+        for name, choice in combination.items()
+    }
+
+
+def restore_combination(saved: SavedCombination) -> Combination:
+    """Undoes `save_combination`."""
+
+    def one(named: _SavedReference) -> Reference:
+        return (
+            Predecessor(named.run, named.epoch).short if isinstance(named, _OfOtherRun) else named
+        )
+
+    return {
+        name: {one(named): share for named, share in choice}
+        if isinstance(choice, list)
+        else one(choice)
+        for name, choice in saved.items()
+    }
+
+
+def combination_to_json(combination: Combination | None) -> Any:
+    """Returns what a file would hold, in Python's own types."""
+    return None if combination is None else to_builtins(save_combination(combination))
 
 
 def trial_to_json(trial: Trial) -> dict[str, Any]:
-    """Returns a trial's fields."""
-    return vars(trial) | {"combination": combination_to_json(trial.combination)}
-
-
-def trial_from_json(fields: dict[str, Any]) -> Trial:
-    """Undoes `trial_to_json`."""
-    fields = fields | {"calibrated": Figures(*fields["calibrated"])}
-    fields["combination"] = combination_from_json(fields["combination"])
-    return Trial(**fields)
-
-
-def _figures(predictions: Predictions) -> Figures:
-    return Figures(scores.error(predictions), scores.ece(predictions), scores.nll(predictions))
+    """Returns what a file would hold, in Python's own types."""
+    return to_builtins(SavedTrial.of(trial))

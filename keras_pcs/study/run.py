@@ -7,9 +7,9 @@ from typing import Any, Self
 import keras
 
 from keras_pcs.models.blocks import Blocks, BlockSpec, find_blocks
-from keras_pcs.predecessors.manifest import checksum, fingerprint
+from keras_pcs.predecessors.fingerprints import checksum, fingerprint
+from keras_pcs.predecessors.manifest import best_epochs
 from keras_pcs.predecessors.reader import StoreReader
-from keras_pcs.predecessors.schedule import best_epochs
 
 
 @dataclasses.dataclass(frozen=True)

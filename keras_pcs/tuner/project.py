@@ -10,7 +10,7 @@ import filelock
 import keras_tuner
 from keras_tuner.engine.trial import Trial
 
-from keras_pcs.predecessors.manifest import fingerprint
+from keras_pcs.predecessors.fingerprints import fingerprint
 from keras_pcs.storage.files import remove, replacing, require_plain
 from keras_pcs.study.identity import Identity
 from keras_pcs.study.journal import Journal

@@ -47,6 +47,9 @@ def check_resuming(forked, folder, undisturbed):
     assert ending.code == 0
     assert sound_epochs(folder) == undisturbed.history[-1]
     assert read_manifest(folder).entries == read_manifest(undisturbed.folder).entries
+    assert (
+        read_manifest(folder).own_run.history == read_manifest(undisturbed.folder).own_run.history
+    )
     assert names(folder) == names(undisturbed.folder)
 
 

@@ -1,4 +1,4 @@
-"""A stranger's store, and the store of an earlier release."""
+"""The manifest of a store, which may be a stranger's."""
 
 import json
 import os
@@ -6,63 +6,47 @@ import pickle
 import shutil
 from pathlib import Path
 
-import keras
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keras_pcs import PredecessorCheckpoint, PredecessorStore
+from keras_pcs import PredecessorStore
 from keras_pcs.predecessors import manifest as module
-from keras_pcs.predecessors.manifest import Entry, Manifest, Progress, WeightSpec
+from keras_pcs.predecessors.combination import tidy_epoch
+from keras_pcs.predecessors.history import TrainedEpoch
+from keras_pcs.predecessors.manifest import Entry, Manifest, Progress, StoredRun, WeightSpec
+from tests.predecessors.stores import (
+    tiny,
+)
 
 NAME = module.MANIFEST_NAME
-# Written once, in format version 1. Never make it anew: every later release must open it as it is.
-VERSION_1 = Path(__file__).with_name("store_v1")
+# Each was written once. Never make them anew: every later release must open them as they are.
+VERSION_1, VERSION_2 = (Path(__file__).with_name(f"store_v{version}") for version in (1, 2))
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=150)
-
-
-def network():
-    first = keras.layers.Dense(2, name="first", trainable=False)
-    layers = [first, keras.layers.Dense(2, name="second"), keras.layers.Dense(2, name="head")]
-    return keras.Sequential([keras.Input((1,)), *layers], name="tiny")
 
 
 @pytest.fixture
 def folder(tmp_path):
-    return shutil.copytree(VERSION_1, tmp_path / "run")
+    return shutil.copytree(VERSION_2, tmp_path / "run")
 
 
 def load_all(folder):
     store = PredecessorStore(folder)
-    store.load_into(network(), dict.fromkeys(store.blocks, 2))
+    store.load_into(tiny(), dict.fromkeys(store.blocks, 2))
 
 
-def test_a_version_1_store_opens(folder):
-    store, model = PredecessorStore(folder), network()
-    assert (store.epochs, store.blocks) == ([0.5, 1, 2], ["first", "second", "head"])
-    assert "Best by validation loss: 1\n" in repr(store)
-    store.load_into(model, {"second": 0.5, "head": {1: 0.5, 2: 0.5}})
-    # Each weight counts up from 10 times its epoch, or from 0 if it is frozen.
-    for weight, start in zip(model.get_weights(), [0, 0, 5, 5, 15, 15], strict=True):
+def test_a_version_2_store_opens_and_is_written_back_as_it_was(folder):
+    model, manifest = tiny(), module.read_manifest(folder)
+    PredecessorStore(folder).load_into(model, {"second": 0.5, "head": {2: 0.5, (1, 1): 0.5}})
+    # Each weight counts up from 10 times its epoch, plus 100 times its run, or from 0 if frozen.
+    for weight, start in zip(model.get_weights(), [0, 0, 5, 5, 65, 65], strict=True):
         assert weight.ravel().tolist() == list(range(start, start + weight.size))
-    assert {path.name for path in folder.iterdir()} == {path.name for path in VERSION_1.iterdir()}
-
-
-def test_a_version_1_store_can_be_continued_and_pruned(folder):
-    store, model = PredecessorStore(folder), network()
-    store.load_into(model, dict.fromkeys(store.blocks, 2))
-    model.compile("sgd", "hinge")
-    checkpoint = PredecessorCheckpoint(folder)
-    model.fit(np.ones((1, 1)), np.ones((1, 2)), callbacks=[checkpoint], verbose=0)
-    assert store.epochs == [0.5, 1, 2, 3]
-    store.prune(1)
-    assert store.epochs == [1, 2, 3]  # The best by loss, the best by accuracy, and the last.
-
-
-def test_a_version_1_manifest_is_written_back_as_it_was(folder):
-    module.write_manifest(folder, module.read_manifest(folder))
-    assert (folder / NAME).read_text() == (VERSION_1 / NAME).read_text().strip()
+    assert [run.history for run in manifest.runs.values()] == [
+        [(1, 0.1, 0.2, "SGD", 0.75, 0.5), (2, 0.01, 0.1, "SGD", 0.25, 0.75)],
+        [(1, 0.001, 0.001, "Adam", 0.5, None)],
+    ]
+    module.write_manifest(folder, manifest)
+    assert (folder / NAME).read_bytes() == (VERSION_2 / NAME).read_bytes()
 
 
 def places(value, path=()):
@@ -73,8 +57,8 @@ def places(value, path=()):
         yield from places(value[key], (*path, key))
 
 
-def change(folder, place, value):
-    fields = holder = json.loads((VERSION_1 / NAME).read_text())
+def change(folder, place, value, source):
+    fields = holder = json.loads((source / NAME).read_text())
     for key in place[:-1]:
         holder = holder[key]
     holder[place[-1]] = value
@@ -123,7 +107,34 @@ def change(folder, place, value):
     ids=lambda value: str(value)[:40],
 )
 def test_absurd_sizes_and_wrong_types_are_refused(folder, place, value):
-    change(folder, place, value)
+    in_a_run = ["runs", "0"] if place[0] in ("entries", "progress") else []
+    for source, where in [(VERSION_1, place), (VERSION_2, [*in_a_run, *place])]:
+        change(folder, where, value, source)
+        with pytest.raises(ValueError, match=f"{NAME}' is damaged"):
+            module.read_manifest(folder)
+
+
+EMPTY_RUN = {"entries": [], "progress": {}, "history": []}
+
+
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [
+        ([], {"1": EMPTY_RUN}),
+        (["-1"], EMPTY_RUN),
+        (["first"], EMPTY_RUN),
+        (["1"], {}),
+        (["1", "entries", 0, "files", 0], "../epoch-1-0123456789abcdef.safetensors"),
+        (["1", "history", 0], [1]),
+        (["0", "history", 0, 0], 2),
+        (["0", "history", 0, 0], -1),
+        (["0", "history", 0, 1], float("nan")),
+        (["0", "history", 0, 1], "high"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_impossible_runs_and_histories_are_refused(folder, place, value):
+    change(folder, ["runs", *place], value, VERSION_2)
     with pytest.raises(ValueError, match=f"{NAME}' is damaged"):
         module.read_manifest(folder)
 
@@ -154,13 +165,15 @@ JSON = st.recursive(
 )
 
 
-def test_any_changed_value_gives_a_usable_store_or_names_a_file(folder):
-    store, model = PredecessorStore(folder), network()
+@pytest.mark.parametrize("source", [VERSION_1, VERSION_2], ids=lambda path: path.name)
+def test_any_changed_value_gives_a_usable_store_or_names_a_file(tmp_path, source):
+    folder = shutil.copytree(source, tmp_path / "run")
+    store, model = PredecessorStore(folder), tiny()
 
     @SEEDED
     @given(st.sampled_from(list(places(json.loads((folder / NAME).read_text())))), JSON)
     def check(place, value):
-        change(folder, place, value)
+        change(folder, place, value, source)
         listing, refusal = repr(store), str(folder)
         try:
             for epoch in store.epochs:
@@ -182,19 +195,29 @@ def manifests(draw):
     blocks = {}
     for index in range(len(weights)):
         blocks.setdefault(draw(text), []).append(index)
-    entries = [
-        Entry(
-            epoch,
-            [f"epoch-{epoch}-0123456789abcdef.safetensors"],
-            [draw(whole) for _ in weights],
-            draw(st.dictionaries(text, st.floats(allow_nan=False, allow_infinity=False))),
-            draw(st.booleans()),
-        )
-        for epoch in sorted(draw(st.sets(st.floats(0, 1e18).map(module.tidy_epoch), max_size=3)))
-    ]
-    start = draw(whole)
-    progress = Progress(draw(whole), start, start + 1 + draw(whole), None, [draw(text)])
-    return Manifest(weights, blocks, entries, progress)
+    finite = st.floats(allow_nan=False, allow_infinity=False)
+    figure = st.none() | finite
+
+    def run():
+        entries = [
+            Entry(
+                epoch,
+                [f"epoch-{epoch}-0123456789abcdef.safetensors"],
+                [draw(whole) for _ in weights],
+                draw(st.dictionaries(text, finite)),
+                draw(st.booleans()),
+            )
+            for epoch in sorted(draw(st.sets(st.floats(0, 1e18).map(tidy_epoch), max_size=3)))
+        ]
+        start = draw(whole)
+        progress = Progress(draw(whole), start, start + 1 + draw(whole), None, [draw(text)])
+        history = [
+            TrainedEpoch(epoch, *map(draw, [figure, figure, st.none() | text, figure, figure]))
+            for epoch in sorted(draw(st.sets(whole, max_size=2)))
+        ]
+        return StoredRun(entries, progress, history)
+
+    return Manifest(weights, blocks, {n: run() for n in {0} | draw(st.sets(whole, max_size=1))})
 
 
 def test_whatever_is_written_reads_back(tmp_path):

@@ -11,16 +11,10 @@ import pytest
 from keras_pcs import PredecessorCheckpoint, PredecessorStore
 from keras_pcs.predecessors import manifest
 from tests import toys
-
-
-def filled(value):
-    model = toys.network()
-    model.set_weights([np.full(w.shape, value) for w in model.weights])
-    return model
-
-
-def kernels(model):
-    return [float(w.flat[0]) for w in model.get_weights()[::2]]
+from tests.predecessors.stores import (
+    filled,
+    kernels,
+)
 
 
 @pytest.fixture
@@ -139,7 +133,7 @@ def test_files_are_as_readable_as_the_users_others(store, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda fields: fields.update(format_version=2), "version 2.*Upgrade"),
+        (lambda fields: fields.update(format_version=3), "version 3.*Upgrade"),
         (lambda fields: fields.pop("blocks"), "damaged"),
     ],
 )
@@ -172,24 +166,3 @@ def test_a_second_writer_is_refused_until_the_first_dies(store):
 def test_a_remote_directory_is_refused(directory, opener):
     with pytest.raises(ValueError, match=f"{str(directory)[:2]}://"):
         opener(directory)
-
-
-@pytest.mark.parametrize("form", ["folder", "list", "mapping"])
-def test_from_checkpoints(tmp_path, form):
-    paths = {
-        2: tmp_path / "resnet50-2-0.91.weights.h5",
-        10: tmp_path / "resnet50-10-0.42.keras",
-    }
-    filled(2).save_weights(paths[2])
-    filled(10).save(paths[10])
-    checkpoints = {"folder": tmp_path, "list": sorted(paths.values()), "mapping": paths}[form]
-    model = filled(0)
-    store = PredecessorStore.from_checkpoints(model, checkpoints, tmp_path / "run")
-    assert (store.epochs, kernels(model)) == ([2, 10], [0, 0, 0])
-    store.load_into(model, {"first": 10, "head": 2})
-    assert kernels(model) == [10, 0, 2]
-
-
-def test_checkpoints_without_epochs_in_their_names_need_a_mapping(tmp_path):
-    with pytest.raises(ValueError, match="Pass a mapping"):
-        PredecessorStore.from_checkpoints(filled(0), ["best.keras", "last.keras"], tmp_path)

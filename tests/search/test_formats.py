@@ -5,6 +5,7 @@
 
 import functools
 import json
+import math
 import shutil
 from pathlib import Path
 from unittest import mock
@@ -18,6 +19,7 @@ from keras_pcs.search.search import study_of
 from keras_pcs.stages.trials import Trials
 from keras_pcs.study.journal import Journal
 from tests import toys
+from tests.predecessors.stores import add_to_run
 
 FIXTURE = Path(__file__).with_name("journal_v1")
 # What the searches returned when they were written, but for the finalist, which is redone.
@@ -137,6 +139,30 @@ def test_an_old_journal_is_taken_up_by_its_own_search_alone(tmp_path):
             assert len(study.records("trial")) == trials
         fields = json.loads(header.read_bytes())
         assert [fields["format_version"], fields["settings"]["holdout"]] == stated
+
+
+def test_a_store_that_has_become_version_2_keeps_its_journals(tmp_path):
+    folder = shutil.copytree(FIXTURE, tmp_path / "run")
+    store = keras_pcs.PredecessorStore(folder)
+    store.prune(store.epochs)
+    add_to_run(folder, network(), (1, 1))
+    assert json.loads((folder / "predecessors.json").read_text())["format_version"] == 2
+    with toys.opened(study := study_of(search_of(folder))):
+        assert len(study.records("trial")) == len(TRIALS)
+
+
+def test_a_version_1_result_keeps_a_failed_trial_and_numpys_flags(tmp_path):
+    folder = shutil.copytree(FIXTURE.with_name("result_v1"), tmp_path / "result")
+    index = json.loads((folder / "result.json").read_text())
+    index["trials"][0] |= {"score": math.inf, "nll": math.nan, "calibrated": [math.nan] * 3}
+    index["heads"][0]["from_logits"] = 1.0
+    index["heads"][0]["kind"] |= {"multi_label": 0.0, "ignore_label": 255.0}
+    (folder / "result.json").write_text(json.dumps(index))
+    for _ in range(2):  # The second time, it is version 2.
+        result = keras_pcs.load_result(folder)
+        assert [trial.score for trial in result.trials if trial.failed] == [math.inf]
+        assert math.isnan(result.trials[0].calibrated.nll)
+        result.save(folder)
 
 
 def test_a_version_1_result_opens_whole(tmp_path):

@@ -9,7 +9,7 @@ import keras_pcs
 from keras_pcs import metrics
 from keras_pcs.engine import training
 from keras_pcs.search.search import study_of
-from keras_pcs.study.records import combination_from_json
+from keras_pcs.study.records import decode_line
 from tests import toys
 
 TEST = toys.problem(4000, 9)
@@ -80,9 +80,7 @@ def test_the_best_screened_trial_is_completed_with_its_windows(run, default):
     assert last.combination == min(screened, key=lambda trial: trial.score).combination
     (finalist,) = records(default[1], "finalist")
     rebuilt = toys.network(norm=True)
-    keras_pcs.PredecessorStore(run.folder).load_into(
-        rebuilt, combination_from_json(finalist["mix"])
-    )
+    keras_pcs.PredecessorStore(run.folder).load_into(rebuilt, decode_line(json.dumps(finalist)).mix)
     kernels = (m.get_layer("second").kernel for m in (rebuilt, default[0].candidate("best trial")))
     np.testing.assert_allclose(*kernels, atol=1e-6)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from keras_pcs.calibration.maps import rescale
-from keras_pcs.predecessors.reader import Combination
+from keras_pcs.predecessors.combination import Combination
 from keras_pcs.report.compare.rows import Row
 from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.stages.blend.mixing import Mixer, Mixing

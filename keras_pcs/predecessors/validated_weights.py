@@ -11,12 +11,12 @@ import numpy as np
 
 from keras_pcs.models.weights import Weights
 from keras_pcs.predecessors.cluster import is_chief, weights_for_chief
-from keras_pcs.predecessors.writer import state_of
+from keras_pcs.predecessors.fingerprints import state_of
 
 _WITNESSES = 4
 
 
-class Validated:
+class ValidatedWeights:
     """A copy of the weights, taken as validation runs. Every worker must make the same calls.
 
     Attributes:

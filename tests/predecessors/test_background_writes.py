@@ -1,6 +1,7 @@
+"""The callback's writes, which go on beside training."""
+
 import concurrent.futures
 import errno
-import signal
 import threading
 import time
 import warnings
@@ -11,6 +12,7 @@ import pytest
 
 from keras_pcs import PredecessorCheckpoint, PredecessorStore
 from keras_pcs.predecessors import cluster, writer
+from keras_pcs.predecessors.reader import StoreReader
 from keras_pcs.storage import background
 from tests import toys
 from tests.predecessors.stores import stored
@@ -114,6 +116,7 @@ def test_any_failure_warns_at_once_and_costs_one_epoch(
     assert type(error).__name__ in message
     assert in_time == [True, True]
     assert PredecessorStore(tmp_path).epochs == [1, 3]
+    assert [trained.epoch for trained in StoreReader(tmp_path).history] == [1, 2, 3]
 
 
 def test_a_run_whose_last_write_failed_can_be_continued(model, tmp_path, monkeypatch):
@@ -141,42 +144,6 @@ def test_after_ctrl_c_the_pending_write_comes_first(model, tmp_path, monkeypatch
     else:
         PredecessorStore(tmp_path).prune([1])
     assert PredecessorStore(tmp_path).epochs == ([1, 2] if then == "fit" else [1])
-
-
-@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
-def test_ctrl_c_while_waiting_does_not_forget_the_write(tmp_path):
-    started, done = threading.Event(), []
-
-    def work():
-        started.set()
-        time.sleep(0.2)
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        time.sleep(0.2)
-        done.append(True)
-
-    def wait():
-        background.start_write(tmp_path, work)
-        started.wait()
-        background.finish_write(tmp_path)
-
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            wait()
-    finally:
-        signal.signal(signal.SIGINT, earlier)
-    background.finish_write(tmp_path)
-    assert done == [True]
-
-
-def test_without_threads_the_write_is_done_in_place(tmp_path, monkeypatch):
-    def refuse(thread):
-        raise RuntimeError("can't start new thread")
-
-    done = []
-    monkeypatch.setattr(threading.Thread, "start", refuse)
-    background.start_write(tmp_path, lambda: done.append(True))
-    assert done == [True]
 
 
 def test_the_store_can_be_read_and_pruned_during_fit(model, tmp_path):
