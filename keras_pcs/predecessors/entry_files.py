@@ -77,9 +77,8 @@ class EntryFiles:
         return self._damaged(path, f"{label!r} is not what was written")
 
     def _damaged(self, path: Path, cause: str) -> ValueError:
-        message = f"{str(path)!r} is missing or damaged: {cause}. Restore it from a copy"
-        if self._entry not in self._manifest.entries:  # Pruning leaves other runs alone.
-            return ValueError(f"{message}.")
-        return ValueError(
-            f"{message}, or drop epoch {self._entry.epoch} with `PredecessorStore.prune`."
-        )
+        remedy = "Restore it from a copy"
+        if self._entry in self._manifest.entries:  # Pruning leaves other runs alone.
+            epoch = self._entry.epoch
+            remedy = f"Restore it from a copy, or drop epoch {epoch} with `PredecessorStore.prune`"
+        return ValueError(f"{str(path)!r} is missing or damaged: {cause}. {remedy}.")
