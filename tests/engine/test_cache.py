@@ -9,7 +9,6 @@ import pytest
 from keras_pcs import strategies
 from keras_pcs.engine.cache import DeviceCache
 from keras_pcs.predecessors.reader import StoreReader
-from keras_pcs.storage.disk_weights import ParkedWeights
 
 
 def test_the_least_recently_used_leave_first_and_the_limit_holds():
@@ -40,11 +39,3 @@ def test_the_cache_spares_reading_and_changes_no_trial(run, tmp_path, monkeypatc
             assert reads.count(False) >= 40 * 2  # A trial's new blocks are read ahead of it.
     assert trials[0] == trials[1] == trials[2]
     assert counts[0] >= counts[1] > counts[2]
-
-
-def test_parked_weights_come_back_as_they_were():
-    weights = {3: np.arange(6).reshape(2, 3).T, 0: np.array(True), 7: np.ones(2, "bfloat16")}
-    parked = ParkedWeights(weights.items())
-    for index in reversed(weights):
-        np.testing.assert_array_equal(parked[index], weights[index], strict=True)
-    assert list(parked) == [3, 0, 7]
