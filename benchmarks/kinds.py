@@ -25,7 +25,7 @@ from keras_pcs.calibration.fit.scaling import fit_scaling
 from keras_pcs.calibration.maps import rescale
 from keras_pcs.data.checks.groups import given_groups
 from keras_pcs.data.reading import open_held_out
-from keras_pcs.report.compare import confusion
+from keras_pcs.report.compare.outputs import measures_of
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.arrays import read_predictions
 from keras_pcs.scoring.predictions import Predictions
@@ -39,7 +39,7 @@ _MOST_PIXELS = 60_000  # To which a free calibration is fitted. probmetrics take
 
 def figures(p: Predictions) -> dict[str, float]:
     """Returns the scores of every position or label."""
-    found = {"nll": scores.nll(p), "ece": scores.ece(p), **confusion.figures(p)}
+    found = {"nll": scores.nll(p), "ece": scores.ece(p), **measures_of(p).figures(p)}
     return {name: round(value, 6) for name, value in found.items()}
 
 

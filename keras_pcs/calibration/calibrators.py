@@ -8,18 +8,14 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.calibration.fit.absent_classes import warn_if_absent
-from keras_pcs.calibration.fit.regularised import (
-    fit_regularised,
-    fit_within_bounds,
-    unless_separated,
-)
+from keras_pcs.calibration.fit.families import family_of, warn_if_absent
 from keras_pcs.calibration.fit.scaling import (
     check_method,
     each_output,
     fit_scaling,
     warn_if_at_bound,
 )
+from keras_pcs.calibration.fit.temperature import MIN_TEMPERATURE
 from keras_pcs.calibration.fold import into_head
 from keras_pcs.calibration.maps import Calibration, rescale, rescaled_logits
 from keras_pcs.data.splitting import folds
@@ -75,8 +71,16 @@ def calibrator_for(method: str | None, *, in_head: bool = False) -> Calibrator:
     """
     check_method(method)
     if method in ("auto", "matrix"):
-        return Calibrator(functools.partial(fit_regularised, linear=in_head and method == "auto"))
-    return Calibrator(functools.partial(fit_within_bounds, method=method))
+        linear = in_head and method == "auto"
+        return Calibrator(lambda p: family_of(p).regularised(linear=linear))
+    return Calibrator(functools.partial(_fit_within_bounds, method=method))
+
+
+def _fit_within_bounds(p: Predictions, method: str | None) -> Calibration:
+    """Returns `fit_scaling`, or a cautious temperature where that would sharpen without end."""
+    fitted = fit_scaling(p, method)
+    is_endless = fitted.temperature == MIN_TEMPERATURE
+    return family_of(p).unless_separated(fitted) if is_endless else fitted
 
 
 def calibrator_for_model(
@@ -101,7 +105,7 @@ def calibrator_for_model(
         return calibrator_for(method)
     if into_head.holds_matrix(model, head, sample):
         return calibrator_for(method, in_head=True)
-    return Calibrator(lambda p: unless_separated(p, fit_scaling(p, method)))
+    return Calibrator(lambda p: family_of(p).unless_separated(fit_scaling(p, method)))
 
 
 def fit_calibration(

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 from keras_pcs.calibration.calibrators import calibrator_for_model
-from keras_pcs.calibration.fit.absent_classes import warn_if_absent
+from keras_pcs.calibration.fit.families import warn_if_absent
 from keras_pcs.calibration.fit.scaling import check_method, warn_if_at_bound
 from keras_pcs.data.reading import open_held_out
 from keras_pcs.data.wrappers import unwrap

@@ -15,7 +15,7 @@ from keras_pcs.report.findings import Findings, RowFindings, strict_json
 from keras_pcs.report.page.render import render_summary, save_page
 from keras_pcs.report.text import layout, subgroups, summary
 from keras_pcs.report.text.calibration import describe_fault
-from keras_pcs.report.text.names import names_by_output, output_widths
+from keras_pcs.report.text.names import names_by_output
 from keras_pcs.report.text.outputs import breakdown_names
 from keras_pcs.report.text.verdict import verdict
 from keras_pcs.storage.files import PathLike
@@ -159,9 +159,9 @@ def compare_rows(
         outcome=judgement.outcome,
         result=lineup.result,
         baseline=lineup.baseline,
-        num_samples=units.count_samples(p),
+        num_samples=p.num_samples,
         num_units=units.count(p),
-        num_classes=sum(output_widths(p)),
+        num_classes=sum(part.width for part in p.parts),
         class_names=names,
         rows=[
             RowFindings(name, {**figures}, {**judgement.differences.get(name, {})})
@@ -187,7 +187,6 @@ def _labels(measured: Measurements) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields the name and the figures of each label of each multi-label output."""
     names = names_by_output(measured.lineup.own.raw, measured.data.class_names)
     for output in measured.outputs:
-        if output.multi_label:
-            columns = output.breakdown.columns
-            for k, name in enumerate(breakdown_names(output.breakdown, names[output.number])):
-                yield output.prefix + name, {key: float(x[k]) for key, x in columns.items()}
+        own = breakdown_names(output.breakdown, names[output.number])
+        for name, figures in zip(own, output.exported, strict=False):
+            yield output.prefix + name, figures

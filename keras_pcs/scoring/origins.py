@@ -42,6 +42,12 @@ class Part(NamedTuple):
         """The number of classes that a row chooses between."""
         return 2 if self.multi_label else self.width
 
+    @property
+    def contents(self) -> str:
+        """What it holds, in words, such as "3 classes at each position"."""
+        text = f"{self.width:,} {'labels' if self.multi_label else 'classes'}"
+        return text + " at each position" * self.dense
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Origin:

@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_pcs.scoring import inputs
 from keras_pcs.scoring.nll import log_softmax, spans
-from keras_pcs.scoring.origins import Origin
+from keras_pcs.scoring.origins import Origin, Part
 
 # A 0 whose logarithm is floored above this is ordinary saturation, and weighs like other mistakes.
 _MILD_FLOOR = -30.0
@@ -87,36 +87,71 @@ class Predictions:
         return replace(self, logits=logits)
 
     @property
+    def parts(self) -> tuple[Part, ...]:
+        """The outputs that the rows are of."""
+        return self.origin.parts if self.origin else (Part("", self.logits.shape[1]),)
+
+    @property
+    def output_names(self) -> list[str | None]:
+        """What to call each output. One alone needs no name."""
+        return [part.name for part in self.parts] if self.has_several_outputs else [None]
+
+    @property
     def is_plain(self) -> bool:
         """Whether each sample has one decision. With soft labels it still has several rows."""
-        parts = self.origin.parts if self.origin else ()
-        return len(parts) < 2 and not any(part.multi_label or part.dense for part in parts)
+        return len(self.parts) == 1 and not (self.parts[0].multi_label or self.parts[0].dense)
 
     @property
     def scored_classes(self) -> np.ndarray:
-        """A mask of one output's classes, without the one that is ignored."""
-        ignored = self.origin.parts[0].ignored if self.origin else None
-        return np.arange(self.logits.shape[1]) != ignored
+        """A mask of one output's classes or labels, without the class that is ignored."""
+        size = self.width if self.is_multi_label else self.logits.shape[1]
+        return np.arange(size) != self.parts[0].ignored
 
     @property
     def has_several_outputs(self) -> bool:
         """Whether the rows are of more than one output."""
-        return self.origin is not None and len(self.origin.parts) > 1
+        return len(self.parts) > 1
 
     @property
     def is_multi_label(self) -> bool:
         """Whether the rows are all of one output's labels."""
-        return self.origin is not None and [p.multi_label for p in self.origin.parts] == [True]
+        return [part.multi_label for part in self.parts] == [True]
 
     @property
     def width(self) -> int:
         """The number of one output's classes or labels."""
-        return self.origin.parts[0].width if self.origin else self.logits.shape[1]
+        return self.parts[0].width
+
+    @property
+    def samples(self) -> np.ndarray:
+        """The sample that each row belongs to, `(n,)`."""
+        return self.origin.samples if self.origin else np.arange(len(self))
+
+    @property
+    def num_samples(self) -> int:
+        """The number of samples that have weight, however many rows each has."""
+        return int(np.count_nonzero(np.bincount(self.samples, self.weights)))
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether the units are groups of samples, and not just the rows of each sample."""
+        if self.units is None or self.origin is None:
+            return self.units is not None
+        return len(np.unique(self.units[self.weights > 0])) < self.num_samples
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether samples are known to differ in weight. Several rows of each would hide that."""
+        return self.origin is None and not np.allclose(self.weights, self.weights[0])
 
     @property
     def columns(self) -> np.ndarray:
         """The label that each row of a multi-label output is about, `(n,)`. Any other row has 0."""
         return self.origin.columns if self.origin else np.zeros(len(self), np.int64)
+
+    def named(self, classes: np.ndarray) -> np.ndarray:
+        """Returns the class or label that a class for each row names. A label's no is -1."""
+        return np.where(classes, self.columns, -1) if self.is_multi_label else classes
 
     def decisions(self, thresholds: np.ndarray) -> np.ndarray:
         """Returns the class of each row of one output, with a threshold for each class or label."""

@@ -12,7 +12,6 @@ from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.heads.head import Head
 from keras_pcs.report.compare.pixel_examples import Picture
 from keras_pcs.scoring.predictions import Predictions
-from keras_pcs.scoring.tasks.many_labels import ManyLabels
 from keras_pcs.scoring.tasks.samples import Samples
 
 
@@ -28,24 +27,20 @@ def take_pictures(
         calibration: The result's.
     """
     task = working.task
-    number = next((n for n, head in enumerate(task.heads) if head.kind.rank in (2, 3)), None)
-    if number is None or not isinstance(task, ManyLabels):
+    if (number := task.pixel_output) is None:
         return
     head, own = task.heads[number], p.by_output()[number]
-    assert own.origin
     calibration = calibration.outputs[number] if calibration.outputs else calibration
-    sums, totals = (np.bincount(own.origin.samples, own.weights * x) for x in (own.losses, 1))
+    sums, totals = (np.bincount(own.samples, own.weights * x) for x in (own.losses, 1))
     ranked = sorted(np.flatnonzero(totals), key=lambda sample: sums[sample] / totals[sample])
     for sample in dict.fromkeys([ranked[0], ranked[len(ranked) // 2], ranked[-1]]):
         table = working.evened(samples.table.take(np.array([sample])))
         inputs = table.inputs(np.zeros(table.batch_size, int))
         outputs = working.outputs(inputs)
-        shape = list(np.shape(head.output.pick(outputs)))
-        if head.kind.axis is not None:
-            del shape[head.kind.axis]
+        places = head.kind.places(np.shape(head.output.pick(outputs)))
         classes, shares = task.read(head, table)
         cells, labels, weights = (
-            _plane(array[0].reshape(*shape[1:], -1))
+            _plane(array[0].reshape(*places, -1))
             for array in (head.cells(outputs), classes[..., 0], shares.sum(axis=2))
         )
         columns = np.arange(cells.size) % head.units
@@ -64,9 +59,8 @@ def take_pictures(
 def _image(inputs: Any, head: Head) -> np.ndarray:
     """Returns the first input that has the output's axes, or a blank one."""
     for array in keras.tree.flatten(inputs):
-        if array.dtype != object and array.ndim - head.kind.rank in (1, 2):
-            image = array[0] if array.ndim - head.kind.rank == 2 else array[0][..., None]
-            return _plane(np.moveaxis(image, 0, -1) if image.shape[0] < image.shape[-1] else image)
+        if (image := head.kind.as_image(array)) is not None:
+            return _plane(image)
     return np.zeros((1, 1, 1))
 
 

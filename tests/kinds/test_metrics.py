@@ -10,6 +10,7 @@ from sklearn import metrics as reference
 import keras_pcs
 from keras_pcs import metrics
 from keras_pcs.report.compare import confusion
+from keras_pcs.report.compare.outputs import measures_of
 from keras_pcs.scoring.arrays import read_predictions
 from tests.kinds.runs import flags, pick
 
@@ -27,6 +28,10 @@ SCORES = [
     metrics.negative_log_likelihood,
     metrics.brier_score,
 ]
+
+
+def usual_figures(p):
+    return measures_of(p).figures(p)
 
 
 def first(array):
@@ -117,7 +122,7 @@ def test_the_streaming_ece_skips_what_a_keras_mask_hides():
 
 
 def test_several_labels_agree_with_scikit_learn():
-    (y, p), found = LABELS, confusion.figures(read_predictions(*LABELS, False))
+    (y, p), found = LABELS, usual_figures(read_predictions(*LABELS, False))
     assert found["micro_f1"] == pytest.approx(reference.f1_score(y, p > 0.5, average="micro"))
     assert found["macro_f1"] == pytest.approx(reference.f1_score(y, p > 0.5, average="macro"))
     assert found["auroc"] == pytest.approx(reference.roc_auc_score(y, p))
@@ -132,7 +137,7 @@ def test_several_labels_agree_with_scikit_learn():
 
 def test_pixels_agree_with_scikit_learn():
     weights = RNG.uniform(0, 2, CLASSES.shape)
-    found = confusion.figures(read_predictions(CLASSES, SOFTMAX, False, weights))
+    found = usual_figures(read_predictions(CLASSES, SOFTMAX, False, weights))
     pair, options = (
         (CLASSES.ravel(), SOFTMAX.argmax(-1).ravel()),
         {"sample_weight": weights.ravel()},

@@ -1,7 +1,6 @@
 """What the data cannot teach: classes or labels without samples, and a probability of zero."""
 
 import dataclasses
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -73,17 +72,3 @@ def fit_without(
     for _ in range(8):
         bias[absent] += np.log(target / mass(bias))
     return dataclasses.replace(fitted, bias=bias)
-
-
-def warn_if_absent(p: Predictions) -> None:
-    """Warns of the classes that a calibration has to leave as they are."""
-    single = (part for part in p.by_output() if not part.is_multi_label)
-    for absent in filter(None, (np.flatnonzero(absent_classes(part)).tolist() for part in single)):
-        warnings.warn(
-            f"The data have no sample of class {', '.join(map(str, absent[:10]))}"
-            f"{' and others' if absent[10:] else ''}, though the model often predicts it. Such a "
-            "class is not calibrated, and keeps its probability. Use data with every class, and "
-            "shuffle sorted data before splitting them.",
-            UserWarning,
-            stacklevel=3,
-        )

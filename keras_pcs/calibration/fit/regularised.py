@@ -1,4 +1,4 @@
-"""The best calibration that we know: a temperature, and each further part that the labels support.
+"""Our best calibration of classes: a temperature, and each further part that the labels support.
 
 A bias, a matrix, a bend and a floor are fitted in turn, each to what the others left.
 """
@@ -7,78 +7,33 @@ import dataclasses
 import functools
 
 import numpy as np
-from scipy import optimize
 
-from keras_pcs.calibration.fit import classwise, confidence, labelwise
+from keras_pcs.calibration.fit import classwise, confidence
 from keras_pcs.calibration.fit.absent_classes import absent_classes, fit_without, without_ruled_out
+from keras_pcs.calibration.fit.class_scaling import scale_classes
 from keras_pcs.calibration.fit.evidence import effective_weights
-from keras_pcs.calibration.fit.scaling import fit_scaling
-from keras_pcs.calibration.fit.temperature import (
-    BOUNDS,
-    MIN_TEMPERATURE,
-    TemperatureFit,
-    rough_temperature,
-)
-from keras_pcs.calibration.maps import Calibration, rescale
+from keras_pcs.calibration.fit.temperature import BOUNDS, rough_temperature
+from keras_pcs.calibration.maps import Calibration
 from keras_pcs.scoring.nll import Surface
 from keras_pcs.scoring.predictions import Predictions
 
 # A logit this far below the largest, after the temperature, is a mask and no prediction.
 _MASKED = -1e4
-# In nats of summed NLL, of which a calibrated model has about four for each mistake.
-_LEAST_EVIDENCE, _MANY_MISTAKES = 8.0, 30
-_SHARPENING = 0.4  # The deviation of a prior on the logarithm of the temperature.
 
 
-def fit_regularised(p: Predictions, *, linear: bool = False) -> Calibration:
+def fit_regularised(p: Predictions, *, linear: bool) -> Calibration:
     """Fits the calibration. With `linear` it has no bend and no floor, so a head can hold it."""
-    if p.is_multi_label:
-        lines = labelwise.fit_labels(p, scales=True)
-        return unless_separated(p, lines if linear else labelwise.couple(p, lines))
     absent = absent_classes(p)
     # A matrix would have to guess what to do with the samples of an absent class.
     matrix = not absent.any() and 2 < len(absent) <= classwise.MAX_MATRIX_CLASSES
     fit = functools.partial(_fit, linear=linear, with_matrix=matrix)
-    return unless_separated(p, fit_without(absent, without_ruled_out(p) if linear else p, fit))
-
-
-def unless_separated(p: Predictions, fitted: Calibration) -> Calibration:
-    """Returns `fitted`, or a cautious temperature if it leaves next to no mistakes in `p`.
-
-    Without mistakes, ever sharper predictions fit ever better, and the next mistake is ruinous.
-    """
-    if np.count_nonzero(p.weights[~p.correct]) >= _MANY_MISTAKES:
-        return fitted
-    if p.is_multi_label and not p.labels.any():  # Nothing was fitted.
-        return fitted
-    if effective_weights(p) @ rescale(p, fitted).losses >= _LEAST_EVIDENCE:
-        return fitted
-    fit = TemperatureFit(p)
-
-    def posterior(log: float) -> float:
-        # Only sharpening is doubted. A mistake that calls for softening is real.
-        return fit.nll(np.exp(log)) + (min(log, 0) / _SHARPENING) ** 2 / 2
-
-    if (temperature := fit.best_temperature()) < 1:
-        found = optimize.minimize_scalar(
-            posterior, bounds=(np.log(temperature), 0), method="bounded"
-        )
-        temperature = float(np.exp(found.x))
-    if fitted.by_label is None:
-        return Calibration(temperature)
-    return labelwise.uniform(temperature, len(fitted.by_label))
-
-
-def fit_within_bounds(p: Predictions, method: str | None) -> Calibration:
-    """Returns `fit_scaling`, or a cautious temperature where that would sharpen without end."""
-    fitted = fit_scaling(p, method)
-    return unless_separated(p, fitted) if fitted.temperature == MIN_TEMPERATURE else fitted
+    return fit_without(absent, without_ruled_out(p) if linear else p, fit)
 
 
 def _fit(p: Predictions, *, linear: bool, with_matrix: bool) -> Calibration:
     temperature = rough_temperature(p)
     if temperature in BOUNDS:
-        return fit_scaling(p, "auto")  # No mistakes, or no skill: nothing finer can be learned.
+        return scale_classes(p, "auto")  # No mistakes, or no skill: nothing finer can be learned.
     logits = np.empty(p.logits.shape[::-1], np.float32)
     np.subtract(p.logits, p.logits.max(axis=1, keepdims=True), out=logits.T, casting="same_kind")
     logits /= temperature

@@ -54,7 +54,7 @@ def append(model: keras.Model, rests: Sequence[Rest], sample: Any) -> keras.Mode
 
     if isinstance(body, keras.Sequential) and len(body.outputs) == 1:
         values = keras.Input(body.outputs[0].shape[1:], dtype="float32")
-        calibrated = _activation(heads[0], "calibrated")(maps[0].logits(values, "map"))
+        calibrated = heads[0].output_layer("calibrated")(maps[0].logits(values, "map"))
         name = _claim("calibration", {layer.name for layer in body.layers})
         body.add(keras.Model(values, calibrated, name=name))
         return body
@@ -72,7 +72,7 @@ def append(model: keras.Model, rests: Sequence[Rest], sample: Any) -> keras.Mode
         own, title = owners.get(place), names[place] if len(names) == len(ends) else None
         if own:
             logits = _added(own, values, _claim("calibration", taken), flat)
-            ends[place] = _activation(own.head, _claim(title or "calibrated", taken))(logits)
+            ends[place] = own.head.output_layer(_claim(title or "calibrated", taken))(logits)
         elif title and not is_open:
             ends[place] = layers.Identity(dtype=values.dtype, name=_claim(title, taken))(values)
     return keras.Model(inputs, keras.tree.pack_sequence_as(outputs, ends), name=model.name)
@@ -114,18 +114,6 @@ def _added(own: MapLayers, values: Any, name: str, flat: bool) -> Any:
     return keras.Model(inner, own.logits(inner, "map"), name=name)(values)
 
 
-def _activation(head: Head, name: str) -> keras.Layer:
-    if head.from_logits:
-        activation = "linear"
-    elif head.is_sigmoid:
-        activation = "log_sigmoid" if head.logs else "sigmoid"
-    elif head.kind.axis == 1:
-        return layers.Softmax(axis=1, dtype="float32", name=name)
-    else:
-        activation = "softmax"
-    return layers.Activation(activation, dtype="float32", name=name)
-
-
 def _claim(name: str, taken: set[str]) -> str:
     while name in taken:
         name += "_again"
@@ -152,7 +140,4 @@ def _inputs_like(sample: Any, kind: Kind, name: Any = None) -> Any:
         return keras.tree.map_structure(lambda part: _inputs_like(part, kind), sample)
     dtype = "string" if sample.dtype == object else sample.dtype.name
     valid = isinstance(name, str) and "/" not in name
-    shape = sample.shape[1:]
-    if kind.rank == 1 and kind.axis != 1 and sample.dtype.kind in "iub" and len(shape) == 1:
-        shape = (None,)  # Tokens come in batches of any length.
-    return keras.Input(shape, dtype=dtype, name=name if valid else None)
+    return keras.Input(kind.input_shape(sample), dtype=dtype, name=name if valid else None)

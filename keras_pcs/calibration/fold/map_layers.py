@@ -51,8 +51,7 @@ class MapLayers:
         if self.mask_rank is not None and (self.masked or self.mask_rank == len(values.shape)):
             # Layers expect a mask without the last axis, and a softmax's has it. Its padding is 0.
             values = self._layer(layers.Masking, 0.0 if self.masked else MASKED_LOGIT)(values)
-        if head.kind.axis == 1:
-            values = self._layer(layers.Permute, (*range(2, head.kind.rank + 2), 1))(values)
+        values = self._permuted(values, head.kind.units_last)
         logits = self._affine(values if exact else self._read(values), self.softened)
         # It changes nothing. Its weight keeps a list of all the weights, as `get_weights` and an
         # `.h5` file hold, from fitting a model that lacks these layers.
@@ -64,10 +63,7 @@ class MapLayers:
         else:
             logits = self._of_classes(logits, calibration)
             logits = self._activation("log_softmax", logits) if head.logs else logits
-        if head.kind.axis == 1:
-            order = (head.kind.rank + 1, *range(1, head.kind.rank + 1))
-            return self._layer(layers.Permute, order)(logits)
-        return logits
+        return self._permuted(logits, head.kind.units_back)
 
     def _read(self, values: Any) -> Any:
         """Does what `Head.logits` does with probabilities, or with a sigmoid's logarithms."""
@@ -154,6 +150,9 @@ class MapLayers:
         if scales is not None:
             layer.set_weights([scales.reshape(layer.alpha.shape)])
         return values
+
+    def _permuted(self, values: Any, order: tuple[int, ...]) -> Any:
+        return self._layer(layers.Permute, order)(values) if order else values
 
     def _floored(self, shares: Any, floor: float, size: int) -> Any:
         return self._log(self._affine(shares, 1 - floor), floor / size)

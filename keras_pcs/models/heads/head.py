@@ -154,6 +154,18 @@ class Head:
         """Squashes logits that have the shape of this output."""
         return special.expit(logits) if self.is_sigmoid else special.softmax(logits, self.kind.axis)
 
+    def output_layer(self, name: str) -> keras.Layer:
+        """Returns a layer that turns logits into what the model returns, in single precision."""
+        if self.from_logits:
+            activation = "linear"
+        elif self.is_sigmoid:
+            activation = "log_sigmoid" if self.logs else "sigmoid"
+        elif self.kind.axis == 1:
+            return keras.layers.Softmax(axis=1, dtype="float32", name=name)
+        else:
+            activation = "softmax"
+        return keras.layers.Activation(activation, dtype="float32", name=name)
+
     def tensor_logits(self, outputs: Any) -> Any:
         """Returns logits as a tensor, whose last axis has an entry for each class or label."""
         values = keras.ops.cast(self.output.pick(outputs), "float32")

@@ -37,6 +37,33 @@ class Kind:
         """Returns the number of units in an output of this shape."""
         return 1 if self.axis is None or len(shape) < 2 else shape[self.axis]
 
+    def places(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Returns the shape of one sample's positions in an output of this shape."""
+        return shape[2:] if self.axis == 1 else shape[1 : self.rank + 1]
+
+    @property
+    def units_last(self) -> tuple[int, ...]:
+        """The order of a sample's axes that moves the units to the end, or `()` if none must."""
+        return (*range(2, self.rank + 2), 1) if self.axis == 1 else ()
+
+    @property
+    def units_back(self) -> tuple[int, ...]:
+        """The order that undoes `units_last`."""
+        return (self.rank + 1, *range(1, self.rank + 1)) if self.axis == 1 else ()
+
+    def input_shape(self, inputs: np.ndarray) -> tuple[int | None, ...]:
+        """Returns the shape of one sample of a model's inputs. Tokens come in any length."""
+        is_tagger = self.rank == 1 and self.axis != 1
+        are_ids = inputs.dtype.kind in "iub" and inputs.ndim == 2
+        return (None,) if is_tagger and are_ids else inputs.shape[1:]
+
+    def as_image(self, inputs: np.ndarray) -> np.ndarray | None:
+        """Returns the first of some inputs with its channels last, if it has the output's axes."""
+        if inputs.dtype == object or inputs.ndim - self.rank not in (1, 2):
+            return None
+        image = inputs[0] if inputs.ndim - self.rank == 2 else inputs[0][..., None]
+        return np.moveaxis(image, 0, -1) if image.shape[0] < image.shape[-1] else image
+
     def cells(self, values: Any) -> np.ndarray:
         """Returns an output as `(samples, positions, units)`, without a copy."""
         values = np.asarray(values)

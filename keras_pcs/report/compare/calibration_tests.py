@@ -15,6 +15,7 @@ import numpy as np
 from scipy import optimize, special
 
 from keras_pcs.report.compare import units
+from keras_pcs.scoring.nll import sigmoid_losses
 from keras_pcs.scoring.predictions import Predictions
 
 LEVEL = 0.05
@@ -85,7 +86,7 @@ class Event:
         def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
             z = x + line[0] + line[1] * centred
             gaps = shares * (special.expit(z) - self.happened)
-            value = (shares * (np.logaddexp(0, z) - self.happened * z)).sum()
+            value = (shares * sigmoid_losses(z, self.happened)).sum()
             return value, np.array([gaps.sum(), (gaps * centred).sum()])
 
         limits = [(-50, 50), (-10, 9)]  # Outcomes that the log-odds separate have no best line.
@@ -193,15 +194,17 @@ def _fault(event: Event) -> Fault:
 
 def _events(p: Predictions) -> Iterator[tuple[Event, float, Predictions]]:
     """Yields each event with its share of the level, and the predictions that it is about."""
+    offset = 0
+    for name, output in zip(p.output_names, p.by_output(), strict=True):
+        for event, share, own in _events_of_an_output(output) if output.weights.any() else ():
+            subject = event.subject._replace(output=name, offset=offset)
+            yield replace(event, subject=subject), share / len(p.parts), own
+        offset += output.width
+
+
+def _events_of_an_output(p: Predictions) -> Iterator[tuple[Event, float, Predictions]]:
     count = p.logits.shape[1]
-    if p.origin and p.has_several_outputs:
-        offset = 0
-        for part, output in zip(p.origin.parts, p.by_output(), strict=True):
-            for event, share, own in _events(output) if output.weights.any() else ():
-                subject = event.subject._replace(output=part.name, offset=offset)
-                yield replace(event, subject=subject), share / len(p.origin.parts), own
-            offset += part.width
-    elif p.is_multi_label:
+    if p.is_multi_label:
         yield main_event(p), 0.5, p
         for k, own in enumerate(labels := p.by_label()):
             if own.weights.any():

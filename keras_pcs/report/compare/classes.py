@@ -21,9 +21,8 @@ class Recalls(NamedTuple):
 
 def class_counts(p: Predictions) -> np.ndarray:
     """Returns each class's number of samples that have weight."""
-    if p.origin is None:
-        return np.bincount(p.labels[p.weights > 0], minlength=p.logits.shape[1])
-    totals = np.bincount(p.origin.samples, p.weights)[p.origin.samples]  # A soft label is shared.
+    samples = p.samples
+    totals = np.bincount(samples, p.weights)[samples]  # A soft label is shared.
     shares = p.weights / np.where(totals > 0, totals, 1)
     return np.ceil(np.bincount(p.labels, shares, p.logits.shape[1]) - 1e-6).astype(int)
 

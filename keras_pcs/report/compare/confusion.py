@@ -2,29 +2,23 @@
 
 import numpy as np
 
-from keras_pcs.report.compare import classes
 from keras_pcs.report.compare.reliability import binned_gaps
-from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
 
 
 def counts(p: Predictions, predicted: np.ndarray | None = None) -> np.ndarray:
     """Returns the right, the true and the predicted weight of each class or label."""
     predicted = p.logits.argmax(axis=1) if predicted is None else predicted
-    if p.origin and p.is_multi_label:
-        columns, size = p.origin.columns, p.origin.parts[0].width
-        flags = p.labels * predicted, p.labels, predicted
-        return np.array([np.bincount(columns, p.weights * flag, size) for flag in flags])
-    right = p.weights * (predicted == p.labels)
-    pairs = (p.labels, right), (p.labels, p.weights), (predicted, p.weights)
-    return np.array([np.bincount(at, weights, p.logits.shape[1]) for at, weights in pairs])
+    right, true = p.weights * (predicted == p.labels), p.named(p.labels)
+    pairs = (true, right), (true, p.weights), (p.named(predicted), p.weights)
+    # The first cell gathers each no, which counts for no label.
+    return np.array([np.bincount(at + 1, weights, p.width + 1)[1:] for at, weights in pairs])
 
 
 def overlaps(p: Predictions, decisions: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Returns each one's F1 (Dice) and IoU; NaN where it is ignored, or not even predicted."""
     right, true, predicted = counts(p, decisions)
-    scored = p.is_multi_label or p.scored_classes
-    both = np.where(scored & (true + predicted > 0), true + predicted, np.nan)
+    both = np.where(p.scored_classes & (true + predicted > 0), true + predicted, np.nan)
     return 2 * right / both, right / (both - right)
 
 
@@ -37,21 +31,6 @@ def class_eces(p: Predictions) -> np.ndarray:
     gaps = binned_gaps(p.confidences, p.correct, p.weights, predicted, size)
     totals = np.bincount(predicted, p.weights, size) * p.scored_classes
     return np.abs(gaps).sum(axis=1) / np.where(totals > 0, totals, np.nan)
-
-
-def figures(p: Predictions) -> dict[str, float]:
-    """Returns the figures that are usual for one output's kind."""
-    f1, iou = overlaps(p)
-    if not p.is_multi_label:
-        found = {"macro_f1": mean(f1), "mean_iou": mean(iou), "class_ece": mean(class_eces(p))}
-        return {"accuracy": 1 - scores.error(p), **found}
-    ranked = np.array([classes.ranking_scores(label) for label in p.by_label()])
-    return {
-        **f1_scores(p),
-        "auroc": mean(ranked[:, 0]),
-        "average_precision": mean(ranked[:, 1]),
-        "classwise_ece": scores.classwise_ece(p),
-    }
 
 
 def f1_scores(p: Predictions) -> dict[str, float]:

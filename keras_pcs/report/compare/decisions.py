@@ -43,11 +43,9 @@ class Change(NamedTuple):
 
     def moved(self) -> np.ndarray:
         """Returns the classes or labels that gain or lose more than chance swaps explain."""
-        before, after = (p.logits.argmax(axis=1) for p in (self.own, self.result))
-        differ, origin = np.flatnonzero(before != after), self.own.origin
+        before, after = (p.named(p.logits.argmax(axis=1)) for p in (self.own, self.result))
+        differ = np.flatnonzero(before != after)
         before, after, weights = before[differ], after[differ], self.own.weights[differ]
-        if origin and self.own.is_multi_label:  # A no is a class that is not counted.
-            before, after = (np.where(said, origin.columns[differ], -1) for said in (before, after))
         involved, numbers = np.unique([before, after], return_inverse=True)
         before, after = numbers.reshape(2, -1)
         return involved[np.abs(drift(before, after, weights, len(involved))) > _CLEAR]

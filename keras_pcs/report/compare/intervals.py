@@ -102,7 +102,7 @@ class Bootstrap:
         differ. Ratios of probabilities would pick classes that both models rule out.
         """
         a, b = self._rows[index].calibrated, self._rows[reference].calibrated
-        if a.origin and any(part.dense for part in a.origin.parts):
+        if any(part.dense for part in a.parts):
             changes = a.losses - b.losses, a.correct * 1.0 - b.correct
             sums = [np.bincount(self._units, a.weights * change) for change in changes]
             extremes = {int(end(totals)) for totals in sums for end in (np.argmax, np.argmin)}

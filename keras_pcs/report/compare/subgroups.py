@@ -53,12 +53,12 @@ def measure(
 ) -> list[Subgroup[calibration_tests.Fault]]:
     """Returns the figures of each subgroup but the smallest, whose labels they would give away."""
     counted = result.weights > 0
-    by = by._replace(numbers=by.numbers[result.origin.samples]) if result.origin else by
+    by = by._replace(numbers=by.numbers[result.samples])
     present, subgroups = np.unique(by.numbers[counted]), []
     for number in present:
         members = np.flatnonzero(counted & (by.numbers == number))
         p = result.take(members)
-        if units.count_samples(p) < _MIN_SAMPLES:
+        if p.num_samples < _MIN_SAMPLES:
             continue
         predicted, observed = calibration_tests.main_event(p).means()
         low, high = map(float, wilson(observed, units.effective_count(p)))
@@ -66,7 +66,7 @@ def measure(
         subgroups.append(
             Subgroup(
                 by.names[number],
-                units.count_samples(p),
+                p.num_samples,
                 predicted,
                 (observed, low, high),
                 nll,

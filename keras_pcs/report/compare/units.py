@@ -20,17 +20,6 @@ def count(p: Predictions) -> int:
     return int(np.count_nonzero(np.bincount(numbers(p), p.weights)))
 
 
-def count_samples(p: Predictions) -> int:
-    """Returns the number of samples that have weight, however many predictions each has."""
-    counted = p.weights > 0
-    return int(counted.sum()) if p.origin is None else len(np.unique(p.origin.samples[counted]))
-
-
-def are_groups(p: Predictions) -> bool:
-    """Returns whether the units are groups of samples, and not just a sample's own predictions."""
-    return p.units is not None and (p.origin is None or count(p) < count_samples(p))
-
-
 def effective_count(p: Predictions) -> float:
     """Returns (Σw)² / Σw² over the units' weights, less their redundancy."""
     weights = np.bincount(numbers(p), p.weights)

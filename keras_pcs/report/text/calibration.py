@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from keras_pcs.report.compare import units
 from keras_pcs.report.compare.calibration_tests import Assessment, Fault, Subject, main_event
 from keras_pcs.report.text.names import class_label, positive_label, quoted
 from keras_pcs.scoring import scores
@@ -71,10 +70,9 @@ def describe_noise_floor(
             f"The result's ECE of {ece:.2%} does not show this. ECE looks only at the top class, "
             "and faults can cancel in it."
         )
-    grouped = units.are_groups(p)
     hint = ", which hints at a fault that the tests cannot confirm"
     return (
-        f"On this many {'groups' if grouped else 'samples'}, a perfectly calibrated model "
+        f"On this many {'groups' if p.has_groups else 'samples'}, a perfectly calibrated model "
         f"would show an ECE of {mean:.2%} (95% range {low:.2%} to {high:.2%}). The result's "
         f"{ece:.2%} is {place} that range{hint * (place == 'above' and not has_faults)}."
     )

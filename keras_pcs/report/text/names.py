@@ -61,14 +61,9 @@ def read_names_of_outputs(given: Any, widths: Mapping[str, int]) -> list[str] | 
     return [name for names in lists for name in names or ()]
 
 
-def output_widths(p: Predictions) -> list[int]:
-    """Returns how many classes or labels each output has."""
-    return [part.width for part in p.origin.parts] if p.origin else [p.logits.shape[1]]
-
-
 def names_by_output(p: Predictions, names: Sequence[str] | None) -> list[list[str] | None]:
     """Divides the list that `read_names_of_outputs` returned."""
-    widths = output_widths(p)
+    widths = [part.width for part in p.parts]
     ends = np.cumsum(widths).tolist()
     return [[*names[end - n : end]] if names else None for n, end in zip(widths, ends, strict=True)]
 

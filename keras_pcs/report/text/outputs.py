@@ -6,9 +6,10 @@ import numpy as np
 
 from keras_pcs.report.compare.figures import FiguresByRow
 from keras_pcs.report.compare.outputs import Breakdown, OutputFigures
-from keras_pcs.report.text.layout import ARROW, TextTable
+from keras_pcs.report.text.layout import TextTable
 from keras_pcs.report.text.names import quoted
 from keras_pcs.report.text.tables import join_cells, number
+from keras_pcs.report.text.wordings import wording_of
 
 _MOST_SHOWN = 100
 _HEADINGS = {
@@ -22,26 +23,6 @@ _HEADINGS = {
     "auroc": "AUROC",
     "average_precision": "average precision",
     "classwise_ece": "ECE by label %",
-}
-_OF_A_LABEL = {
-    "predicted": "predicted %",
-    "observed": "observed %",
-    "ece": "ECE %",
-    "auroc": "AUROC",
-    "nll": "NLL",
-    "baseline_nll": "baseline's NLL",
-    "threshold": "threshold",
-    "your_f1": "your F1 %",
-    "f1": "F1 at 0.5, %",
-    "f1_at_threshold": "F1 at threshold, %",
-}
-_OF_A_CLASS = {
-    "true": "true %",
-    "predicted": "predicted %",
-    "ece": "ECE %",
-    "baseline_ece": "baseline's ECE %",
-    "iou": "IoU %",
-    "baseline_iou": "baseline's IoU %",
 }
 
 
@@ -57,28 +38,11 @@ def output_tables(
     order = "from the worst calibrated down" + f" ({_MOST_SHOWN} of {count:,})" * (
         count > _MOST_SHOWN
     )
-    if output.multi_label:
-        headings = _OF_A_LABEL
-        of_rows = (
-            f"F1 is at a threshold of 0.5, uncalibrated{ARROW}calibrated, and the rest is after "
-            "calibration. Every column but micro F1 is a mean over the labels."
-        )
-        of_result = (
-            f"The result's labels, {order}. Your F1 is that of your model as it was, at 0.5."
-        )
-    else:
-        headings = _OF_A_CLASS
-        of_rows = (
-            "After calibration. All but accuracy are means over classes, so that a common one "
-            "cannot hide the others."
-        )
-        of_result = (
-            f"The result's classes, {order}. A class's ECE is among whatever is predicted to be of "
-            "it, and is noisy where that is little."
-        )
+    wording = wording_of(output.part)
+    of_result = opening + wording.of_result.format(order=order)
     return [
-        _rows_table(opening + of_rows, output.by_row, result),
-        _breakdown_table(opening + of_result, output.breakdown, headings, names),
+        _rows_table(opening + wording.of_rows, output.by_row, result),
+        _breakdown_table(of_result, output.breakdown, wording.headings, names),
     ]
 
 

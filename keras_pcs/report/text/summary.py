@@ -13,12 +13,13 @@ from keras_pcs.report.text.outputs import output_tables
 
 def answer(measured: Measurements) -> list[str]:
     """Returns the opening lines."""
-    names = names_by_output(measured.lineup.own.raw, measured.data.class_names)
+    raw = measured.lineup.own.raw
+    names = names_by_output(raw, measured.data.class_names)
     return [
         *opening.identify(measured.lineup),
         opening.weigh(measured.judgement),
         opening.rate(measured.assessment, measured.subgroups or ()),
-        *decisions.opening(measured.changes, names),
+        *decisions.opening(measured.changes, raw.output_names, names),
         opening.advise(measured),
     ]
 

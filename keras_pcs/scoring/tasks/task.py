@@ -50,6 +50,11 @@ class Task(abc.ABC):
         """As how many samples with one label each a sample counts, in an estimate."""
         return 16 if self.is_large else 1
 
+    @property
+    def pixel_output(self) -> int | None:
+        """The position in `heads` of the first that labels pixels or voxels, if any does."""
+        return next((n for n, head in enumerate(self.heads) if head.kind.rank in (2, 3)), None)
+
     def fewer(self, count: int) -> int:
         """Returns how many samples do for an estimate that takes `count` with one label each."""
         return max(count // self.worth, 1)
