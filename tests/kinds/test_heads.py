@@ -265,3 +265,11 @@ def test_a_model_that_was_never_compiled_is_fine_tuned_on_the_loss_that_suits_it
     tuning = keras_pcs.FineTuning(learning_rate=0.03, epochs=4, class_weight=weights)
     search = toys.Run(model, store, *data).search(None, fine_tune=tuning, **case.options)
     assert search.evaluate(dict.fromkeys(store.blocks, 2)).nll < 0.97 * case.nll(model, data[1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape"),
+    [(PIXELS, (2, 4, 5, 3)), (FIRST, (2, 3, 4, 5)), (Kind(rank=2, axis=None), (2, 4, 5))],
+)
+def test_the_positions_are_found_wherever_the_units_are(kind, shape):
+    assert kind.places(shape) == (4, 5)

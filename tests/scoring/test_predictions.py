@@ -1,3 +1,5 @@
+import dataclasses
+
 import keras
 import numpy as np
 import pandas as pd
@@ -152,3 +154,20 @@ def test_later_changes_to_the_callers_arrays_do_not_reach_the_predictions():
     p = read_predictions([0], logits, from_logits=True)
     logits[:] = 0
     assert p.logits.tolist() == [[1, 2]]
+
+
+def test_a_sample_counts_once_however_many_rows_it_has():
+    weights, stated = [1, 0, 2, 1], np.full((4, 3), 1 / 3)
+    plain = read_predictions(ONE_HOT, stated, False, weights)
+    labels = read_predictions(ONE_HOT, stated, False, weights, multi_label=True)
+    assert (len(plain), len(labels)) == (4, 9)
+    assert plain.num_samples == labels.num_samples == 3
+    assert not plain.has_groups
+    assert not labels.has_groups
+    assert dataclasses.replace(labels, units=labels.samples // 2).has_groups
+    assert [p.parts[0].contents for p in (plain, labels)] == ["3 classes", "3 labels"]
+
+
+def test_a_yes_names_its_label_and_a_no_names_nothing():
+    p = read_predictions([[1, 0, 1]], [[0.9, 0.8, 0.1]], False, multi_label=True)
+    assert p.named(p.labels).tolist() == [0, -1, 2]
