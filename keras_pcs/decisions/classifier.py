@@ -21,6 +21,8 @@ class FittedClassifier(ClassifierMixin, BaseEstimator):
         multi_label: Whether each output is a yes or no of its own.
     """
 
+    multi_label = False  # Stored pickles may lack it.
+
     def __init__(
         self,
         model: keras.Model,

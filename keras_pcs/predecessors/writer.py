@@ -84,10 +84,15 @@ class StoreWriter:
         self._adopt(manifest)
 
     def note(self, epochs: Sequence[TrainedEpoch], number: int = OWN_RUN) -> None:
-        """Makes these the end of a run's history. The next change of the store writes them."""
+        """Makes these the end of a run's history. The next change of the store writes them.
+
+        A loop of the user's own may repeat an epoch, and the last attempt then counts.
+        """
         if epochs:
             run = self.manifest.runs.setdefault(number, StoredRun.empty())
-            run.history = [*(old for old in run.history if old.epoch < epochs[0].epoch), *epochs]
+            earlier = (old for old in run.history if old.epoch < epochs[0].epoch)
+            latest = {trained.epoch: trained for trained in (*earlier, *epochs)}
+            run.history = [latest[epoch] for epoch in sorted(latest)]
 
     def retain(self, epochs: Collection[float]) -> None:
         """Drops every predecessor of the user's own run but these. Its history stays whole."""

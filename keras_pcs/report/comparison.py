@@ -15,9 +15,9 @@ from keras_pcs.report.findings import Findings, RowFindings, strict_json
 from keras_pcs.report.page.render import render_summary, save_page
 from keras_pcs.report.text import layout, subgroups, summary
 from keras_pcs.report.text.calibration import describe_fault
+from keras_pcs.report.text.closing import verdict
 from keras_pcs.report.text.names import names_by_output
 from keras_pcs.report.text.outputs import breakdown_names
-from keras_pcs.report.text.verdict import verdict
 from keras_pcs.storage.files import PathLike
 
 _PLAIN_KEYS = (

@@ -11,10 +11,10 @@ from keras_pcs.models.preprocessors import preprocessing_of
 from keras_pcs.report.text.names import read_names_of_outputs
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.study.label_check import check_labels
-from keras_pcs.study.lineage import require_same_run
 from keras_pcs.study.run import Run
 from keras_pcs.study.settings import SearchSettings, check_counts
 from keras_pcs.study.splits import Arguments, Split, read_class_shares, split_validation
+from keras_pcs.study.store_check import require_same_run
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -206,7 +206,9 @@ def _version(header: Path, identity: Identity) -> int | None:
         if (version := fields["format_version"]) <= FORMAT_VERSION:
             stored, probes = fields["probes"].items(), identity.probes
             agrees = all(_close(old, probes[name], _TOLERANCES[name]) for name, old in stored)
-            return version if agrees else None
+            # A journal keeps its folder when it is migrated, and that may be another search's name.
+            is_own = key_and_rate(fields["settings"])[0] == identity.key
+            return version if is_own and agrees else None
     except _MALFORMED as error:
         raise _damaged(header, error) from None
     raise ValueError(

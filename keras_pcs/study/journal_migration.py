@@ -1,4 +1,4 @@
-"""All that journals of versions 1 and 2 need in order to be found and resumed.
+"""How journals of versions 1 and 2 differ: in what they are known by, and in their records.
 
 Their lines are never rewritten. They are brought up to date each time that they are read.
 """

@@ -10,7 +10,7 @@ from keras_pcs.data.reading import TrainingData
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.scoring.tasks.samples import Samples
-from keras_pcs.study.lineage import some_training_samples
+from keras_pcs.study.store_check import some_training_samples
 
 _MOST_SAMPLES, _MOST_CLASSES = 4096, 100
 _CLEAR, _LIKELY = 4.5, 3.0  # Standard errors.

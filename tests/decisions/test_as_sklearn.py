@@ -106,6 +106,13 @@ def test_clones_pickles_and_pipelines_keep_the_model(fruit):
     assert scores.mean() == pytest.approx(fruit.score(X, NAMES[Y]))
 
 
+def test_a_pickle_of_release_54366dc_predicts(fruit):
+    stored = object.__new__(type(fruit))
+    vars(stored).update({k: vars(fruit)[k] for k in ("model", "classes", "from_logits", "columns")})
+    loaded = pickle.loads(pickle.dumps(stored))
+    np.testing.assert_allclose(loaded.predict_proba(X[:50]), fruit.predict_proba(X[:50]), atol=1e-7)
+
+
 def test_tables_and_lists_give_what_arrays_do(fruit):
     x = X[:50].copy()
     x[:, 0] = x[:, 0] > 0

@@ -133,6 +133,23 @@ def test_what_a_loop_of_ones_own_does_not_show_is_unknown(tmp_path):
     assert history(tmp_path) == [TrainedEpoch(1, None, None, None, None, None)]
 
 
+@pytest.mark.parametrize(
+    ("order", "losses"), [([0, 1, 1, 2], [0, 2, 3]), ([0, 1, 2, 1, 2], [0, 3, 4])]
+)
+def test_a_loop_that_repeats_epochs_leaves_their_last_attempts(tmp_path, order, losses):
+    model = compiled()
+    callbacks = keras.callbacks.CallbackList(
+        [PredecessorCheckpoint(tmp_path)], model=model, epochs=3
+    )
+    callbacks.on_train_begin()
+    for attempt, epoch in enumerate(order):
+        callbacks.on_epoch_begin(epoch)
+        model.train_on_batch(X, Y)
+        callbacks.on_epoch_end(epoch, {"loss": attempt})
+    callbacks.on_train_end()
+    assert [(own.epoch, own.loss) for own in history(tmp_path)] == list(enumerate(losses, 1))
+
+
 @pytest.mark.parametrize("stride", [1, 7])
 @pytest.mark.parametrize(
     ("steps", "epochs", "most"), [(1000, 100, 2), (1000, 1, 66), (None, 1, 32)]

@@ -8,7 +8,7 @@ from scipy import stats
 from keras_pcs.report.compare.intervals import Interval
 from keras_pcs.report.compare.outcome import Judgement
 from keras_pcs.report.compare.rows import Row
-from keras_pcs.report.text.verdict import verdict
+from keras_pcs.report.text.closing import verdict
 from keras_pcs.scoring.predictions import Predictions
 
 

@@ -239,6 +239,17 @@ def test_a_sample_without_a_finite_prediction_is_named_before_any_work(tmp_path)
         run.search(tmp_path, **QUICK).search(0, verbose=0).compare((x, y))
 
 
+def test_a_migrated_journal_is_not_taken_for_the_search_whose_name_it_has(tmp_path):
+    before = Identity({"holdout": None}, {})
+    with Journal(tmp_path, before) as old:
+        header = old.folder / "settings.json"
+    header.write_text(json.dumps(json.loads(header.read_bytes()) | {"format_version": 2}))
+    with Journal(tmp_path, Identity({"holdout": "data"}, {}, lambda _: before)) as migrated:
+        assert migrated.folder == old.folder
+    with Journal(tmp_path, before) as other:
+        assert other.folder != old.folder
+
+
 def test_a_rate_that_differs_in_its_last_digits_resumes_the_same_journal(run, tmp_path):
     for rate, journals in [(1e-3, 1), (1e-3 * (1 + 2e-7), 1), (1.01e-3, 2), (1e-3, 2)]:
         options = QUICK | {"fine_tune": FineTuning(learning_rate=rate), "calibration": None}

@@ -7,8 +7,8 @@ from keras_pcs.report.compare.measurements import Measurements
 from keras_pcs.report.compare.outcome import Judgement
 from keras_pcs.report.compare.rows import Lineup
 from keras_pcs.report.compare.subgroups import Subgroup
+from keras_pcs.report.text.closing import in_percent
 from keras_pcs.report.text.names import quoted
-from keras_pcs.report.text.verdict import in_percent
 
 _HARM = 1.25  # A calibration seldom costs more than a few percent by chance.
 _OUTCOMES = {
