@@ -141,7 +141,7 @@ def test_a_journal_that_leads_out_of_the_store_is_refused(run, tmp_path, pattern
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("settings.json", '{"format_version": 3}', "version 3.*Upgrade"),
+        ("settings.json", '{"format_version": 4}', "version 4.*Upgrade"),
         ("settings.json", '{"format_version": 1, "probes": "x"}', "damaged"),
         ("settings.json", "[" * 100_000, "damaged"),
         ("records.jsonl", '{"trial": {"combination": 3}}\n', "damaged"),
