@@ -1,0 +1,1 @@
+"""What is trained: data, networks and recipes. `registry.py` names every task."""

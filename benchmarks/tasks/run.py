@@ -1,0 +1,99 @@
+"""A trained task, and its searches."""
+
+import contextlib
+import dataclasses
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+import keras_pcs
+from benchmarks.options import Options
+from benchmarks.tasks.registry import TASKS
+from benchmarks.tasks.splits import Splits
+from benchmarks.tasks.task import Task
+
+LAST = "last.keras"  # The trained model, beside its predecessors.
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """A finished training run, whose predecessors are in `store`."""
+
+    task: Task
+    seed: int
+    data: Splits
+    model: keras.Model
+    store: Path
+    options: Options
+
+    @property
+    def class_weight(self) -> dict[int, float] | None:
+        """What `fit` is given."""
+        return _class_weight(self.task, self.data)
+
+    def reloaded(self) -> keras.Model:
+        """Returns another copy of the model, with its optimizer's state."""
+        return keras.saving.load_model(self.store / LAST)
+
+    @contextlib.contextmanager
+    def searching(self, **settings: Any) -> Iterator[keras_pcs.PredecessorCombinationSearch]:
+        """Yields a search of the store. Its journal is new, so nothing is taken from another."""
+        with tempfile.TemporaryDirectory() as journal:
+            usual = {
+                "train_data": self.task.train_data(self.data),
+                "validation_data": self.data.validation,
+                "groups": self.data.groups,
+                "journal_directory": journal,
+                "seed": self.seed,
+                **self.options.search_settings,
+            }
+            yield keras_pcs.PredecessorCombinationSearch(self.model, self.store, **usual | settings)
+
+    def search(self, **settings: Any) -> keras_pcs.SearchResult:
+        """Runs a search, and prints its summary."""
+        with self.searching(**settings) as search:
+            result = search.search(self.options.num_trials, verbose=0)
+        print(result.summary(), flush=True)
+        return result
+
+
+def trained(options: Options, name: str, seed: int) -> Run:
+    """Returns a task's run. It is trained with the callback, unless `options.runs` holds it."""
+    task, store = TASKS[name], options.runs / f"{name}-{seed}"
+    data = task.data(seed)
+    if not (store / LAST).exists():
+        model = task.new_model(data, seed)
+        model.fit(
+            **task.fit_arguments(data),
+            epochs=task.epochs,
+            validation_data=data.validation if task.validation_batch_size else None,
+            validation_batch_size=task.validation_batch_size,
+            class_weight=_class_weight(task, data),
+            callbacks=[keras_pcs.PredecessorCheckpoint(store, overwrite=True)],
+            verbose=2,
+        )
+        save_last(model, store)
+    return Run(task, seed, data, keras.saving.load_model(store / LAST), store, options)
+
+
+def save_last(model: keras.Model, store: Path) -> None:
+    """Saves a run's model so that a kill leaves either all of it or none."""
+    model.save(store / "partial.keras")
+    (store / "partial.keras").replace(store / LAST)
+
+
+def verdict(result: keras_pcs.SearchResult) -> dict[str, str]:
+    """Returns which row a search returned, and what it claimed."""
+    told = result.to_dict()
+    return {"winner": told["result"], "outcome": told["outcome"]}
+
+
+def _class_weight(task: Task, data: Splits) -> dict[int, float] | None:
+    if not task.balanced:
+        return None
+    counts = np.bincount(data.train[1])
+    return dict(enumerate(counts.mean() / counts))
