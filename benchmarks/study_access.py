@@ -1,42 +1,43 @@
 """What the suites need of a search beyond its public API. No other benchmark opens a study."""
 
-import contextlib
 import dataclasses
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 from keras_pcs import PredecessorCombinationSearch
+from keras_pcs.search import runner
 from keras_pcs.search.search import study_of
+from keras_pcs.stages.plan import Plan, plan
 
 
-@contextlib.contextmanager
-def without_stages(search: PredecessorCombinationSearch, kinds: Collection[str]) -> Iterator[None]:
-    """Makes the search leave out some stages. It keeps the others' records where they hold."""
-    study, _ = study_of(search)
-    stages = study.stages
-    study.stages = tuple(stage for stage in stages if stage.kind not in kinds)
-    try:
-        yield
-    finally:
-        study.stages = stages
+def without_stages(kinds: Collection[str]) -> AbstractContextManager:
+    """Takes some stages out of every plan. A journal keeps the others' records where they hold."""
+
+    def shorter(*arguments: Any) -> Plan:
+        whole = plan(*arguments)
+        return whole._replace(steps=[step for step in whole.steps if step.stage.kind not in kinds])
+
+    return mock.patch.object(runner, "plan", shorter)
 
 
 def uncalibrated_weights(search: PredecessorCombinationSearch, row: str) -> Any:
     """Returns the weights of a row of a finished search's summary, by their positions."""
-    study, _ = study_of(search)
-    with study.opened():
-        leaders = {study.stage(record.kind).title: record for record in study.leaders()}
+    study = study_of(search)
+    with study.opened(runner.plan_of(study).recipes):
+        leaders = {study.recipes[record.kind].title: record for record in study.leaders()}
         candidate = study.candidate(leaders[row])
     return study.loader.weights(candidate)
 
 
 def screen_everything(search: PredecessorCombinationSearch, count: int) -> dict[str, Any]:
     """Returns `count` evenly spaced epochs of each block, and each combination's screened score."""
-    study, trials = study_of(search)
-    trials = dataclasses.replace(trials, width=0)  # Single epochs, as in the paper.
+    study = study_of(search)
+    trials = dataclasses.replace(runner.plan_of(study).trials, width=0)  # As in the paper.
     epochs = {
         block: [own[len(own) * (step + 1) // count - 1] for step in range(count)]
         for block, own in study.choices.items()

@@ -14,7 +14,7 @@ from keras_pcs import metrics
 
 _NETWORKS = ("lenet-5-cifar-10", "wideresnet-16-4-cifar-10", "wideresnet-16-4-cifar-100", "imdb")
 _SIZES = (500, 3500)
-_METHODS, _PEER = ("temperature", "auto", "matrix"), "probmetrics"
+_METHODS, _PEER = ("temperature", "matrix"), "probmetrics"
 
 
 def cases(options: Options) -> list[Case]:

@@ -22,7 +22,7 @@ from benchmarks.tasks import registry
 from benchmarks.tasks.run import trained, verdict
 from keras_pcs.calibration.fit.scaling import fit_scaling
 from keras_pcs.calibration.maps import rescale
-from keras_pcs.engine import steps
+from keras_pcs.engine import training
 from keras_pcs.engine.samples import Samples
 from keras_pcs.scoring import scores
 
@@ -121,11 +121,12 @@ def _counting() -> Iterator[Counter]:
 
         return mock.patch.object(keras.Model, name, wrapper)
 
-    def one_by_one(model: keras.Model, rest: Iterator[steps.Step]) -> None:
+    def one_by_one(model: keras.Model, rest: Iterator[Any]) -> None:
         for step in rest:
-            steps.take_steps(model, [step])
+            training._take_steps(model, [step])
 
-    visible = mock.patch.object(steps, "_go_on", one_by_one)
+    # After its first step, the search trains without `train_on_batch`.
+    visible = mock.patch.object(training, "_go_on", one_by_one)
     with visible, counted("train_on_batch"), counted("predict_on_batch"):
         yield counts
 

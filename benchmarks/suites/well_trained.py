@@ -73,7 +73,7 @@ def _ours(run: Run) -> dict[str, Any]:
             print(result.summary(), flush=True)
         models = {_OURS: result.model, "`calibrate`": result.candidate("your model")}
         for name, kinds in _STAGES.items():
-            with without_stages(search, kinds):
+            with without_stages(kinds):
                 models[f"without the {name}"] = search.search(
                     run.options.num_trials, verbose=0
                 ).model
