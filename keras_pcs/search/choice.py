@@ -1,7 +1,7 @@
 """Choosing among candidates whose scores are noisy, and some of them flattering.
 
 This is a decision and no test: the row of least expected loss wins, however unsure its gain is. The
-constants were tuned on the regret of `benchmarks/choice.py` and on `benchmarks/harm.py`.
+constants were tuned on the benchmark suites `choice` and `harm`.
 """
 
 from collections.abc import Sequence
