@@ -40,7 +40,7 @@ def probmetrics(known: Predictions) -> Map:
     def apply(p: Predictions) -> Predictions:
         logits = np.empty_like(p.logits)
         for column, (logits_of, label) in enumerate(zip(peers, p.by_label(), strict=True)):
-            logits[p.origin.columns == column] = logits_of(label)
+            logits[p.columns == column] = logits_of(label)
         return p.with_logits(logits)
 
     return apply

@@ -17,13 +17,13 @@ from keras_pcs.calibration.fit.scaling import fit_scaling
 from keras_pcs.calibration.maps import rescale
 from keras_pcs.data.checks.groups import given_groups
 from keras_pcs.data.reading import TrainingData, open_held_out, open_training
-from keras_pcs.engine import positions
 from keras_pcs.engine.fine_tuning import FineTuner
-from keras_pcs.engine.samples import Samples
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.predecessors.reader import StoreReader
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.tasks import positions
+from keras_pcs.scoring.tasks.samples import Samples
 
 LONG_TRAINING = "training on for as long"  # The one alternative that is not free.
 _MOST_INGREDIENTS = 12

@@ -23,8 +23,8 @@ from benchmarks.tasks.run import trained, verdict
 from keras_pcs.calibration.fit.scaling import fit_scaling
 from keras_pcs.calibration.maps import rescale
 from keras_pcs.engine import training
-from keras_pcs.engine.samples import Samples
 from keras_pcs.scoring import scores
+from keras_pcs.scoring.tasks.samples import Samples
 
 _FEW = 500  # Validation samples, in the rows that have few.
 _OURS, _LAST, _PUBLISHED = "our default", "last epoch", "published PCS"
