@@ -14,7 +14,7 @@ from benchmarks.tables import Cell, crossed, spread
 from benchmarks.tasks import registry
 from benchmarks.tasks.run import trained, verdict
 from benchmarks.timing import Stopwatch
-from keras_pcs.report.compare import confusion
+from keras_pcs.report.compare.outputs import measures_of
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
 
@@ -60,7 +60,7 @@ def measure(options: Options, task: str, seed: int) -> dict[str, Any]:
 
 def _figures(p: Predictions) -> dict[str, float]:
     """Returns the scores of every position or label."""
-    found = {"nll": scores.nll(p), "ece": scores.ece(p), **confusion.figures(p)}
+    found = {"nll": scores.nll(p), "ece": scores.ece(p), **measures_of(p).figures(p)}
     return {name: round(value, 6) for name, value in found.items()}
 
 
