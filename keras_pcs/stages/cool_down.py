@@ -69,7 +69,7 @@ class CoolDown(Stage):
         """Returns the weights to start from, and of how many they were the pick.
 
         Only early stopping shows that a run has overfitted. An average also beats the last epoch of
-        a run that merely jitters, and has learned less than that epoch.
+        a run that merely jitters, and has learned less than that epoch, so it is a worse start.
         """
         last, earlier = study.run.reader.epochs[-1], study.leaders(*self.builds_on)
         score = study.score_epoch(last)

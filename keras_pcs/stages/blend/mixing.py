@@ -21,7 +21,7 @@ class Mixing(Descending):
     Attributes:
         momentum: At the usual 0.9, the shares still overshoot when the steps end.
         steps: The fewest and the most, at batches of `usual_batch` or more. Smaller batches get up
-            to `most_factor` times as many.
+            to `most_factor` times as many. Half as many save little time, and lose NLL.
         exact_steps: In their place, for up to one usual batch, whose gradient has little noise.
         pace_in_turn: Multiplies the rate where each share gets only a few of the steps.
     """
