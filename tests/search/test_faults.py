@@ -28,7 +28,7 @@ from tests import toys
 POINTS = 25
 IN_CI = 2
 # The search of `jobs.py` has a little over this many of each.
-COUNTS = {"steps": 170, "operations": 56}
+COUNTS = {"steps": 145, "operations": 135}
 QUICK = {"strategy": RandomSearch(), "fine_tune": None, "blend": False}
 
 
