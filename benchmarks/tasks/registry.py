@@ -78,7 +78,17 @@ WELL_TRAINED = {
         epochs=16,
         stream=streams.Shifted,
     ),
+    "images-plain": Task(
+        images.whole_fashion_mnist,
+        networks.normalised_convnet,
+        _cosine(4e-3),
+        epochs=12,
+        validation_batch_size=1024,
+    ),
     **_both_rates("text", texts.single_emotions, networks.text_convnet, 1e-3, epochs=12),
+    "banking77": Task(
+        texts.banking77, networks.bag_of_words, _adam(1e-2), 20, validation_batch_size=1024
+    ),
     **_both_rates(
         "table",
         columns.flights,
@@ -198,7 +208,6 @@ LONG_TABLES = {
 
 # Each of these serves one or two suites.
 _SINGLE = {
-    "banking77": Task(texts.banking77, networks.bag_of_words, _adam(1e-2), 20),
     "table-thinned": dataclasses.replace(WELL_TRAINED["table-constant"], data=columns.rarely_late),
     "unbeatable": Task(
         partial(simulated.bent_splits, 51_200, 50_000),
