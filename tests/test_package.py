@@ -22,6 +22,7 @@ ORDER = [
     "strategies",
     "decisions",
     "engine",
+    "perturbations",
     "predecessors",
     "calibration",
     "scoring",

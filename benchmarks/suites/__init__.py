@@ -6,7 +6,11 @@
 """
 
 SUITES = {
-    "well-trained": "the default search beside what is free, on six runs that were trained well",
+    "well-trained": "the default search beside what is free, on eight runs that were trained well",
+    "budget": "what four times the training buys on those runs, beside an ensemble of four",
+    "budget-rivals": "what the same compute buys when it is spent by hand",
+    "budget-curve": "the gain and the CPU time at several budgets",
+    "unlabelled": "what `unlabelled_data` add to a thousand labels",
     "small": "the same on five runs that overfit a few thousand samples",
     "kinds": "the same for several labels, tokens and pixels",
     "thresholds": "whether `result.thresholds` keep the decisions on several labels",

@@ -131,7 +131,7 @@ class _Steps:
                 f"{self._options.results} to start again."
             )
         model = keras.saving.load_model(self._store / LAST)
-        return Run(self._task, 0, _data(self._name), model, self._store, self._options)
+        return Run(self._name, self._task, 0, _data(self._name), model, self._store, self._options)
 
     def _scores(self, model: keras.Model) -> dict[str, float]:
         (x, y), metrics = _data(self._name).test, keras_pcs.metrics

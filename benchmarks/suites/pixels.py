@@ -68,7 +68,7 @@ def _fit(options: Options, name: str, store: Path) -> dict[str, Any]:
 
 def _search(options: Options, name: str, store: Path) -> dict[str, Any]:
     task = registry.TASKS[name]
-    run = Run(task, 0, task.data(0), keras.saving.load_model(store / LAST), store, options)
+    run = Run(name, task, 0, task.data(0), keras.saving.load_model(store / LAST), store, options)
     with metered() as figures:
         result = run.search()
         result.save_report(store / "report.html")

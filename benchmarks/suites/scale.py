@@ -38,7 +38,7 @@ def _train_and_search(options: Options, name: str, fine_tune: str | None) -> dic
         callback = keras_pcs.PredecessorCheckpoint(store, save_freq="epoch")
         model.fit(**task.fit_arguments(data), epochs=task.epochs, callbacks=[callback], verbose=0)
         with metered() as search:
-            run = Run(task, 0, data, model, Path(store), options)
+            run = Run(name, task, 0, data, model, Path(store), options)
             result = run.search(fine_tune=fine_tune)
     search["blended"] = "blend" in result.to_dict()["rows"]
     return {"weight_bytes": 4 * model.count_params(), "fit": fit, "search": search}

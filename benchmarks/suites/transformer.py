@@ -56,7 +56,7 @@ def _trained(options: Options, name: str, seed: int) -> tuple[Run, float]:
         callbacks = [checkpoint, timer := StepTimer()]
         model.fit(**task.fit_arguments(data), epochs=task.epochs, callbacks=callbacks, verbose=2)
         timed.write_text(json.dumps(timer.cpu_seconds(steps, cold=steps)))
-    return Run(task, seed, data, model, store, options), json.loads(timed.read_text())
+    return Run(name, task, seed, data, model, store, options), json.loads(timed.read_text())
 
 
 def _figures(y: np.ndarray, logits: np.ndarray, weights: Any = None) -> dict[str, float]:

@@ -99,6 +99,9 @@ WELL_TRAINED = {
     ),
 }
 
+# Test figures of images-constant at seeds 3 and 4 shaped the method, so it is reported on others.
+WELL_TRAINED_SEEDS = dict.fromkeys(WELL_TRAINED, (3, 4, 5)) | {"images-constant": (6, 7, 8)}
+
 # A few thousand samples, which the networks overfit.
 SMALL = {
     "resnet": Task(

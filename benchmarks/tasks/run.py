@@ -23,6 +23,7 @@ LAST = "last.keras"  # The trained model, beside its predecessors.
 class Run:
     """A finished training run, whose predecessors are in `store`."""
 
+    name: str
     task: Task
     seed: int
     data: Splits
@@ -61,10 +62,15 @@ class Run:
         return result
 
 
-def trained(options: Options, name: str, seed: int) -> Run:
-    """Returns a task's run. It is trained with the callback, unless `options.runs` holds it."""
+def trained(options: Options, name: str, seed: int, *, like: Run | None = None) -> Run:
+    """Returns a task's run. It is trained with the callback, unless `options.runs` holds it.
+
+    With `like`, it has that run's training data, even where a seed usually decides them.
+    """
     task, store = TASKS[name], options.runs / f"{name}-{seed}"
     data = task.data(seed)
+    if like and not np.array_equal(data.train[0], like.data.train[0]):
+        data, store = like.data, options.runs / f"{name}-{seed}-like-{like.seed}"
     if not (store / LAST).exists():
         model = task.new_model(data, seed)
         model.fit(
@@ -77,7 +83,7 @@ def trained(options: Options, name: str, seed: int) -> Run:
             verbose=2,
         )
         save_last(model, store)
-    return Run(task, seed, data, keras.saving.load_model(store / LAST), store, options)
+    return Run(name, task, seed, data, keras.saving.load_model(store / LAST), store, options)
 
 
 def save_last(model: keras.Model, store: Path) -> None:

@@ -77,7 +77,7 @@ def open_training(
         arrays = _arrays(data, "train_data")
         size = batch_size or _infer_batch_size(count_rows(arrays), steps_in_training)
         source = Table.from_arrays(arrays, size)
-    source = _Prepared(source, prepare) if prepare else source
+    source = prepared(source, prepare)
     return TrainingData(source, next(source.epoch(0)))
 
 
@@ -92,7 +92,7 @@ def open_held_out(
     if is_stream(data):
         advice = "`dataset.take`, or for the search's validation data with `validation_steps`"
         stream = Stream(data, name, steps, advice, shuffled=False)
-        table = Table.from_batches((_Prepared(stream, prepare) if prepare else stream).epoch(0))
+        table = Table.from_batches(prepared(stream, prepare).epoch(0))
         # Screening and the blend take batch norm's statistics from each batch, so tiny ones are
         # joined. Samples of many shapes would only be filled up with copies.
         if batch_size and batch_size > table.batch_size and not table.shapes.any():
@@ -114,15 +114,28 @@ def open_held_out(
 
 def open_inputs(inputs: Any, name: str, batch_size: int) -> Iterator[Any]:
     """Returns batches of inputs, in their own order. A stream's labels are left out."""
+    source = input_source(inputs, name, batch_size, shuffled=False)
+    if isinstance(source, Table):
+        return map(source.inputs, source.batch_positions())
+    return (batch.x for batch in source.epoch(0))
+
+
+def input_source(
+    inputs: Any, name: str, batch_size: int, steps: int | None = None, shuffled: bool = True
+) -> Table | Stream:
+    """Opens whatever `predict` takes."""
 
     def read(item: Any, name: str) -> Batch:
         return unpack_inputs(keras.utils.unpack_x_y_sample_weight(item)[0], name)
 
     if is_stream(inputs):
-        stream = Stream(inputs, name, None, "`dataset.take`", shuffled=False, read=read)
-        return (batch.x for batch in stream.epoch(0))
-    table = Table.from_arrays(_arrays(unpack_inputs(inputs, name), name), batch_size)
-    return map(table.inputs, table.batch_positions())
+        return Stream(inputs, name, steps, "`dataset.take`", shuffled, read)
+    return Table.from_arrays(_arrays(unpack_inputs(inputs, name), name), batch_size)
+
+
+def prepared(source: Source, prepare: Prepare) -> Source:
+    """Returns the source, with its inputs as the network takes them."""
+    return _Prepared(source, prepare) if prepare else source
 
 
 def _arrays(data: Any, name: str) -> Batch:

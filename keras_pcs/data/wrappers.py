@@ -59,7 +59,9 @@ class Coding:
         return self.inputs(data[0], name), _one_hot(data[1], self.classes, name), *data[2:]
 
     def inputs(self, x: Any, name: str) -> Any:
-        """Returns a DataFrame's columns in the order of training."""
+        """Returns inputs alone, with a DataFrame's columns in the order of training."""
+        if self.frames:
+            return self.encode((x,), name)[0]
         if self.columns is None or not hasattr(x, "columns"):
             return x
         require_columns(x, self.columns, name)

@@ -6,7 +6,7 @@ import gc
 import itertools
 import math
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -18,6 +18,7 @@ from keras_pcs.engine.batch_norm import Reestimator
 from keras_pcs.engine.training import Trainer
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.copy.model import compile_like
+from keras_pcs.predecessors.history import TrainedEpoch
 
 _RATE_SHARE = 0.1  # Of the rate at which training ended.
 _RATE_FLOOR = 0.01  # Of a schedule's peak, for schedules that end at zero.
@@ -104,12 +105,12 @@ class FineTuner:
             gc.collect()
 
     def _compile(self) -> None:
-        working, settings, own_weights = self._working, self.settings, self._own_weights
+        working, own_weights = self._working, self._own_weights
         original, network, replicas = working.original, working.network, working.replicas
         # Under a `MirroredStrategy`, `fit` would divide each batch a second time.
         grouped = original.compiled and not replicas.mirrored
         with replicas.scope():
-            self.optimizer = _optimizer(settings, getattr(original, "optimizer", None))
+            self.optimizer = self.new_optimizer()
             compile_like(
                 network,
                 original,
@@ -125,12 +126,22 @@ class FineTuner:
     def run(self) -> None:
         """Fine-tunes whatever weights the working model holds."""
         with self._reestimator.over(self._batches()) as batches:
-            self.trainer.train(batches, targets=self._weighted)
+            self.trainer.train(batches)
 
-    def rates(self) -> tuple[float, float]:
-        """Returns the rate at which training ended, and the highest of its schedule."""
+    def new_optimizer(self) -> keras.Optimizer:
+        """Returns another one like its own, before any step."""
+        return _optimizer(self.settings, getattr(self._working.original, "optimizer", None))
+
+    def rates(self, history: Sequence[TrainedEpoch]) -> tuple[float, float]:
+        """Returns the rate at which training ended, and the highest that it had.
+
+        Only a run's history knows a rate that a callback has lowered.
+        """
         own = _unwrapped(getattr(self._working.original, "optimizer", None))
-        return _rates(own or keras.optimizers.get("adam"))
+        last, peak = _rates(own or keras.optimizers.get("adam"))
+        kind = type(self.optimizer).__name__
+        peaks = (epoch.peak_rate or 0 for epoch in history if epoch.optimizer == kind)
+        return last, max(peak, last, *peaks)
 
     @functools.cached_property
     def _reestimator(self) -> Reestimator:
@@ -141,7 +152,7 @@ class FineTuner:
     def _batches(self) -> Iterator[Batch]:
         for epoch in range(self.settings.epochs):
             batches = self._working.replicas.even(self._training.source.epoch(self._seed + epoch))
-            yield from itertools.islice(batches, self.settings.steps_per_epoch)
+            yield from map(self._weighted, itertools.islice(batches, self.settings.steps_per_epoch))
 
     def _weighted(self, batch: Batch) -> Batch:
         weights = self._class_weights

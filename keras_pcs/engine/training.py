@@ -1,4 +1,4 @@
-"""The one training step, which the cool-down, the blend and fine-tuned trials all take."""
+"""The one training step, which every stage that changes weights takes."""
 
 import contextlib
 import functools
@@ -30,12 +30,19 @@ class Trainer:
         seed: Decides dropout, and whatever the batches draw from the global generators.
         weighted: Whether the model's own step is given sample weights. `fit` gives a custom step
             the pair `(x, y)` if there are none.
+        cost: As how many predictions the meter counts a sample.
     """
 
     def __init__(
-        self, model: keras.Model, working: WorkingModel, seed: int, *, weighted: bool = True
+        self,
+        model: keras.Model,
+        working: WorkingModel,
+        seed: int,
+        *,
+        weighted: bool = True,
+        cost: int = TRAINING_COST,
     ) -> None:
-        self._model, self._working, self._seed = model, working, seed
+        self._model, self._working, self._seed, self._cost = model, working, seed, cost
 
         def train_step(*arguments: Any) -> Any:
             *state, batch = arguments  # Only JAX has a state.
@@ -53,7 +60,6 @@ class Trainer:
         rates: Iterable[float] | None = None,
         *,
         perturb: Change | None = None,
-        targets: Change | None = None,
     ) -> None:
         """Takes one step on each batch, starting from whatever weights the model holds.
 
@@ -62,22 +68,38 @@ class Trainer:
             rates: The learning rate of each step, and so how many there are. By default the
                 optimizer follows its own rate or schedule.
             perturb: Changes a batch's inputs, and with them any labels that have to move.
-            targets: Gives the changed batch what is to be learned, in the place of its own labels
-                and weights.
+        """
+
+        with self.session(batches, perturb=perturb) as take:
+            take(rates)
+
+    @contextlib.contextmanager
+    def session(
+        self, batches: Batches, *, perturb: Change | None = None
+    ) -> Iterator[Callable[[Iterable[float] | None], None]]:
+        """Yields a function that does what `train` does for some rates, and goes on at each call.
+
+        Between calls the model holds its weights, and `variables` may be read or assigned.
         """
 
         def prepared(batch: Batch) -> Batch:
-            self._working.meter(TRAINING_COST * len(keras.tree.flatten(batch.x)[0]))
-            batch = perturb(batch) if perturb else batch
-            return targets(batch) if targets else batch
+            self._working.meter(self._cost * len(keras.tree.flatten(batch.x)[0]))
+            return perturb(batch) if perturb else batch
+
+        def take(rates: Iterable[float] | None) -> None:
+            if rates is None:
+                return self.go_on(map(prepared, batches))
+            _take_steps(self._model, zip(rates, map(prepared, batches), strict=False))
 
         self.reset()
         # A pass that is left unfinished restores a random state too, so it must end first.
         with seeded(self._seed), contextlib.closing(batches):
-            if rates is None:
-                self.go_on(map(prepared, batches))
-            else:
-                _take_steps(self._model, zip(rates, map(prepared, batches), strict=False))
+            yield take
+
+    @property
+    def variables(self) -> list[keras.Variable]:
+        """What a step changes besides the weights: the optimizer's state and the layers' seeds."""
+        return [variable for variable, _ in self._fresh_state]
 
     def reset(self) -> None:
         """Gives the optimizer and the layers' seeds the state that they had before any step."""

@@ -21,7 +21,7 @@ from keras_pcs.predecessors.combination import (
     require_combination,
 )
 from keras_pcs.predecessors.entry_files import EntryFiles
-from keras_pcs.predecessors.manifest import Entry, read_manifest
+from keras_pcs.predecessors.manifest import Entry, Manifest, read_manifest
 from keras_pcs.storage.aligned import aligned_zeros
 
 _NUMBERS_AT_ONCE = 2**20
@@ -60,17 +60,36 @@ class StoreReader:
                 raise ValueError(f"{str(folder)!r} is from another network: {mismatch}.")
         self.folder = folder
         self.manifest = manifest
-        self._entries = {
-            Predecessor(number, entry.epoch): entry
-            for number, run in manifest.runs.items()
-            for entry in run.entries
-        }
-        self._verified: dict[Predecessor, set[int]] = {key: set() for key in self._entries}
+        self._entries = _entries(manifest)
+        self._attached: tuple[Path, Collection[Predecessor]] = folder, ()
+        self._verified: dict[Predecessor, set[int]] = collections.defaultdict(set)
         self._sound = manifest.own_run.sound
         self.epochs = [entry.epoch for entry in self._sound]
         self.history = manifest.own_run.history
         self.own_constants = _constants(self._sound)
         self.constants = _constants([e for run in manifest.runs.values() for e in run.sound])
+
+    def attach(self, folder: Path) -> None:
+        """Reads further runs from another store of this network, in the place of any before.
+
+        They must leave the `constants` as they are.
+        """
+        manifest = read_manifest(folder)
+        if manifest and manifest.weights != self.manifest.weights:
+            raise ValueError(f"{str(folder)!r} is from another network. Delete that folder.")
+        found = _entries(manifest) if manifest else {}
+        further = {key: entry for key, entry in found.items() if key.run != OWN_RUN}
+        for key in [*self._attached[1], *further]:
+            self._verified.pop(key, None)
+        self._entries, self._attached = _entries(self.manifest) | further, (folder, further)
+
+    def is_attached(self, reference: Reference) -> bool:
+        """Tells whether a predecessor is in that other store."""
+        return predecessor_of(reference) in self._attached[1]
+
+    def epochs_of(self, run: int) -> list[float]:
+        """Returns those of any run, in order."""
+        return sorted(epoch for number, epoch in self._entries if number == run)
 
     def entry(self, reference: Reference) -> Entry:
         """Returns one predecessor's entry."""
@@ -174,7 +193,8 @@ class StoreReader:
         return dict(shares)
 
     def _files(self, reference: Reference) -> EntryFiles:
-        return EntryFiles(self.folder, self.manifest, self.entry(reference))
+        folder = self._attached[0] if self.is_attached(reference) else self.folder
+        return EntryFiles(folder, self.manifest, self.entry(reference))
 
     def _stored(self, reference: Reference) -> Predecessor:
         if (wanted := predecessor_of(reference)) in self._entries:
@@ -184,6 +204,11 @@ class StoreReader:
         else:
             stored = f"runs are {sorted({run for run, _ in self._entries})}"
         raise ValueError(f"{str(wanted).capitalize()} is not stored. The stored {stored}.")
+
+
+def _entries(manifest: Manifest) -> dict[Predecessor, Entry]:
+    runs = manifest.runs.items()
+    return {Predecessor(number, e.epoch): e for number, run in runs for e in run.entries}
 
 
 def _constants(entries: list[Entry]) -> set[int]:

@@ -137,7 +137,7 @@ def compare_rows(
     objective: NamedScore,
     data: JudgingData,
     *,
-    notes: Sequence[str] = (),
+    notes: Sequence[layout.Section] = (),
     pictures: Sequence[Picture] = (),
     seed: int = 0,
 ) -> Comparison:
@@ -147,7 +147,7 @@ def compare_rows(
         lineup: The rows, and which is the result.
         objective: The search's score.
         data: What is known of the samples.
-        notes: Sentences to print before the verdict.
+        notes: Sentences or tables to print before the verdict.
         pictures: For the page.
         seed: Fixes the resamples and the simulation.
     """

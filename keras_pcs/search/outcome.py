@@ -9,19 +9,25 @@ import numpy as np
 from keras_pcs.calibration.maps import Calibration
 from keras_pcs.data.checks.overlap import Used
 from keras_pcs.engine.blueprint import Blueprint
+from keras_pcs.engine.student import Teacher
 from keras_pcs.predecessors.combination import Combination
 from keras_pcs.report.comparison import Comparison
+from keras_pcs.search.spending import Spending
 from keras_pcs.study.objectives import ObjectiveSpec
 from keras_pcs.study.records import Trial
 
 
 @dataclasses.dataclass(frozen=True)
 class Contender:
-    """One row of the summary: all its weights, its calibration, and the epochs that it is from."""
+    """One row of the summary: all its weights, its calibration, and the epochs that it is from.
+
+    An ensemble has `members` in the place of weights.
+    """
 
     weights: Mapping[int, np.ndarray]
     calibration: Calibration
     combination: Combination | None
+    members: Sequence[Teacher] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +53,7 @@ class SearchOutcome:
         versions: Of the libraries that ran it.
         seen: The hashes of the inputs that trained the model, and of those that chose the winner.
             A sample can be guessed from its hash, so they are never saved.
+        spending: None for a result of format version 1.
     """
 
     verdict: Verdict
@@ -56,3 +63,4 @@ class SearchOutcome:
     settings: dict[str, Any]
     versions: dict[str, str]
     seen: Sequence[Used]
+    spending: Spending | None

@@ -14,6 +14,7 @@ from keras_pcs.data.checks.overlap import overlaps
 from keras_pcs.data.ids import of_rows, read_ids
 from keras_pcs.data.reading import HeldOutData, open_held_out
 from keras_pcs.data.wrappers import Coding
+from keras_pcs.engine.ensemble import joined
 from keras_pcs.engine.held_out import read_held_out
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.heads.head import Head
@@ -27,6 +28,7 @@ from keras_pcs.report.findings import strict_json
 from keras_pcs.report.page.illustrations import SearchHistory
 from keras_pcs.report.page.render import render_fragment, save_page
 from keras_pcs.report.text.names import name_subgroups
+from keras_pcs.search.ensemble_row import describe_cost, running
 from keras_pcs.search.other_outputs import describe_moves
 from keras_pcs.search.outcome import SearchOutcome
 from keras_pcs.search.page_facts import identified
@@ -51,7 +53,7 @@ class SearchResult:
             calibration is already in it, and it loads without `keras_pcs`.
         combination: Which epochs it was made from, as `PredecessorStore.load_into` takes them.
             Any training, new batch-norm statistics and calibration came after that. None where the
-            user's own weights won.
+            user's own weights won, or the further training that a budget bought.
         calibration: The calibration that is in `model`.
         thresholds: One for each class or label, at which `model` predicts each as often as the
             user's model did. A sigmoid says yes where its probability is above its threshold, and a
@@ -81,11 +83,16 @@ class SearchResult:
         return str(self._verdict.comparison)
 
     def candidate(self, name: str) -> keras.Model:
-        """Returns any row of the summary, such as `"plain average"`, as a calibrated model."""
+        """Returns any row of the summary, such as `"plain average"`, as a calibrated model.
+
+        After a budget that trained siblings, `"ensemble"` gives their mean as one stock model.
+        """
         if name not in (contenders := self._verdict.contenders):
             raise ValueError(f"The summary's rows are {list(contenders)}. Received: {name!r}.")
         row = contenders[name]
-        return self._outcome.blueprint.build(row.weights, row.calibration)
+        blueprint = self._outcome.blueprint
+        blueprint = joined(blueprint, row.members) if row.members else blueprint
+        return blueprint.build(row.weights, row.calibration)
 
     def compare(self, data: Any, *, groups: Any = None, by: Any = None) -> Comparison:
         """Does what `summary` does on other data, such as a test set. Print what it returns.
@@ -106,9 +113,11 @@ class SearchResult:
         working = WorkingModel(blueprint.model, blueprint.sample, heads=blueprint.heads)
         given = None if groups is None else given_groups(groups, other, data, "data")
         samples, note = read_held_out(other, "data", working.task, given)
-        members = None
+        subgroups = None
         if by is not None:
-            members = Membership(*name_subgroups(codes[other.table.locate(samples.table)], ids, by))
+            subgroups = Membership(
+                *name_subgroups(codes[other.table.locate(samples.table)], ids, by)
+            )
         is_seen, rows = _is_seen(other, outcome), []
         notes = [note] if note else []
         if outcome.objective is None:
@@ -116,9 +125,12 @@ class SearchResult:
         if not (is_seen or outcome.seen):
             notes.append(_UNCHECKED)
         for name, contender in contenders.items():
-            working.load(contender.weights)
-            raw = working.predict_finite(samples, "data")
-            rows.append(Row.of(name, raw, contender.calibration))
+            members = contender.members
+            network = running(blueprint, members) if members else working
+            network.load(contender.weights)
+            raw = network.predict_finite(samples, "data")
+            rows.append(Row.of(name, raw, contender.calibration, eligible=not members))
+            notes += [describe_cost(members)] if members else []
         told, winner = findings_of(self._verdict.comparison), contenders[self._verdict.winner]
         lineup = Lineup(
             rows, self._verdict.winner, told.baseline, thresholds=self._verdict.thresholds
@@ -136,7 +148,7 @@ class SearchResult:
                 independent=not is_seen,
                 final=True,
                 class_names=told.class_names,
-                by=members,
+                by=subgroups,
             ),
             notes=[*notes, *moves],
             pictures=pictures,
@@ -159,13 +171,15 @@ class SearchResult:
         """Returns what the summary says, and how it came about, as strict JSON.
 
         It has the keys of `Comparison.to_dict`, and `combination`, `calibration`, `thresholds`,
-        `trials`, `settings` and `versions`. A number that is undefined or unbounded is `None`.
+        `trials`, `budget`, `settings` and `versions`. A number that is undefined or unbounded is
+        `None`.
         """
         fields = {
             "combination": combination_to_json(self.combination),
             "calibration": calibration_to_dict(self.calibration),
             "thresholds": map_arrays(np.ndarray.tolist, self.thresholds),
             "trials": list(map(trial_to_json, self.trials)),
+            "budget": self._outcome.spending,
             "settings": self._outcome.settings,
             "versions": self._outcome.versions,
         }

@@ -19,12 +19,14 @@ from keras_pcs.calibration.fold import into_head
 from keras_pcs.calibration.maps import Calibration, calibration_from_dict, calibration_to_dict
 from keras_pcs.data.checks.overlap import Used
 from keras_pcs.engine.blueprint import Blueprint
+from keras_pcs.engine.student import Teacher
 from keras_pcs.models.copy.model import custom_classes, has_no_config
 from keras_pcs.models.heads.head import Head
 from keras_pcs.models.weights import all_layers
 from keras_pcs.report.comparison import from_state, to_state
 from keras_pcs.search.outcome import Contender, SearchOutcome, Verdict
 from keras_pcs.search.result_migration import from_version_1
+from keras_pcs.search.spending import Spending
 from keras_pcs.storage.disk_weights import ParkedWeights
 from keras_pcs.storage.files import FolderLock, remove, replacing, require_plain
 from keras_pcs.storage.json_files import read_versioned, to_text
@@ -72,11 +74,17 @@ class _Inputs(msgspec.Struct, omit_defaults=True):
         return np.full_like(blank, "a") if blank.dtype == object else blank
 
 
+class _Member(msgspec.Struct):
+    weights: str
+    temperatures: list[float]
+
+
 class _Row(msgspec.Struct):
     name: str
     weights: str
     calibration: dict[str, Any]
     combination: SavedCombination | None
+    members: list[_Member] = msgspec.field(default_factory=list)
 
 
 class _Index(msgspec.Struct):
@@ -94,6 +102,7 @@ class _Index(msgspec.Struct):
     thresholds: list[list[float]] | None
     settings: dict[str, Any]
     versions: dict[str, str]
+    budget: Spending | None = None
 
 
 class _UnloadableModelError(Exception):
@@ -120,14 +129,18 @@ def write_outcome(folder: Path, outcome: SearchOutcome) -> None:
             partial.replace(folder / name)
         return name
 
+    def changes(weights: Mapping[int, np.ndarray]) -> str:
+        changed = {str(i): w for i, w in weights.items() if not np.array_equal(w, own[i])}
+        return add(".safetensors", lambda path: write_tensors(path, changed))
+
     def row(name: str, contender: Contender) -> _Row:
-        weights, combination = contender.weights.items(), contender.combination
-        changed = {str(i): w for i, w in weights if not np.array_equal(w, own[i])}
+        combination = contender.combination
         return _Row(
             name,
-            add(".safetensors", lambda path: write_tensors(path, changed)),
+            changes(contender.weights),
             calibration_to_dict(contender.calibration),
             None if combination is None else save_combination(combination),
+            [_Member(changes(m.weights), list(m.temperatures)) for m in contender.members],
         )
 
     def save_model(path: Path) -> None:
@@ -153,6 +166,7 @@ def write_outcome(folder: Path, outcome: SearchOutcome) -> None:
             thresholds=[t.tolist() for t in verdict.thresholds] if verdict.thresholds else None,
             settings=outcome.settings,
             versions=outcome.versions,
+            budget=outcome.spending,
         )
         with replacing(index) as path:
             path.write_text(to_text(fields, indent=1), encoding="utf-8")
@@ -201,11 +215,21 @@ def read_outcome(folder: Path, custom_objects: Mapping[str, Any] | None) -> Sear
 def _outcome(folder: Path, index: _Index, custom: Any, seen: list[Used]) -> SearchOutcome:
     model = _load_model(_checked(folder, index.model), index.layers, custom)
     own, contenders = ParkedWeights.of(model), {}
+
+    def weights(name: str) -> Mapping[int, np.ndarray]:
+        return ChainMap(park_tensors(_checked(folder, name)), own)  # type: ignore[arg-type]
+
     for row in index.rows:
+        members = [Teacher(weights(m.weights), m.temperatures) for m in row.members]
+        if any(len(m.temperatures) != len(index.heads) for m in members) or (
+            members and row.name in (index.winner, index.rows[0].name)
+        ):
+            raise ValueError("the ensemble does not match the other rows")
         contenders[row.name] = Contender(
-            ChainMap(park_tensors(_checked(folder, row.weights)), own),  # type: ignore[arg-type]
+            {} if members else weights(row.weights),
             calibration_from_dict(row.calibration),
             None if row.combination is None else restore_combination(row.combination),
+            members,
         )
     comparison = from_state(index.comparison)
     if list(comparison.rows) != list(contenders) or index.winner not in contenders:
@@ -226,6 +250,7 @@ def _outcome(folder: Path, index: _Index, custom: Any, seen: list[Used]) -> Sear
         index.settings,
         index.versions,
         seen,
+        index.budget,
     )
 
 

@@ -4,77 +4,95 @@ import contextlib
 import dataclasses
 import importlib.metadata
 import math
-import time
+from collections.abc import Iterator
 
 import keras
 
 from keras_pcs.calibration.fit.scaling import warn_if_at_bound
+from keras_pcs.search import spending
+from keras_pcs.search.clock import Clock
 from keras_pcs.search.outcome import SearchOutcome, Verdict
 from keras_pcs.search.page_facts import identified
 from keras_pcs.search.progress import Reporter
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.verdict import decide
 from keras_pcs.stages.facts import facts_of
+from keras_pcs.stages.further.stage import FurtherTraining
 from keras_pcs.stages.plan import Budget, Plan, Planned, plan
 from keras_pcs.stages.trials import Finalist, Trials
 from keras_pcs.study.identity import as_json
-from keras_pcs.study.journal import Journal
 from keras_pcs.study.study import Study
 
 _VERDICT = "result"
 
 
-def plan_of(study: Study) -> Plan:
-    """Returns a study's default plan. Its recipes are those of any other."""
-    return plan(facts_of(study), Budget())
+def plan_of(study: Study, budget: Budget | None = None) -> Plan:
+    """Returns a study's plan, by default without a budget. Its recipes are those of any other."""
+    return plan(facts_of(study), budget or Budget())
 
 
-def conclude(
-    study: Study, journal: Journal, num_trials: int | None, deadline: float | None, verbose: int
-) -> SearchResult:
-    """Runs whatever the open journal lacks. No trial starts after `deadline`, a monotonic time."""
+def conclude(study: Study, budget: Budget, clock: Clock, verbose: int) -> SearchResult:
+    """Runs whatever the study's open journal lacks, as far as the budget and the clock allow."""
     facts = facts_of(study)
-
-    def steps() -> list[Planned]:
-        seconds = None if deadline is None else deadline - time.monotonic()
-        return plan(facts, Budget(num_trials, seconds, len(study.records(Trials.kind)))).steps
-
-    work = {step.stage.kind: 0 if _is_finished(step, study) else step.work for step in steps()}
+    budget = budget._replace(trials_done=len(study.records(Trials.kind)), timed=clock.is_set)
+    planned = plan(facts, budget)
+    further = planned.further
+    if further:
+        further.ledger(study).read()  # The records of an earlier call may refer to its runs.
+    steps = [*planned.steps, *planned.bought * (budget.epochs is not None or clock.is_set)]
+    work = {step.stage.kind: _work_left(step, study, facts.epoch) for step in steps}
     notes = [study.data.split.note] if study.data.split.note else []
-    ends = math.inf if deadline is None else deadline
-    progress = Reporter(work | {_VERDICT: facts.samples}, ends, verbose)
-    idle, study.working.meter = study.working.meter, progress.advance
-    try:
-        for number, kind in enumerate(work):
-            with progress.stage(kind) as words:
-                words.append(_take(steps()[number], study, notes))
+    progress = Reporter(work | {_VERDICT: facts.samples}, clock.deadline, verbose)
+    with _reporting(study, progress):
+        unwanted = None
+        for number, step in enumerate(steps):
+            with progress.stage(step.stage.kind) as words:
+                later = sum(list(work.values())[number + 1 :])
+                step = step._replace(skipped=step.skipped or unwanted)
+                step = clock.fitted(step, study, work[step.stage.kind], later)
+                words.append(_take(step, study, notes))
+                if isinstance(step.stage, FurtherTraining):
+                    further, unwanted = step.stage, step.skipped or step.stage.close(study)
         with progress.stage(_VERDICT) as words:
-            verdict = decide(study, notes)
+            spent = spending.account(study, further, planned.epochs, budget.epochs)
+            told = spending.describe(study, further, spent, planned.advice, clock.is_set)
+            verdict = decide(study, [*notes, *told], further.members(study) if further else [])
             words.append(verdict.winner)
+    warn_if_at_bound(verdict.contenders[verdict.winner].calibration)
+    return _result(study, verdict, spent)
+
+
+@contextlib.contextmanager
+def _reporting(study: Study, progress: Reporter) -> Iterator[None]:
+    idle = study.working.meter, study.tell
+    study.working.meter, study.tell = progress.advance, progress.say
+    try:
+        yield
     except KeyboardInterrupt:
         progress.say(
-            f"Interrupted. What was finished is in {journal.folder}; the same call resumes."
+            f"Interrupted. What was finished is in {study.journal_folder}; the same call resumes."
         )
         raise
     finally:
-        study.working.meter = idle
+        study.working.meter, study.tell = idle
         progress.close()
-    warn_if_at_bound(verdict.contenders[verdict.winner].calibration)
-    return _result(study, verdict)
 
 
-def _is_finished(step: Planned, study: Study) -> bool:
-    return not isinstance(step.stage, Trials) and bool(study.records(step.stage.kind))
+def _work_left(step: Planned, study: Study, epoch: float) -> float:
+    if isinstance(stage := step.stage, FurtherTraining):
+        return max(step.work - epoch * stage.spent(stage.ledger(study).read()), 0)
+    is_finished = stage.kind != Trials.kind and study.records(stage.kind)
+    return 0 if is_finished else step.work
 
 
 def _take(step: Planned, study: Study, notes: list[str]) -> str:
     """Takes a step, and says how it went. What the summary must say too is added to `notes`."""
     stage = step.stage
-    notes += [step.note] if step.note else []
     if not step.skipped:
         stage.run(study)
         study.loader.cache.clear()  # The next stage may fill the same room.
     scores = [record.trial.score for record in study.records(stage.kind)]
+    notes += [step.note] if step.note and not (step.skipped and scores) else []
     if not scores:
         return f"skipped, because {step.skipped}" if step.skipped else "no candidate"
     if not math.isfinite(min(scores)):
@@ -84,7 +102,7 @@ def _take(step: Planned, study: Study, notes: list[str]) -> str:
     return f"{study.settings.objective.name} {min(scores):.4f}{among}"
 
 
-def _result(study: Study, verdict: Verdict) -> SearchResult:
+def _result(study: Study, verdict: Verdict, spent: spending.Spending) -> SearchResult:
     tried = [record.trial for record in study.records(Trials.kind, Finalist.kind)]
     versions = {"keras": keras.version(), "backend": keras.backend.backend()}
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # Run from a checkout.
@@ -93,6 +111,6 @@ def _result(study: Study, verdict: Verdict) -> SearchResult:
     settings |= {"frames": frames} if frames else {}
     blueprint, objective = study.working.detached_blueprint(), study.settings.objective.spec
     seen = study.data.split.seen
-    outcome = SearchOutcome(verdict, blueprint, tried, objective, settings, versions, seen)
+    outcome = SearchOutcome(verdict, blueprint, tried, objective, settings, versions, seen, spent)
     verdict = dataclasses.replace(verdict, comparison=identified(verdict.comparison, outcome))
     return SearchResult(dataclasses.replace(outcome, verdict=verdict))

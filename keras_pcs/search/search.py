@@ -1,7 +1,6 @@
 """Predecessor Combination Search."""
 
-import math
-import time
+from collections.abc import Callable
 from typing import Any, Literal
 
 from keras_pcs.data.wrappers import unwrap
@@ -10,8 +9,10 @@ from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.blocks import BlockSpec
 from keras_pcs.models.heads.detect import Hints, OutputSpec
 from keras_pcs.predecessors.combination import Combination, require_combination
+from keras_pcs.search.clock import Clock
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.runner import conclude, plan_of
+from keras_pcs.stages.plan import Budget
 from keras_pcs.storage.files import PathLike, local_folder
 from keras_pcs.strategies.base import Strategy
 from keras_pcs.study.candidate import Candidate
@@ -20,7 +21,7 @@ from keras_pcs.study.journal import journal_root
 from keras_pcs.study.objectives import ObjectiveSpec
 from keras_pcs.study.records import Trial
 from keras_pcs.study.run import Run
-from keras_pcs.study.settings import SearchSettings, check_counts
+from keras_pcs.study.settings import SearchSettings, check_amounts, check_counts
 from keras_pcs.study.study import Study
 
 
@@ -44,6 +45,11 @@ class PredecessorCombinationSearch:
         train_data: What it was trained on: `(x, y)`, `(x, y, sample_weight)`, or a
             `tf.data.Dataset`, `PyDataset` or `DataLoader` of such batches.
         validation_data: Samples that it was not trained on, in any of those forms.
+        unlabelled_data: More inputs, without labels, in any form that `predict` takes. A student
+            learns from them, so they need a `budget`.
+        perturb: `"auto"` tries small random changes that suit the inputs, such as shifts of an
+            image, and trains with one if validation says so. A function from a batch of inputs to
+            a changed batch, or a Keras layer, is tried in their place. None changes no input.
         objective: `objectives.NLL()` by default, `objectives.ErrorPlusECE()`, or a function
             `(y_true, probabilities, sample_weight) -> float`. Lower is better. It gets a row for
             each token, pixel or label.
@@ -80,9 +86,9 @@ class PredecessorCombinationSearch:
         batch_size: For arrays. By default it is inferred from training, or else 32.
         validation_steps: How many batches of `validation_data` to use.
         journal_directory: Where searches are recorded. By default, `searches` in `directory`.
-        cache_bytes: The device memory that predecessors and inputs may fill. By default, up to a
-            quarter of all that it has, and without an accelerator at most 1 GiB. The summary says
-            if the blend had to do with less than it wanted.
+        cache_bytes: The device memory that predecessors, teachers and inputs may fill. By default,
+            up to a quarter of all that it has, and without an accelerator at most 1 GiB. The
+            summary says if a stage had to do with less than it wanted.
         seed: Decides the splits, the proposals and the fine-tuning.
     """
 
@@ -93,6 +99,8 @@ class PredecessorCombinationSearch:
         *,
         train_data: Any,
         validation_data: Any,
+        unlabelled_data: Any = None,
+        perturb: Callable[[Any], Any] | Literal["auto"] | None = "auto",
         objective: ObjectiveSpec = None,
         strategy: Strategy | None = None,
         fine_tune: FineTuning | Literal["auto"] | None = "auto",
@@ -116,13 +124,14 @@ class PredecessorCombinationSearch:
         seed: int = 0,
     ) -> None:
         settings = SearchSettings.read(
-            objective, strategy, fine_tune, blend, calibration, cache_bytes, seed
+            objective, strategy, fine_tune, blend, calibration, cache_bytes, seed, perturb
         )
         hints = Hints(output, from_logits, multi_label, ignore_label)
         model, coding = unwrap(model)
         given = GivenData(
             train_data=train_data,
             validation_data=validation_data,
+            unlabelled_data=unlabelled_data,
             holdout=holdout,
             groups=groups,
             class_shares=class_shares,
@@ -140,30 +149,38 @@ class PredecessorCombinationSearch:
         working = WorkingModel(
             model, x, hints=hints, labels=y, constants=constants, fixed=run.fixed
         )
-        data = read_data(given, training, run, working, settings.seed)
+        data = read_data(given, training, run, working, settings)
         self._study = Study(settings, run, data, working, journals)
 
     def search(
-        self, num_trials: int | None = None, *, max_seconds: float | None = None, verbose: int = 1
+        self,
+        num_trials: int | None = None,
+        *,
+        budget: float | None = None,
+        max_seconds: float | None = None,
+        verbose: int = 1,
     ) -> SearchResult:
         """Scores the free baselines, runs the trials, cools down, blends, and picks the result.
 
-        Every candidate is recorded as it ends. After Ctrl-C or a crash, the same call resumes.
+        With a budget, it then finds out which further training pays, and spends the rest on that.
+        Its work is saved as it goes. After Ctrl-C or a crash, the same call resumes.
 
         Args:
             num_trials: How many trials in all, counting those of earlier calls. By default 30, or
-                10 on a run with much data that has not overfitted, or as many as `max_seconds`
-                allows. 0 skips them.
-            max_seconds: No trial starts later than this into the call. The other stages still run.
+                14 on a run with much data that has not overfitted. With another `fine_tune` than
+                `"auto"`, it is by default as many as a budget allows. 0 skips them.
+            budget: The work of the whole search, in epochs of your training and counting earlier
+                calls. Four times your own training is a good start. The search stops early where
+                nothing pays, and leaves out the stages that a small budget does not cover.
+            max_seconds: A budget by the clock, for this call. With both, the smaller one holds.
             verbose: 0 is silent. Otherwise each stage prints a line, and a terminal or a notebook
                 also shows a bar with the time left.
         """
         check_counts(0, num_trials=num_trials)
-        if max_seconds is not None and not 0 <= max_seconds < math.inf:
-            raise ValueError(f"`max_seconds` must be zero or more. Received: {max_seconds!r}.")
-        deadline = None if max_seconds is None else time.monotonic() + max_seconds
-        with self._study.opened(plan_of(self._study).recipes) as journal:
-            return conclude(self._study, journal, num_trials, deadline, verbose)
+        check_amounts(budget=budget, max_seconds=max_seconds)
+        clock = Clock(max_seconds)
+        with self._study.opened(plan_of(self._study).recipes):
+            return conclude(self._study, Budget(num_trials, budget), clock, verbose)
 
     def evaluate(self, combination: Combination) -> Trial:
         """Runs one full trial, which is not recorded.

@@ -9,10 +9,14 @@ import numpy as np
 from keras_pcs.calibration.calibrators import Calibrator, calibrator_for_model
 from keras_pcs.calibration.maps import describe, rescale
 from keras_pcs.decisions.thresholds import fit_thresholds
+from keras_pcs.engine.ensemble import ENSEMBLE
+from keras_pcs.engine.student import Teacher
 from keras_pcs.report.compare.judging_data import JudgingData
 from keras_pcs.report.compare.rows import Lineup, Row
 from keras_pcs.report.comparison import compare_rows
+from keras_pcs.report.text.layout import Section
 from keras_pcs.search.choice import Entrant, preferences
+from keras_pcs.search.ensemble_row import describe_cost, ensemble_row
 from keras_pcs.search.other_outputs import describe_moves
 from keras_pcs.search.outcome import Contender, Verdict
 from keras_pcs.search.pixel_examples import take_pictures
@@ -59,7 +63,7 @@ class _Choice(NamedTuple):
     winner: str
 
 
-def decide(study: Study, notes: Sequence[str]) -> Verdict:
+def decide(study: Study, notes: Sequence[Section], members: Sequence[Teacher] = ()) -> Verdict:
     """Chooses on predictions that nothing was fitted to. A holdout then checks the choice."""
     working, split, own = study.working, study.data.split, study.own.kind
     study.loader.load(study.own)
@@ -82,6 +86,9 @@ def decide(study: Study, notes: Sequence[str]) -> Verdict:
     pictures = list(take_pictures(working, samples, returned, chosen.calibration))
     moves = describe_moves(working, contenders[own], chosen, samples)
     rows = [leader.shown for leader in leaders.values()]
+    if members:
+        contenders[ENSEMBLE], row = ensemble_row(study, members)
+        rows, notes = [*rows, row], [*notes, describe_cost(members)]
     comparison = compare_rows(
         Lineup(rows, choice.winner, baseline, returned, thresholds),
         study.settings.objective,

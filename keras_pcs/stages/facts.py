@@ -13,7 +13,7 @@ from keras_pcs.study.study import Study
 def facts_of(study: Study) -> Facts:
     """Returns the facts of a study. They need no journal."""
     samples, split, own = study.samples, study.data.split, study.own_record
-    epochs = study.run.reader.epochs
+    epochs, menu = study.run.reader.epochs, study.data.menu
     return Facts(
         settings=study.settings,
         last_epoch=epochs[-1],
@@ -34,6 +34,13 @@ def facts_of(study: Study) -> Facts:
         trainable=_can_train_on_validation(study),
         judged=split.kind is not None,
         held_out=split.holdout is not None,
+        steps=study.data.steps,
+        has_norms=bool(study.working.norms),
+        inputs=menu.inputs,
+        perturbations=tuple(change.stamp for change in menu.for_labels),
+        for_students=menu.for_students and menu.for_students.stamp,
+        unlabelled=study.data.unlabelled and study.data.unlabelled.name,
+        other_outputs=bool(study.settings.screened and study.working.other_outputs),
     )
 
 

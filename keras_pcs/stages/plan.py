@@ -7,13 +7,18 @@ Work is counted in samples that go through the network.
 import dataclasses
 import math
 import sys
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from keras_pcs.engine.training import TRAINING_COST
+from keras_pcs.engine.working import REFRESH_SAMPLES
 from keras_pcs.stages.baselines import EarlyStopping, GreedyAverage, OwnModel, PlainAverage
 from keras_pcs.stages.blend.polishing import Polishing
 from keras_pcs.stages.blend.stage import Blend
-from keras_pcs.stages.cool_down import CoolDown
+from keras_pcs.stages.cool_down import CoolDown, Cooling
+from keras_pcs.stages.further.conclusion import FurtherCoolDown, FurtherFinalist, FurtherTrials
+from keras_pcs.stages.further.cycling import Cycling
+from keras_pcs.stages.further.race import Race
+from keras_pcs.stages.further.stage import FurtherTraining
 from keras_pcs.stages.heat import Heat
 from keras_pcs.stages.stage import Stage
 from keras_pcs.stages.trials import Finalist, Trials
@@ -23,9 +28,16 @@ from keras_pcs.study.study import Recipe
 # A run is well trained if it has so many training samples, and so many for each validation sample,
 # and needs no higher a temperature. Such runs have gained from the cool-down alone.
 _PLENTY, _RATIO, _OVERFITTED = 20_000, 5, 1.5
-USUAL_TRIALS, _FEW_TRIALS = 30, 10
+USUAL_TRIALS, _FEW_TRIALS = 30, 14  # The default strategy steers from the eleventh on.
 # A shorter cool-down gains less. It never takes more than this share of the user's own training.
 _COOL_DOWN_EPOCHS, _LONGEST_SHARE = 3, 0.25
+_PROBING_SHARE, _MOST_PROBE_STEPS = 1 / 16, 128  # Of the cool-down, for each of its two probes.
+_FEWEST_STEPS = 8  # Of any probe or cycle.
+_MOST_TEACHERS = 4
+_USUAL_BUDGET = 4  # Times the user's training.
+# The epochs that the constructor takes, and the passes over the validation data of the verdict.
+_SETTING_UP, _JUDGING_PASSES = 0.3, 4
+_ALL_FROZEN = "every weight that changed in training is now frozen"
 # Samples or groups, below which no weight is fitted to validation labels.
 _FEWEST_UNITS, _FEWEST_LARGE_UNITS = 64, 16
 # Into how many sets of weights the blend averages neighbouring epochs.
@@ -57,6 +69,13 @@ class Facts:
         trainable: Whether they can be given the form of a training batch.
         judged: Whether the choice of the result allows for luck, as it does unless `holdout=None`.
         held_out: Whether a holdout was set aside.
+        steps: The batches of one epoch.
+        has_norms: Whether batch norm has to be re-estimated after training.
+        inputs: What they are taken for, as in `Menu`.
+        perturbations: The stamps of those for labels, from the mildest up.
+        for_students: That of a student's.
+        unlabelled: The name of the unlabelled data.
+        other_outputs: Whether the model has outputs that are not scored.
     """
 
     settings: SearchSettings
@@ -78,6 +97,18 @@ class Facts:
     trainable: bool
     judged: bool
     held_out: bool
+    steps: float
+    has_norms: bool
+    inputs: str | None
+    perturbations: tuple[str, ...]
+    for_students: str | None
+    unlabelled: str | None
+    other_outputs: bool
+
+    @property
+    def epoch(self) -> int:
+        """The work of one training epoch."""
+        return TRAINING_COST * self.training_samples
 
 
 class Budget(NamedTuple):
@@ -85,13 +116,15 @@ class Budget(NamedTuple):
 
     Attributes:
         trials: How many in all, if the user said.
-        seconds: For how long trials may still start, if the user set a limit.
+        epochs: The whole search's work, if the user said.
         trials_done: How many the journal has.
+        timed: Whether a clock will end the search.
     """
 
     trials: int | None = None
-    seconds: float | None = None
+    epochs: float | None = None
     trials_done: int = 0
+    timed: bool = False
 
 
 class Planned(NamedTuple):
@@ -111,30 +144,70 @@ class Planned(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """The steps, in the order in which they run. A budget changes no stage's recipe."""
+    """What is to run. A budget changes no stage's recipe.
+
+    Attributes:
+        steps: Those of every search, in the order in which they run.
+        bought: Those that follow where there is a budget, or none if no weight may be trained.
+        trials: The stage among the first that runs trials.
+        epochs: The work of the first, in all.
+        advice: Whether a budget is likely to pay, for a search without one.
+    """
 
     steps: list[Planned]
+    bought: list[Planned]
     trials: Trials
+    epochs: float
+    advice: str | None
 
     @property
     def recipes(self) -> list[Recipe]:
         """What a study needs to know of the stages."""
-        return [step.stage.recipe for step in self.steps]
+        return [step.stage.recipe for step in (*self.steps, *self.bought)]
+
+    @property
+    def further(self) -> FurtherTraining | None:
+        """The stage that spends a budget."""
+        stages = (step.stage for step in self.bought)
+        return next((stage for stage in stages if isinstance(stage, FurtherTraining)), None)
 
 
 def plan(facts: Facts, budget: Budget) -> Plan:
-    """Returns what a search runs."""
-    settings, trials = facts.settings, _trials(facts, budget)
-    steps = [
-        Planned(OwnModel(), facts.samples),
-        _early_stopping(facts),
-        Planned(PlainAverage(), facts.samples),
-        _greedy_average(facts),
-        *_trials_and_finalist(trials, facts, budget),
-        *([_cool_down(facts)] if settings.screened else []),
-        *([_blend(facts)] if settings.blend else []),
-    ]
-    return Plan(steps, trials)
+    """Returns what a search runs. Within a budget, the stages that gain most are served first."""
+    settings = facts.settings
+    room = math.inf if budget.epochs is None else budget.epochs * facts.epoch
+    spent = _SETTING_UP * facts.epoch + _JUDGING_PASSES * facts.samples
+
+    def within(step: Planned) -> Planned:
+        nonlocal spent
+        if step.work and spent + step.work > room:
+            return left_out(step, "the budget does not cover it")
+        spent += step.work
+        return step
+
+    cool_down = [within(_cool_down(facts))] if settings.screened else []
+    average = within(Planned(PlainAverage(), facts.samples + _refreshing(facts)))
+    stopping = within(_early_stopping(facts))
+    blend = [within(_blend(facts))] if settings.blend else []
+    greedy = within(_greedy_average(facts))
+    trials, each = _trials(facts, budget, room - spent), _trial_work(facts)
+    tried = _trials_and_finalist(trials, facts, budget)
+    spent += tried[1].work + each * budget.trials_done
+    spent += tried[0].work if math.isfinite(tried[0].work) else 0
+    steps = [Planned(OwnModel(), facts.samples), stopping, average, greedy, *tried]
+    allowed = (room - spent) / facts.epoch if budget.epochs is not None or budget.timed else 0
+    bought = _bought(facts, trials, max(allowed, 0)) if settings.screened else []
+    advice = _advice(facts, spent / facts.epoch) if settings.screened else None
+    return Plan([*steps, *cool_down, *blend], bought, trials, spent / facts.epoch, advice)
+
+
+def left_out(step: Planned, reason: str) -> Planned:
+    """Returns a step that is skipped, with a sentence for the summary."""
+    return Planned(step.stage, skipped=reason, note=f"There was no {step.stage.title}: {reason}.")
+
+
+def _refreshing(facts: Facts) -> float:
+    return facts.has_norms * min(REFRESH_SAMPLES / facts.worth, facts.training_samples)
 
 
 def _is_well_trained(facts: Facts) -> bool:
@@ -184,50 +257,129 @@ def _greedy_average(facts: Facts) -> Planned:
     return Planned(stage, stage.most_tried * facts.samples)
 
 
-def _trials(facts: Facts, budget: Budget) -> Trials:
+def _trials(facts: Facts, budget: Budget, room: float) -> Trials:
+    """Where no further training can follow, the trials take all that a budget leaves."""
     settings, count = facts.settings, budget.trials
-    if count is None and budget.seconds is not None:
+    if count is None and not settings.screened and (budget.timed or budget.epochs is not None):
         count = sys.maxsize
     elif count is None:
         count = _FEW_TRIALS if settings.screened and _is_well_trained(facts) else USUAL_TRIALS
-    seconds = math.inf if budget.seconds is None else budget.seconds
-    stage = Trials(settings.strategy, count=count, seconds=seconds)
+    if math.isfinite(room):
+        finalist = settings.screened * (facts.samples + _refreshing(facts))
+        count = min(count, max(int((room - finalist) / _trial_work(facts)), 0))
+    stage = Trials(settings.strategy, count=count)
     return stage if settings.screened else dataclasses.replace(stage, screening=None, width=0)
 
 
+def _trial_work(facts: Facts) -> float:
+    if facts.settings.screened:
+        return min(cast(int, Trials.screening) // facts.worth, facts.samples)
+    if not (tuning := facts.settings.fine_tuning):
+        return facts.samples + _refreshing(facts)
+    share = min((tuning.steps_per_epoch or math.inf) / facts.steps, 1)
+    return facts.samples + tuning.epochs * share * facts.epoch
+
+
 def _trials_and_finalist(stage: Trials, facts: Facts, budget: Budget) -> tuple[Planned, Planned]:
-    if not stage.count:
+    if budget.trials == 0:
         trials = Planned(stage, skipped="none was asked for")
-    elif stage.seconds <= 0:
-        trials = Planned(stage, skipped="`max_seconds` had passed")
+    elif not stage.count:
+        trials = left_out(Planned(stage), "the budget does not cover it")
     elif stage.count == sys.maxsize:
         trials = Planned(stage, math.inf)
     else:
-        training = facts.training_samples * bool(facts.settings.fine_tuning)
-        each = facts.samples + TRAINING_COST * training
-        if stage.screening:
-            each = min(stage.screening // facts.worth, facts.samples)
         left = min(stage.count, facts.combinations) - budget.trials_done
-        trials = Planned(stage, max(left, 0) * each)
+        trials = Planned(stage, max(left, 0) * _trial_work(facts))
     if stage.screening and (budget.trials_done or not trials.skipped):
-        return trials, Planned(Finalist(stage), facts.samples)
+        return trials, Planned(Finalist(stage), facts.samples + _refreshing(facts))
     return trials, Planned(Finalist(stage), skipped="no trial was screened")
 
 
 def _cool_down(facts: Facts) -> Planned:
-    stage = CoolDown(min(_COOL_DOWN_EPOCHS, _LONGEST_SHARE * facts.last_epoch))
+    epochs = min(_COOL_DOWN_EPOCHS, _LONGEST_SHARE * facts.last_epoch)
+    steps = min(round(_PROBING_SHARE * epochs * facts.steps), _MOST_PROBE_STEPS)
+    # A perturbation that the user brought is always tried.
+    steps = max(steps, _FEWEST_STEPS * callable(facts.settings.perturb))
+    if not facts.perturbations or steps < _FEWEST_STEPS:
+        return _cooling(CoolDown(epochs), facts)
+    probing = 2 * steps / facts.steps
+    epochs = max(epochs - probing, epochs / 2)
+    step = _cooling(CoolDown(epochs, perturbation=facts.perturbations[0], probe_steps=steps), facts)
+    judging = 2 * facts.samples + _refreshing(facts)
+    return step._replace(work=step.work + probing * facts.epoch + judging)
+
+
+def _cooling(stage: Cooling, facts: Facts) -> Planned:
     if not _cools_on_labels(facts):
         stage = dataclasses.replace(stage, repeats=0)
     training = stage.epochs * facts.training_samples
-    return Planned(
-        stage, TRAINING_COST * (training + min(stage.repeats * facts.samples, training / 2))
+    held_out = min(stage.repeats * facts.samples, stage.most_held_out * training)
+    judging = facts.samples + (2.5 if stage.repeats else 1) * _refreshing(facts)
+    return Planned(stage, TRAINING_COST * (training + held_out) + judging)
+
+
+def _bought(facts: Facts, trials: Trials, epochs: float) -> list[Planned]:
+    """Returns the steps on which a budget's remaining `epochs` are spent."""
+    # A student learns only the scored outputs, and its teachers all stay on the device.
+    fitting = facts.settings.cache_bytes // max(sum(facts.weight_bytes), 1)
+    race = Race(
+        length=max(facts.last_epoch, 1 / facts.steps),
+        perturbations=facts.perturbations,
+        most_teachers=1 if facts.other_outputs else max(min(_MOST_TEACHERS, fitting), 1),
+        favours_training_on=facts.inputs == "images" and not facts.unlabelled,
+        scoring=(1.5 * facts.samples + _refreshing(facts)) / facts.epoch,
+        shortest=_FEWEST_STEPS / facts.steps,
+    )
+    further = FurtherTraining(race, Cycling(inputs=(facts.for_students, facts.unlabelled)))
+    searching = FurtherTrials(trials.strategy, count=_FEW_TRIALS)
+    length = min(_COOL_DOWN_EPOCHS, _LONGEST_SHARE * facts.last_epoch)
+    cooling = _cooling(FurtherCoolDown(length, further=further), facts)
+    if not _cools_on_labels(facts):
+        cooling = Planned(cooling.stage, skipped="it would only add the validation labels")
+    conclusion = [
+        Planned(searching, searching.count * _trial_work(facts)),
+        Planned(FurtherFinalist(searching), facts.samples + _refreshing(facts)),
+        cooling,
+    ]
+    work = sum(step.work for step in conclusion)
+    further = dataclasses.replace(further, conclusion=work / facts.epoch, epochs=epochs)
+    if not facts.weight_bytes:
+        return [Planned(further, skipped=_ALL_FROZEN), *conclusion]
+    note = None
+    if race.most_teachers < _MOST_TEACHERS and not facts.other_outputs:
+        needed = _MOST_TEACHERS * sum(facts.weight_bytes)
+        note = (
+            f"`cache_bytes` has room for {fitting} of a student's {_MOST_TEACHERS} teachers, and "
+            f"it needs two. All of them need `cache_bytes={needed:_}`."
+        )
+    return [Planned(further, max(epochs * facts.epoch - work, 1), note=note), *conclusion]
+
+
+def _advice(facts: Facts, spent: float) -> str:
+    """Goes by what a budget has bought on such inputs in the benchmarks."""
+    epochs = math.ceil(max(_USUAL_BUDGET * facts.last_epoch, _USUAL_BUDGET * spent))
+    call = f"`search(budget={epochs})`"
+    if facts.inputs in ("images", "text"):
+        return (
+            f"A budget is likely to pay: on {facts.inputs}, further training has usually lowered "
+            f"the NLL by several percent. {call} goes on from here, and takes about as long as "
+            f"{epochs} epochs of your training."
+        )
+    if facts.inputs == "a table" and _is_well_trained(facts):
+        return (
+            "A budget is unlikely to pay: on a large table that is not overfitted, further "
+            f"training has gained little. {call} tries it, and stops early if nothing pays."
+        )
+    return (
+        f"A budget may pay, but only trying tells. {call} goes on from here for as long as "
+        f"{epochs} epochs of your training, and stops early if nothing pays."
     )
 
 
 def _blend(facts: Facts) -> Planned:
     stage, note = _blend_within_memory(facts)
     if not facts.weight_bytes:
-        reason: str | None = "every weight that changed in training is now frozen"
+        reason: str | None = _ALL_FROZEN
     elif _is_well_trained(facts) and _cools_on_labels(facts):
         reason = (
             "on a run with this much training data that has not overfitted, it would add time and "
@@ -236,7 +388,7 @@ def _blend(facts: Facts) -> Planned:
     else:
         reason = _why_labels_cannot_teach(facts)
     if reason:
-        return Planned(stage, skipped=reason, note=f"There was no {stage.title}: {reason}.")
+        return left_out(Planned(stage), reason)
     copies, size = stage.cross_fitting.copies, facts.batch_size
     part = math.ceil(facts.samples / copies)
     steps = stage.mixing.count_steps(part, size, facts.worth, in_turn=not stage.resident)

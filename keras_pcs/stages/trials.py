@@ -1,6 +1,7 @@
 """The strategy's trials, and a full run of the best where they were only screened."""
 
 import dataclasses
+import functools
 import math
 import time
 from collections.abc import Iterable, Sequence
@@ -9,12 +10,12 @@ from typing import Any, cast
 import numpy as np
 
 from keras_pcs.engine.working import REFRESH_SAMPLES
-from keras_pcs.predecessors.combination import Combination
+from keras_pcs.predecessors.combination import Combination, Reference
 from keras_pcs.predecessors.manifest import best_epochs
 from keras_pcs.stages.stage import Stage
 from keras_pcs.strategies.base import Strategy
 from keras_pcs.study.candidate import Candidate
-from keras_pcs.study.proposals import Picks, Proposals
+from keras_pcs.study.proposals import Choices, Picks, Proposals
 from keras_pcs.study.records import Record
 from keras_pcs.study.study import Study
 
@@ -29,7 +30,7 @@ class Trials(Stage):
         width: How far a block's window reaches to either side of its epoch, as a share of that
             epoch. The block is the mean of up to `most_in_window` of the window's predecessors.
         count: How many trials the journal is to have.
-        seconds: For how long new ones may start.
+        deadline: By `time.monotonic`. No trial starts later.
     """
 
     kind = "trial"
@@ -40,20 +41,33 @@ class Trials(Stage):
     most_in_window: int = 4
     refresh_samples: int = REFRESH_SAMPLES
     count: int = dataclasses.field(default=0, compare=False)
-    seconds: float = dataclasses.field(default=math.inf, compare=False)
+    deadline: float = dataclasses.field(default=math.inf, compare=False)
+
+    def choices(self, study: Study) -> Choices:
+        """Returns the epochs that each block can take."""
+        return study.choices
+
+    def reference(self, study: Study, epoch: float) -> Reference:
+        """Returns the predecessor that one of those stands for."""
+        return epoch
+
+    def logged(self, study: Study) -> list[float]:
+        """Returns those that were the best by a figure that `fit` logged."""
+        return list(best_epochs(study.run.reader.manifest.entries).values())
 
     def proposals(self, study: Study, history: Iterable[int]) -> Proposals:
         """Sets the strategy to work."""
         # Screening is so quick that reading its blocks would show, so it is proposed ahead.
         ahead, weights = int(bool(self.screening)), study.settings.objective.term_weights
         # The first trials are the free baselines, in the trials' own terms.
-        last, logged = study.run.reader.epochs[-1], best_epochs(study.run.reader.manifest.entries)
-        centres = [last, last / (1 + self.width), *logged.values()] if self.width else []
-        first = [{b: _nearest(e, centre) for b, e in study.choices.items()} for centre in centres]
+        choices = self.choices(study)
+        last = max(epochs[-1] for epochs in choices.values())
+        centres = [last, last / (1 + self.width), *self.logged(study)] if self.width else []
+        first = [{b: _nearest(e, centre) for b, e in choices.items()} for centre in centres]
         budget = self.count or math.inf  # A tuner keeps the count itself.
         return Proposals(
             self.strategy,
-            study.choices,
+            choices,
             weights,
             study.settings.seed,
             ahead,
@@ -64,14 +78,15 @@ class Trials(Stage):
 
     def windows(self, study: Study, picks: Picks, most: int | None = None) -> Combination:
         """Returns the mix that some picks stand for. A window narrows towards the last epoch."""
-        mix: dict[str, Any] = dict(picks)
+        choices, named = self.choices(study), functools.partial(self.reference, study)
+        mix: dict[str, Any] = {block: named(epoch) for block, epoch in picks.items()}
         for block, centre in picks.items() if self.width else ():
-            epochs = study.choices[block]
+            epochs = choices[block]
             reach = min(self.width * centre, epochs[-1] - centre) * (1 + 1e-9)
             inside = [epoch for epoch in epochs if abs(epoch - centre) <= reach]
             parts = np.array_split(np.arange(len(inside)), min(most or len(inside), len(inside)))
             if len(parts) > 1:
-                mix[block] = {inside[part[len(part) // 2]]: 1 / len(parts) for part in parts}
+                mix[block] = {named(inside[part[len(part) // 2]]): 1 / len(parts) for part in parts}
         return mix
 
     def attempt(
@@ -103,10 +118,10 @@ class Trials(Stage):
         return trained, study.score(trained, study.predict(trained))
 
     def run(self, study: Study) -> None:
-        done, deadline = study.records(self.kind), time.monotonic() + self.seconds
-        total = min(self.count, math.prod(map(len, study.choices.values())))
+        done = study.records(self.kind)
+        total = min(self.count, math.prod(map(len, self.choices(study).values())))
         proposals = self.proposals(study, range(len(done)))
-        while len(done) < total and time.monotonic() < deadline:
+        while len(done) < total and time.monotonic() < self.deadline:
             picks = proposals.ask([(cast(Picks, r.trial.combination), r.terms) for r in done])
             if picks is None:
                 break
@@ -123,7 +138,7 @@ class Finalist(Stage):
     trials: Trials
 
     def run(self, study: Study) -> None:
-        trials = [r.trial for r in study.records(Trials.kind) if r.trial.screened]
+        trials = [r.trial for r in study.records(self.trials.kind) if r.trial.screened]
         best = min((t for t in trials if not t.failed), key=lambda t: t.score, default=None)
         if best and not study.records(self.kind):
             candidate, record = self.trials.complete(

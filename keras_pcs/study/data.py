@@ -1,18 +1,24 @@
 """From a search's data arguments to data that can be believed."""
 
 import dataclasses
+import math
 from typing import Any, Self
+
+import numpy as np
 
 from keras_pcs.data.checks.groups import given_groups
 from keras_pcs.data.reading import TrainingData, open_held_out, open_training
+from keras_pcs.data.unlabelled import Unlabelled, open_unlabelled
 from keras_pcs.data.wrappers import Coding
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.preprocessors import preprocessing_of
+from keras_pcs.perturbations.base import Menu
+from keras_pcs.perturbations.menu import find_menu
 from keras_pcs.report.text.names import read_names_of_outputs
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.study.label_check import check_labels
 from keras_pcs.study.run import Run
-from keras_pcs.study.settings import SearchSettings, check_counts
+from keras_pcs.study.settings import NEEDS_AUTO, SearchSettings, check_counts
 from keras_pcs.study.splits import Arguments, Split, read_class_shares, split_validation
 from keras_pcs.study.store_check import require_same_run
 
@@ -23,6 +29,7 @@ class GivenData:
 
     train_data: Any
     validation_data: Any
+    unlabelled_data: Any
     holdout: Any
     groups: Any
     class_shares: Any
@@ -44,6 +51,7 @@ class GivenData:
             self,
             train_data=train_data,
             validation_data=coding.encode(self.validation_data, "validation_data"),
+            unlabelled_data=coding.inputs(self.unlabelled_data, "unlabelled_data"),
             holdout=coding.encode(self.holdout, "holdout"),
             class_names=coding.classes if self.class_names is None else self.class_names,
             coding=coding,
@@ -65,6 +73,7 @@ class Data:
         baseline: The user's model's predictions of all the validation samples.
         coding: How other data are put into the same form.
         class_names: For the summary. They change no figure.
+        menu: The perturbations that suit the training data.
     """
 
     training: TrainingData
@@ -73,17 +82,29 @@ class Data:
     baseline: Predictions
     coding: Coding
     class_names: list[str] | None
+    menu: Menu
+    unlabelled: Unlabelled | None
 
     @property
     def training_samples(self) -> int:
         """How many there are in one epoch."""
         return len(self.split.seen[0])
 
+    @property
+    def steps(self) -> float:
+        """How many batches that is."""
+        return self.training_samples / self.training.batch_size
+
 
 def read_data(
-    given: GivenData, training: TrainingData, run: Run, working: WorkingModel, seed: int
+    given: GivenData,
+    training: TrainingData,
+    run: Run,
+    working: WorkingModel,
+    settings: SearchSettings,
 ) -> Data:
     """Reads the held-out data, and sets them against the training data, the store and the model."""
+    seed, menu = settings.seed, _menu(settings, training, working)
     widths = {head.output.title: head.width for head in working.heads}
     class_names = read_names_of_outputs(given.class_names, widths)
     prepare, batch_size = preprocessing_of(run.model), given.batch_size or training.batch_size
@@ -112,4 +133,52 @@ def read_data(
             check_labels(predicted[name], working, training, samples, name)
     baseline = predicted["validation_data"]
     split = split.enough(baseline, seed)
-    return Data(training, split, validation.name, baseline, given.coding, class_names)
+    steps = math.ceil(len(split.seen[0]) / training.batch_size)
+    unlabelled = _unlabelled(given.unlabelled_data, settings, training, steps, working)
+    return Data(
+        training, split, validation.name, baseline, given.coding, class_names, menu, unlabelled
+    )
+
+
+def _menu(settings: SearchSettings, training: TrainingData, working: WorkingModel) -> Menu:
+    if not settings.screened:
+        return Menu()
+    return find_menu(settings.perturb, working.network, working.heads, training.source.epoch(0))
+
+
+def _unlabelled(
+    inputs: Any, settings: SearchSettings, training: TrainingData, steps: int, working: WorkingModel
+) -> Unlabelled | None:
+    """Opens `unlabelled_data`, and refuses inputs that the model cannot predict."""
+    if inputs is None:
+        return None
+    if not settings.screened:
+        raise ValueError(f"`unlabelled_data` {NEEDS_AUTO}")
+    prepare = preprocessing_of(working.original)
+    unlabelled = open_unlabelled(inputs, training, steps, prepare)
+
+    def failed(x: Any) -> np.ndarray:
+        try:
+            outputs = working.outputs(x)
+        except Exception as error:  # Each backend has errors of its own.
+            raise ValueError(
+                "The model cannot predict `unlabelled_data`. Prepare them as you did the inputs "
+                f"of `train_data`. The cause: {error}"
+            ) from error
+        cells = [head.cells(outputs).astype(float) for head in working.heads]
+        return ~np.all([np.isfinite(own).all(axis=(1, 2)) for own in cells], axis=0)
+
+    (first,) = working.replicas.even([unlabelled.data.first])
+    place = "in its first batch" if failed(first.x).any() else None
+    table = unlabelled.suspect and working.evened(unlabelled.suspect)
+    for _, filled in table.full_batches() if table else ():
+        assert table
+        if (wrong := failed((prepare or (lambda x: x))(table.inputs(filled)))).any():
+            place = f"first in row {table.rows[filled][wrong].min()}"
+            break
+    if place:
+        raise ValueError(
+            f"The model predicts NaN or infinity for `unlabelled_data`, {place}. Look there for "
+            "missing or extreme inputs, and mend or remove those samples."
+        )
+    return unlabelled

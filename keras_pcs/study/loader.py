@@ -96,9 +96,15 @@ class Loader:
         lacking = (part for part in wanted if part not in self.cache and self._fits(part))
         self._ahead = {part: self._thread.submit(self._read, part) for part in lacking}
 
-    def in_store_terms(self, combination: Combination) -> Combination:
-        """Restates a combination so that `PredecessorStore.load_into` loads what `load` does."""
+    def in_store_terms(self, combination: Combination) -> Combination | None:
+        """Restates a combination so that `PredecessorStore.load_into` loads what `load` does.
+
+        It is None for one of further training, whose runs are not in the user's store.
+        """
         manifest = self._reader.manifest
+        named = (reference for _, shares in self._parts(combination) for reference, _ in shares)
+        if any(map(self._reader.is_attached, named)):
+            return None
         parts = self._reader.parts(self._working.original, combination, self.blocks)
         kept = {n: c for n, c in combination.items() if manifest.blocks.get(n) == parts[n]}
         covered = self._reader.constants.union(*(parts[name] for name in kept))

@@ -1,15 +1,19 @@
 """The search's arguments that say how to search, checked before any data are read."""
 
 import dataclasses
+import math
 import numbers
 from typing import Any, Self
 
 from keras_pcs.calibration.fit.scaling import check_method
 from keras_pcs.engine.cache import usual_cache_bytes
 from keras_pcs.engine.fine_tuning import FineTuning
+from keras_pcs.perturbations.menu import read_perturb
 from keras_pcs.strategies import GumbelSearch
 from keras_pcs.strategies.base import Strategy
 from keras_pcs.study.objectives import Objective, ObjectiveSpec, read_objective
+
+NEEDS_AUTO = 'is used only with `fine_tune="auto"`. Leave one of the two out.'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +23,7 @@ class SearchSettings:
     Attributes:
         fine_tuning: None where no weight may be trained.
         screened: Whether `fine_tune` is "auto", so that trials are only estimated.
+        perturb: "auto", None or the user's function.
         method: The argument `calibration`.
     """
 
@@ -30,6 +35,7 @@ class SearchSettings:
     method: str | None
     cache_bytes: int
     seed: int
+    perturb: Any
 
     @classmethod
     def read(
@@ -41,12 +47,15 @@ class SearchSettings:
         calibration: str | None,
         cache_bytes: int | None,
         seed: int,
+        perturb: Any = "auto",
     ) -> Self:
         """Reads the user's arguments, and refuses those that cannot work."""
         check_method(calibration)
         check_counts(0, cache_bytes=cache_bytes, seed=seed)
         if seed is None:
             raise ValueError("`seed` must be an integer, so that the search can resume.")
+        if callable(perturb) and fine_tune != "auto":
+            raise ValueError(f"`perturb` {NEEDS_AUTO}")
         return cls(
             read_objective(objective),
             _read_strategy(strategy),
@@ -56,6 +65,7 @@ class SearchSettings:
             calibration,
             usual_cache_bytes() if cache_bytes is None else int(cache_bytes),
             int(seed),
+            read_perturb(perturb),
         )
 
 
@@ -64,6 +74,14 @@ def check_counts(least: int, **values: int | None) -> None:
     for name, value in values.items():
         if value is not None and not (isinstance(value, numbers.Integral) and value >= least):
             raise ValueError(f"`{name}` must be an integer, {least} or more. Received: {value!r}.")
+
+
+def check_amounts(**values: float | None) -> None:
+    """Refuses arguments that are neither None nor a finite number of at least zero."""
+    for name, value in values.items():
+        is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        if value is not None and not (is_number and 0 <= value < math.inf):
+            raise ValueError(f"`{name}` must be zero or more. Received: {value!r}.")
 
 
 def _read_strategy(strategy: Strategy | None) -> Strategy:

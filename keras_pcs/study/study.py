@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from keras_pcs.engine.fine_tuning import FineTuner
 from keras_pcs.engine.working import WorkingModel
+from keras_pcs.predecessors.combination import Reference
 from keras_pcs.scoring.nll import MANY_LOGITS
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.scoring.tasks.samples import Samples
@@ -54,6 +55,8 @@ class Study:
         choices: For each block that changed in training, the epochs at which it differs.
         identity: What the journal is known by.
         recipes: Those of the open journal, by kind, in the order in which their stages run.
+        journal_folder: That of the journal that was last opened.
+        tell: Prints a line of a long stage's progress.
     """
 
     def __init__(
@@ -74,6 +77,7 @@ class Study:
             probe_search(settings.objective, data, working, self.fine_tuner, self.samples),
             functools.partial(earlier_identity, data.split, settings.seed, self._probe),
         )
+        self.tell: Callable[[str], None] = lambda line: None
         self._epoch_scores: dict[tuple[float, int], float] = {}
         # The latest record, and the best of each kind, with their predictions.
         self._latest: tuple[Record, Predictions] | None = None
@@ -84,6 +88,12 @@ class Study:
         """The figures of the user's model."""
         settings = self.settings
         return assess(self.own, self._own_predictions, settings.objective, settings.method, False)
+
+    @functools.cached_property
+    def rates(self) -> tuple[float, float]:
+        """The learning rate at which the user's training ended, and the highest that it had."""
+        assert self.fine_tuner
+        return self.fine_tuner.rates(self.run.reader.history)
 
     @functools.cached_property
     def scaling(self) -> str | None:
@@ -108,6 +118,7 @@ class Study:
         """Enters a journal, by default the study's own, and keeps its records there meanwhile."""
         self.recipes = {recipe.kind: recipe for recipe in recipes}
         with journal or Journal(self.journals, self.identity) as self._journal:
+            self.journal_folder = self._journal.folder
             yield self._journal
 
     def predict(self, candidate: Candidate, samples: Samples | None = None) -> Predictions:
@@ -143,7 +154,7 @@ class Study:
         self._latest = assess(candidate, raw, self.settings.objective, self.scaling, screened), raw
         return self._latest[0]
 
-    def whole(self, kind: str, epoch: float) -> Candidate:
+    def whole(self, kind: str, epoch: Reference) -> Candidate:
         """Returns the candidate that takes every block from one epoch."""
         return Candidate(kind, dict.fromkeys(self.choices, epoch))
 

@@ -6,22 +6,25 @@ import os
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, cast
 
 import grpc
 import keras
 import keras_tuner
 from keras_tuner.engine.trial import Trial, TrialStatus
 
+from keras_pcs.search.clock import Clock
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.runner import conclude, plan_of
 from keras_pcs.search.search import PredecessorCombinationSearch, study_of
-from keras_pcs.stages.plan import USUAL_TRIALS
+from keras_pcs.stages.further.stage import FurtherTraining
+from keras_pcs.stages.plan import USUAL_TRIALS, Budget
 from keras_pcs.stages.trials import Finalist, Trials
 from keras_pcs.storage.files import PathLike, local_folder
 from keras_pcs.study.journal import Journal
 from keras_pcs.study.proposals import Picks, completed
 from keras_pcs.study.records import Record
+from keras_pcs.study.settings import check_amounts
 from keras_pcs.study.study import Study
 from keras_pcs.tuner import boards, space
 from keras_pcs.tuner.connecting import connect_directly
@@ -106,6 +109,7 @@ class PredecessorTuner(keras_tuner.Tuner):
     def search(
         self,
         *fit_args: Any,
+        budget: float | None = None,
         callbacks: Iterable[keras.callbacks.Callback] | None = None,
         verbose: int = 1,
         **fit_kwargs: Any,
@@ -116,6 +120,8 @@ class PredecessorTuner(keras_tuner.Tuner):
 
         Args:
             *fit_args: Refused: the search already has the data.
+            budget: As for `PredecessorCombinationSearch.search`. The trials count against it, and
+                `max_trials` decides their number. The chief and the workers share the cycles.
             callbacks: A `keras.callbacks.TensorBoard`, to log each trial's epochs and figures.
             verbose: 0 is silent.
             **fit_kwargs: Refused likewise.
@@ -125,14 +131,16 @@ class PredecessorTuner(keras_tuner.Tuner):
         """
         if fit_args or fit_kwargs:
             raise TypeError(
-                "`search` takes only `callbacks` and `verbose`. Give the data to "
+                "`search` takes only `budget`, `callbacks` and `verbose`. Give the data to "
                 "`PredecessorCombinationSearch`, and `epochs` and the like to its `fine_tune`. "
                 f"Received: {len(fit_args)} positional argument(s) and {list(fit_kwargs)}."
             )
+        check_amounts(budget=budget)
         log_folders = boards.log_folders(callbacks)
         if self._client is not None:
             self._work(log_folders)
             self.reload()
+            self._train_further(budget)
             return None
         with self._project.leading():
             self.reload()
@@ -142,8 +150,8 @@ class PredecessorTuner(keras_tuner.Tuner):
             else:
                 self._run_loop(self.oracle, log_folders)
             # Workers write to the journal, so it is held only once the trials are in it.
-            with self._opened() as journal:
-                return conclude(self._study, journal, 0, None, verbose)
+            with self._opened():
+                return conclude(self._study, Budget(0, budget), Clock(), verbose)
 
     def run_trial(self, trial: Trial, log_folders: Sequence[str] = ()) -> dict[str, float]:
         """Scores a trial's combination, unless the journal has it, and returns its figures."""
@@ -217,6 +225,14 @@ class PredecessorTuner(keras_tuner.Tuner):
                     # A chief that dies in mid-answer may come back. The next request waits for it.
                     if error.code() != grpc.StatusCode.UNAVAILABLE:
                         raise RuntimeError(f"The chief gave no trial: {error.details()}") from None
+
+    def _train_further(self, epochs: float | None) -> None:
+        """Takes cycles beside the chief, which holds the journal. They need only its folder."""
+        study, budget = self._study, Budget(0, epochs, trials_done=len(self.oracle.trials))
+        step = next(iter(plan_of(study, budget).bought), None)
+        if epochs is not None and step and not step.skipped:
+            study.journal_folder = self._project.folder
+            cast(FurtherTraining, step.stage).take_part(study)
 
     def _run_loop(self, oracle: Any, log_folders: list[str]) -> None:
         """Runs KerasTuner's own loop, or on the chief its server."""

@@ -62,7 +62,7 @@ def append(model: keras.Model, rests: Sequence[Rest], sample: Any) -> keras.Mode
     if is_open := isinstance(body, keras.Function):
         inputs, outputs, taken = body.input, body.output, {op.name for op in body.operations}
     else:
-        inputs = _inputs_for(model, sample, heads[0].kind)
+        inputs = inputs_for(model, sample, heads[0].kind)
         outputs, taken = model(inputs), {model.name}
     # By place, since the logits behind one output may be another output.
     ends = keras.tree.flatten(outputs)
@@ -121,7 +121,9 @@ def _claim(name: str, taken: set[str]) -> str:
     return name
 
 
-def _inputs_for(model: keras.Model, sample: Any, kind: Kind) -> Any:
+def inputs_for(model: keras.Model, sample: Any, kind: Kind) -> Any:
+    """Returns new symbolic inputs, in the form of a model's own."""
+
     def like(own: keras.KerasTensor) -> keras.KerasTensor:
         return keras.Input(batch_shape=own.shape, dtype=own.dtype, sparse=own.sparse, name=own.name)
 

@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 import numbers
+import random
 import re
 import types
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from typing import Any
 
 import keras
 
+from keras_pcs.data.seeding import seeded
 from keras_pcs.models.copy.layer_state import copy_state, copy_vocabulary
 from keras_pcs.models.copy.shared_layers import from_config_sharing
 from keras_pcs.models.heads.squashes import squash_kind
@@ -61,6 +63,19 @@ def copy_model(model: keras.Model, sample: Any = None) -> keras.Model:
         target.trainable = source.trainable
     transfer_weights(model, copy, range(len(model.weights)))
     return copy
+
+
+def untrained_copy(model: keras.Model, sample: Any, seed: int) -> keras.Model:
+    """Returns a model of the same kind, with weights that its initializers draw from `seed`."""
+    with seeded(seed), contextlib.ExitStack() as stack:
+        # A copy shares the initializers, and each has kept the seed that it first drew.
+        attributes = (value for layer in all_layers(model) for value in vars(layer).values())
+        initializers = {id(a): a for a in attributes if isinstance(a, keras.Initializer)}
+        for initializer in initializers.values():
+            if isinstance(old := getattr(initializer, "seed", None), int):
+                stack.callback(setattr, initializer, "seed", old)
+                initializer.seed = random.randrange(2**30)
+        return _built_like(model, sample)
 
 
 def _built_like(model: keras.Model, sample: Any) -> keras.Model:

@@ -1,7 +1,7 @@
 """Whether the result is better than the baseline, and whether another row beats it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -27,6 +27,7 @@ class Judgement:
         objective_name: "NLL" for the calibrated NLL, and for no other objective.
         baseline_score: The objective of the first row.
         independent: Whether the samples can support a claim.
+        shown_only: The names of the rows that could not be the result.
     """
 
     result: str
@@ -35,11 +36,13 @@ class Judgement:
     objective_name: str
     baseline_score: float
     independent: bool
+    shown_only: Collection[str] = ()
 
     @property
     def changes(self) -> dict[str, Interval]:
-        """The `differences` in the objective."""
-        return {name: row["objective"] for name, row in self.differences.items()}
+        """The `differences` in the objective, of the rows that could be the result."""
+        rows = self.differences.items()
+        return {name: row["objective"] for name, row in rows if name not in self.shown_only}
 
     @property
     def change(self) -> Interval | None:
@@ -79,12 +82,13 @@ def judge(
             if index not in (0, reference)
         }
 
-    from_own, better = against(0), []
+    from_own, better, shown = against(0), [], [row.name for row in rows if not row.eligible]
     if data.independent:
         from_result = against(lineup.position) if lineup.position else from_own
         better = [other for other, row in from_result.items() if row["objective"].high < 0]
+        better = [other for other in better if other not in shown]
     baseline_score = figures[lineup.own.name]["objective"]
-    return Judgement(lineup.result, from_own, better, name, baseline_score, data.independent)
+    return Judgement(lineup.result, from_own, better, name, baseline_score, data.independent, shown)
 
 
 def _objective_name(objective: NamedScore, figures: FiguresByRow) -> str:

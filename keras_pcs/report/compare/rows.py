@@ -33,19 +33,23 @@ class Row:
         raw: Its predictions before calibration.
         calibrated: Its predictions after calibration.
         tried: Of how many candidates, all scored on these very samples, it was the best.
+        eligible: Whether it could be the result. One that could not is shown, and never advised.
     """
 
     name: str
     raw: Predictions
     calibrated: Predictions
     tried: int = 1
+    eligible: bool = True
 
     @classmethod
-    def of(cls, name: str, raw: Predictions, calibration: Calibration) -> Self:
+    def of(
+        cls, name: str, raw: Predictions, calibration: Calibration, eligible: bool = True
+    ) -> Self:
         """Calibrates a model's predictions, and refuses any that are not finite."""
         if not np.isfinite(raw.logits).all():
             raise ValueError(f"NaN or infinity in the predictions ({name}). Check the inputs.")
-        return cls(name, raw, rescale(raw, calibration))
+        return cls(name, raw, rescale(raw, calibration), eligible=eligible)
 
 
 @dataclass(frozen=True)

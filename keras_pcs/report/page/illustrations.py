@@ -32,7 +32,7 @@ class SearchHistory(NamedTuple):
     """What a search's page shows besides its comparison.
 
     Attributes:
-        combination: The epochs that each part took, or `None` if the user's own weights won.
+        combination: The epochs that each part took, or `None` if no stored epoch was taken.
         trials: Records with `score`, `failed` and `screened`, in the order in which they ran.
     """
 
@@ -60,7 +60,7 @@ def illustrate(findings: Findings, history: SearchHistory | None) -> list[Illust
         draw(findings) for draw in (_reliability, _pictures, _subgroups, _abstaining, _benefit)
     ]
     if history:
-        drawn += [_combination(history.combination), _progress(history.trials)]
+        drawn += [_combination(history.combination, findings), _progress(history.trials)]
     return list(filter(None, drawn))
 
 
@@ -137,8 +137,10 @@ def _benefit(findings: Findings) -> Illustration | None:
     return Illustration(title, text, [image])
 
 
-def _combination(taken: Mapping[str, Any] | None) -> Illustration:
+def _combination(taken: Mapping[str, Any] | None, findings: Findings) -> Illustration:
     title = "Which epochs each block took"
+    if taken is None and findings.result != findings.rows[0].name:
+        return Illustration(title, "None of your own run's: the result is from further training.")
     if taken is None:
         return Illustration(title, "None: the result keeps your own model's weights.")
     height = combination_height(len(taken))

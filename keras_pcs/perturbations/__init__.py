@@ -1,0 +1,1 @@
+"""Small random changes to a batch, which give a network more to learn from."""

@@ -1,0 +1,97 @@
+"""What a search spent, and how the summary says so."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+
+from keras_pcs.report.text.layout import Section, TextTable
+from keras_pcs.report.text.tables import number
+from keras_pcs.stages.further.stage import FurtherTraining, perturbation_name
+from keras_pcs.stages.pairing import nll_of
+from keras_pcs.study.study import Study
+
+_MOSTLY = 0.8  # Of a budget. Above that, what is left over needs no explanation.
+
+
+@dataclasses.dataclass(frozen=True)
+class SpentCycle:
+    """One cycle that has ended. Its `nll` is None if it diverged."""
+
+    role: str
+    epochs: float
+    perturbation: str | None
+    teachers: int
+    nll: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Spending:
+    """A result's `to_dict()["budget"]`: the epochs that were given and spent, and on what."""
+
+    given: float | None
+    spent: float
+    cycles: list[SpentCycle]
+
+
+def account(
+    study: Study, further: FurtherTraining | None, before: float, given: float | None
+) -> Spending:
+    """Adds the further training to the epochs of the stages `before` it."""
+    given = None if given is None else float(given)
+    if further is None:
+        return Spending(given, before, [])
+    ledger = further.ledger(study).read()
+    cycles = [
+        SpentCycle(
+            cycle.role,
+            cycle.epochs,
+            perturbation_name(study, cycle),
+            len(cycle.teachers),
+            cycle.ending.nll if math.isfinite(cycle.ending.nll) else None,
+        )
+        for cycle in ledger.cycles
+        if cycle.ending
+    ]
+    return Spending(given, before + further.spent(ledger), cycles)
+
+
+def describe(
+    study: Study, further: FurtherTraining | None, spent: Spending, advice: str | None, timed: bool
+) -> Iterator[Section]:
+    """Yields the cycles and why they ended or, without a budget, whether one is likely to pay."""
+    if spent.cycles:
+        yield _table(spent, nll_of(study.own_record))
+    if further is None:
+        return
+    ledger = further.ledger(study).read()
+    if not all(cycle.ending for cycle in ledger.cycles):
+        yield (
+            "Some further training is unfinished, and has been saved. The call that began it goes "
+            "on from there, and so does one with a larger `budget` or `max_seconds`."
+        )
+    elif spent.given is None and not timed:
+        yield from [advice] if advice and not spent.cycles else []
+    elif not spent.cycles:
+        yield "No further training fitted into what was left after the other stages."
+    elif further.spent(ledger) + further.conclusion < _MOSTLY * further.epochs:
+        has_paid = further.race.has_paid(further.standings(study, ledger))
+        found = "More training would gain little" if has_paid else "No further training paid"
+        yield f"{found} here, so the search stopped early."
+    if study.data.unlabelled and not any(cycle.teachers for cycle in spent.cycles):
+        yield "`unlabelled_data` went unused: they are for a student, and none was trained."
+
+
+def _table(spent: Spending, own: float) -> TextTable:
+    cycles = spent.cycles
+    share = f"{spent.spent:.0f}" + ("" if spent.given is None else f" of its {spent.given:g}")
+    return TextTable(
+        f"The search spent {share} epochs. These are its cycles of further training. Their NLL is "
+        f"after a quick calibration, with which your model has {own:.4f}.",
+        [c.role + f" of {c.teachers} teachers" * bool(c.teachers) for c in cycles],
+        [
+            ("epochs", [f"{c.epochs:.1f}" for c in cycles]),
+            ("perturbation", [c.perturbation or "none" for c in cycles]),
+            ("NLL", ["diverged" if c.nll is None else number(c.nll) for c in cycles]),
+        ],
+        None,
+    )

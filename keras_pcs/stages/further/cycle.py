@@ -1,0 +1,58 @@
+"""One cycle of further training, as it is planned and as it ended."""
+
+import dataclasses
+from typing import Literal
+
+from keras_pcs.engine.training import TRAINING_COST
+
+Role = Literal["probe", "training on", "sibling", "student"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Ending:
+    """How a cycle's network did on the validation data. Training that diverged has infinite NLLs.
+
+    Attributes:
+        nll: After calibration.
+        paired: The same for it and its partner together.
+        temperatures: Those that calibrate its heads, for when it teaches.
+    """
+
+    nll: float
+    paired: float
+    temperatures: tuple[float, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Cycle:
+    """Training at a rate that rises and then falls to zero. It makes one run of predecessors.
+
+    Runs are numbered from 1 in the order in which they were planned. Run 0 is the user's model.
+
+    Attributes:
+        role: What it is for.
+        epochs: Its steps, in those of the user's epochs.
+        start: The run from whose end it starts, or None to start as the user's run did.
+        perturbation: The position of one among those for labels. A student has its own.
+        teachers: The runs that label its inputs. Without any, it learns the user's labels.
+        partner: The run with which it is also scored as a pair.
+        ending: None until it has ended.
+    """
+
+    role: Role
+    epochs: float
+    start: int | None
+    perturbation: int | None = None
+    teachers: tuple[int, ...] = ()
+    partner: int = 0
+    ending: Ending | None = None
+
+    @property
+    def training(self) -> float:
+        """The work of its steps, in training epochs."""
+        return self.epochs * pace_of(len(self.teachers))
+
+
+def pace_of(teachers: int) -> float:
+    """Returns what a step with so many teachers costs, in plain training steps."""
+    return 1 + teachers / TRAINING_COST

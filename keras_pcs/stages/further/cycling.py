@@ -1,0 +1,179 @@
+"""Training one cycle, so that its predecessors are stored and a kill loses little of it."""
+
+import dataclasses
+import itertools
+import math
+import time
+from collections.abc import Iterator, Sequence
+
+import keras
+import numpy as np
+
+from keras_pcs.calibration.fit.scaling import fit_scaling
+from keras_pcs.engine.student import Teacher
+from keras_pcs.engine.training import falling_rates
+from keras_pcs.engine.working import REFRESH_SAMPLES
+from keras_pcs.models.weights import copy_weights
+from keras_pcs.predecessors.combination import OWN_RUN, predecessor_of
+from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.stages.further.cycle import Cycle, Ending
+from keras_pcs.stages.further.ledger import Ledger
+from keras_pcs.stages.further.starts import sibling_start
+from keras_pcs.stages.lessons import Lesson, TaughtLesson
+from keras_pcs.stages.pairing import nll_of, paired_nll
+from keras_pcs.storage.tensor_files import park_tensors, write_tensors
+from keras_pcs.study.candidate import Candidate
+from keras_pcs.study.study import Study
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Cycling:
+    """How cycles are trained.
+
+    Attributes:
+        inputs: The stamps of the student's perturbation and of the unlabelled data.
+        haste: Multiplies the run's peak rate for a student, and for a sibling with new weights.
+            Both have less time than the user's run had.
+        warmup: The share of the steps in which the rate rises, and the fewest.
+        softening: As for `Student`.
+        most_unlabelled: As for `TaughtLesson`.
+        stored: How many predecessors of a cycle's second half are kept. A probe keeps only its end.
+        saving_seconds: How often an unfinished cycle is saved.
+    """
+
+    inputs: tuple[str | None, str | None]
+    haste: float = 2
+    warmup: tuple[float, int] = (0.05, 10)
+    softening: float = 2
+    most_unlabelled: float = 0.8
+    stored: int = 6
+    refresh_samples: int = REFRESH_SAMPLES
+    saving_seconds: float = dataclasses.field(default=120, compare=False)
+
+    def lesson(self, study: Study, cycles: Sequence[Cycle], run: int) -> Lesson:
+        """Returns what a run learns from."""
+        cycle, menu = cycles[run - 1], study.data.menu
+        if not cycle.teachers:
+            choice = cycle.perturbation
+            return Lesson(study, None if choice is None else menu.for_labels[choice])
+        teachers = [teacher_of(study, cycles, teacher) for teacher in cycle.teachers]
+        return TaughtLesson(study, teachers, self.softening, self.most_unlabelled)
+
+    def train(
+        self, study: Study, ledger: Ledger, cycles: Sequence[Cycle], run: int, deadline: float
+    ) -> Ending | None:
+        """Trains and scores a run, from wherever it was saved. At the deadline it returns None."""
+        cycle, seed = cycles[run - 1], study.settings.seed + (run << 20)
+        if cycle.start is None:
+            start, is_hasty = sibling_start(study, "", seed)
+        else:
+            start, is_hasty = _as_start(study, cycle.start), bool(cycle.teachers)
+        count = math.ceil(cycle.epochs * study.data.steps)
+        warmup = max(round(self.warmup[0] * count), min(self.warmup[1], count // 2), 1)
+        rates = falling_rates(study.rates[1] * (self.haste if is_hasty else 1), count, warmup)
+        marks = np.linspace(count, count / 2, 1 if cycle.role == "probe" else self.stored)
+        lesson = self.lesson(study, cycles, run)
+        course = _Course(study, ledger, run, lesson, seed, self.saving_seconds, deadline)
+
+        def steps() -> None:
+            for step in course.steps(rates, sorted(set(np.ceil(marks).astype(int).tolist()))):
+                if step == count:
+                    study.working.refresh(study.data.training, seed, self.refresh_samples)
+                at = predecessor_of((run, step / study.data.steps))
+                ledger.store(copy_weights(study.working.network), at)
+
+        trained = study.train(start, steps)
+        if course.done < count:
+            return None
+        record = study.score(trained, raw := study.predict(trained))
+        other = end_of(study, cycle.partner)
+        theirs = study.evidence(other)
+        partner = study.own_record if other is study.own else study.score(other, theirs)
+        temperatures = () if record.trial.failed else _temperatures(study, raw)
+        return Ending(
+            nll_of(record), paired_nll(study, (partner, theirs), (record, raw)), temperatures
+        )
+
+
+def end_of(study: Study, run: int, kind: str = "") -> Candidate:
+    """Returns the network with which a run ended."""
+    if run == OWN_RUN:
+        return study.own
+    return study.whole(kind, (run, study.run.reader.epochs_of(run)[-1]))
+
+
+def teacher_of(study: Study, cycles: Sequence[Cycle], run: int) -> Teacher:
+    """Returns a run's last weights and its temperatures.
+
+    A fuller calibration would carry the validation labels into a student that they then judge.
+    """
+    ending = None if run == OWN_RUN else cycles[run - 1].ending
+    temperatures = (
+        ending.temperatures if ending else _temperatures(study, study.evidence(study.own))
+    )
+    return Teacher(study.loader.weights(end_of(study, run)), temperatures)
+
+
+def _as_start(study: Study, run: int) -> Candidate:
+    # A cycle's predecessors are mixed with the store's constants, so it must train with those.
+    if run == OWN_RUN and study.run.reader.constants != set(study.working.fixed):
+        return study.whole("", study.run.reader.epochs[-1])
+    return end_of(study, run)
+
+
+def _temperatures(study: Study, raw: Predictions) -> tuple[float, ...]:
+    fitted = fit_scaling(raw, "temperature")
+    return tuple(float(own.temperature) for own in fitted.outputs or [fitted])
+
+
+@dataclasses.dataclass
+class _Course:
+    """A cycle's steps. The clock decides when they are saved, and has no part in what they make.
+
+    Attributes:
+        done: How many have been taken, in this process or before.
+    """
+
+    study: Study
+    ledger: Ledger
+    run: int
+    lesson: Lesson
+    seed: int
+    saving_seconds: float
+    deadline: float
+    done: int = 0
+
+    def steps(self, rates: np.ndarray, marks: list[int]) -> Iterator[int]:
+        """Trains the loaded weights, and pauses after each of the `marks` that is yet to come."""
+        trainer, path = self.lesson.trainer, self.ledger.state_file(self.run)
+        saved = park_tensors(path) if path.exists() else None
+        self.done = 0 if saved is None else int(saved.pop(-1))
+        skipped = itertools.islice(self.lesson.training(self.seed), self.done, None)
+        perturb = self.lesson.perturber(self.seed, self.done)
+        with trainer.session((batch for batch in skipped), perturb=perturb) as take:
+            weights = self.study.working.network.weights
+            variables = [*(weights[i] for i in self.study.working.loose), *trainer.variables]
+            for number, variable in enumerate(variables if saved else ()):
+                variable.assign(saved[number])  # type: ignore[index]
+            due = time.monotonic() + self.saving_seconds
+            for mark in [mark for mark in marks if mark >= self.done]:
+                while self.done < mark:
+                    take(self._until(rates[:mark], min(due, self.deadline)))
+                    if self.done < len(rates) and time.monotonic() >= min(due, self.deadline):
+                        self._save(variables)
+                        due = time.monotonic() + self.saving_seconds
+                        if time.monotonic() >= self.deadline:
+                            return
+                yield mark
+
+    def _until(self, rates: np.ndarray, moment: float) -> Iterator[float]:
+        """Yields the next rate, and further ones until the clock has passed `moment`."""
+        for rate in rates[self.done :]:
+            self.done += 1
+            yield rate
+            if time.monotonic() >= moment:
+                return
+
+    def _save(self, variables: list[keras.Variable]) -> None:
+        arrays = {str(n): np.asarray(v.numpy(), order="C") for n, v in enumerate(variables)}
+        write_tensors(self.ledger.state_file(self.run), arrays | {"-1": np.array(self.done)})

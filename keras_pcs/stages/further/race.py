@@ -1,0 +1,205 @@
+"""Which further training comes next, given how the cycles so far have ended.
+
+There are two roads. One trains the user's model on. The other trains siblings, and then a student
+of them all. Each is probed, and the budget goes where the forecast is best. Like `plan`, this reads
+no data and no clock, so that every process comes to the same answer.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from keras_pcs.predecessors.combination import OWN_RUN
+from keras_pcs.stages.further.cycle import Cycle, Role, pace_of
+
+
+class Standings:
+    """The cycles that have ended, by run, beside the user's model.
+
+    Attributes:
+        nll: Each run's, the user's own first.
+    """
+
+    def __init__(self, own_nll: float, cycles: Sequence[Cycle]) -> None:
+        self.cycles = {run: cycle for run, cycle in enumerate(cycles, 1) if cycle.ending}
+        self.nll = {OWN_RUN: own_nll} | {
+            r: c.ending.nll for r, c in self.cycles.items() if c.ending
+        }
+
+    def runs(self, *roles: Role) -> list[int]:
+        """Returns the runs that have some roles, in order."""
+        return [run for run, cycle in self.cycles.items() if cycle.role in roles]
+
+    def best(self, *roles: Role) -> int:
+        """Returns the best among the user's own run and those of some roles, or of any."""
+        return min(
+            [OWN_RUN, *(self.runs(*roles) if roles else self.cycles)], key=self.nll.__getitem__
+        )
+
+    def paired(self, run: int) -> float:
+        """Returns a run's NLL together with its partner."""
+        ending = self.cycles[run].ending
+        assert ending
+        return ending.paired
+
+    def since_start(self, run: int | None) -> float:
+        """Returns the epochs of further training that have gone into a run's weights."""
+        return self.cycles[run].epochs + self.since_start(self.cycles[run].start) if run else 0
+
+    def gain(self, nll: float, reference: int) -> float:
+        """Returns by what share an NLL is below that of a run."""
+        return 1 - nll / max(self.nll[reference], 1e-12)
+
+
+class _Offer(NamedTuple):
+    """Some cycles, and the NLL that their road is expected to end at."""
+
+    forecast: float
+    cycles: list[Cycle]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Race:
+    """The rules. Lengths are shares of the user's training, and gains are shares of the NLL.
+
+    Attributes:
+        length: The user's training, in epochs.
+        perturbations: The stamps of those for labels.
+        most_teachers: Below 2, there is neither a sibling nor a student.
+        favours_training_on: Whether siblings go untried while training on pays. On images, a
+            student keeps little of its teachers' gain.
+        scoring: The epochs' work that it takes to score a cycle.
+        shortest: The fewest epochs that are worth a cycle.
+        probe: The length of one with each perturbation, and of one without.
+        first_stretch: That of the first training on, which shows whether the model still learns.
+        sibling: That of each.
+        longest_student: That of one cycle of a student.
+        growth: Training on is at most so many times as long as all of it before.
+        slowing: The share of its gain for each doubling of time that training on will keep.
+        kept: The share of an ensemble's gain that a student will keep.
+        worthwhile: The smallest gain that a cycle must promise.
+        worth_a_student: The same for the road of siblings, which takes several cycles.
+    """
+
+    length: float
+    perturbations: tuple[str, ...]
+    most_teachers: int = dataclasses.field(compare=False)
+    favours_training_on: bool
+    scoring: float
+    shortest: float
+    probe: float = 0.1
+    first_stretch: float = 1 / 3
+    sibling: float = 2 / 3
+    longest_student: float = 4
+    growth: float = 8
+    slowing: float = 0.6
+    kept: float = 0.75
+    worthwhile: float = 0.005
+    worth_a_student: float = 0.01
+
+    def work(self, cycles: Sequence[Cycle]) -> float:
+        """Returns what some cycles take, in epochs."""
+        return sum(cycle.training + self.scoring for cycle in cycles)
+
+    def next_cycles(self, so_far: Standings, left: float) -> list[Cycle]:
+        """Returns cycles that can run side by side in `left` epochs, or none if none will pay."""
+        whole = left + self.work(list(so_far.cycles.values()))
+        if probes := self._probes(so_far, left, whole):
+            return probes
+        if not so_far.runs("probe"):
+            return []
+        if first := self._first_stretch(so_far, left, whole):
+            return first
+
+        best, going_on = so_far.best(), self._training_on(so_far, left)
+        if going_on and so_far.gain(going_on.forecast, best) < self.worthwhile:
+            going_on = None
+        is_settled = so_far.runs("sibling") or (going_on and self.favours_training_on)
+        if not is_settled and (first := self._siblings(so_far, left, most=1)):
+            return first
+        offers = [offer for offer in (going_on, self._teaching(so_far, left)) if offer]
+        return min(offers, key=lambda offer: offer.forecast).cycles if offers else []
+
+    def has_paid(self, so_far: Standings) -> bool:
+        """Tells whether some cycle has gained more than merely letting the rate fall does."""
+        plain = [r for r in so_far.runs("probe") if so_far.cycles[r].perturbation is None]
+        settled = min([OWN_RUN, *plain], key=so_far.nll.__getitem__)
+        return so_far.gain(so_far.nll[so_far.best()], settled) >= self.worthwhile
+
+    def teachers(self, so_far: Standings) -> tuple[int, ...]:
+        """Returns the best run that continues the user's, and the best siblings."""
+        sound = (run for run in so_far.runs("sibling") if math.isfinite(so_far.nll[run]))
+        siblings = sorted(sound, key=so_far.nll.__getitem__)[: self.most_teachers - 1]
+        return so_far.best("probe", "training on"), *siblings
+
+    def _probes(self, so_far: Standings, left: float, whole: float) -> list[Cycle]:
+        """Returns them if there were none, or only those of a much smaller budget."""
+        choices = [None, *range(len(self.perturbations))]
+        epochs = min(self.probe * self.length, whole / len(choices) / 3)
+        epochs = max(epochs, self.shortest)
+        probes = [Cycle("probe", epochs, OWN_RUN, choice) for choice in choices]
+        is_known = self._has(so_far, "probe", epochs)
+        return [] if is_known or self.work(probes) > left else probes
+
+    def _chosen_probe(self, so_far: Standings) -> int:
+        return min(so_far.runs("probe")[-1 - len(self.perturbations) :], key=so_far.paired)
+
+    def _first_stretch(self, so_far: Standings, left: float, whole: float) -> list[Cycle]:
+        probe, room = self._chosen_probe(so_far), left - self.scoring
+        epochs = max(min(self.first_stretch * self.length, whole / 2), self.shortest)
+        if self._has(so_far, "training on", epochs) or not math.isfinite(so_far.nll[probe]):
+            return []
+        epochs = room if room < 2 * epochs else epochs
+        cycle = Cycle("training on", epochs, probe, so_far.cycles[probe].perturbation)
+        return [cycle] if epochs >= self.shortest else []
+
+    def _training_on(self, so_far: Standings, left: float) -> _Offer | None:
+        """Expects each doubling of the time to gain a share of what the last one did."""
+        if not (runs := so_far.runs("training on")):
+            return None
+        last, room = so_far.cycles[runs[-1]], left - self.scoring
+        assert last.start
+        total, before = so_far.since_start(runs[-1]), so_far.since_start(last.start)
+        slope = (so_far.nll[last.start] - so_far.nll[runs[-1]]) / math.log2(total / before)
+        epochs = room if room < 2 * self.growth * total else self.growth * total
+        # A new cycle first undoes what the last one's falling rate had gained.
+        if epochs < max(total / 2, self.shortest) or not slope > 0:
+            return None
+        forecast = so_far.nll[runs[-1]] - self.slowing * slope * math.log2(1 + epochs / total)
+        return _Offer(forecast, [Cycle("training on", epochs, runs[-1], last.perturbation)])
+
+    def _siblings(self, so_far: Standings, left: float, most: int) -> list[Cycle]:
+        """Returns as many as leave half of the rest for a student."""
+        perturbation = so_far.cycles[self._chosen_probe(so_far)].perturbation
+        epochs, partner = self.sibling * self.length, self.teachers(so_far)[0]
+        sibling = Cycle("sibling", epochs, None, perturbation, partner=partner)
+        wanted = self.most_teachers - 1 - len(so_far.runs("sibling"))
+        return [sibling] * min(most, wanted, int(left / 2 / self.work([sibling])))
+
+    def _teaching(self, so_far: Standings, left: float) -> _Offer | None:
+        """Expects what the first pair shows of an ensemble, or half of the last student's gain."""
+        teachers, best = self.teachers(so_far), so_far.best()
+        if not teachers[1:]:
+            return None
+        if students := so_far.runs("student"):
+            start, nll = so_far.cycles[students[-1]].start or OWN_RUN, so_far.nll[students[-1]]
+            forecast, needed = nll - (so_far.nll[start] - nll) / 2, self.worthwhile
+        else:
+            first = min(teachers[1:])
+            alone = (so_far.nll[first] + so_far.nll[so_far.cycles[first].partner]) / 2
+            # An ensemble of n removes 1 - 1/n of what sets its members apart.
+            apart = 2 * (alone - so_far.paired(first)) * (1 - 1 / self.most_teachers)
+            forecast, needed = alone - self.kept * apart, self.worth_a_student
+        if not so_far.gain(forecast, best) >= needed:
+            return None
+        if siblings := self._siblings(so_far, left, self.most_teachers):
+            return _Offer(forecast, siblings)
+        room, longest = (left - self.scoring) / pace_of(len(teachers)), self.longest_student
+        epochs = room if room < 2 * longest * self.length else longest * self.length
+        if epochs < max(self.probe * self.length, self.shortest):
+            return None
+        return _Offer(forecast, [Cycle("student", epochs, best, teachers=teachers)])
+
+    def _has(self, so_far: Standings, role: Role, epochs: float) -> bool:
+        return any(2 * so_far.cycles[run].epochs >= epochs for run in so_far.runs(role))

@@ -1,0 +1,98 @@
+"""What a network is trained on after the user's run: labels, or what teachers predict."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from keras_pcs.data.batches import Batch
+from keras_pcs.data.reading import TrainingData
+from keras_pcs.engine.student import Student, Teacher
+from keras_pcs.engine.training import Change
+from keras_pcs.perturbations.base import Perturbation
+from keras_pcs.scoring.tasks.samples import Samples
+from keras_pcs.study.study import Study
+
+
+class Lesson:
+    """The user's own data, loss and optimizer, with or without a perturbation.
+
+    Attributes:
+        trainer: Takes the steps.
+    """
+
+    def __init__(self, study: Study, perturbation: Perturbation | None = None) -> None:
+        assert study.fine_tuner
+        self._study, self._perturbation = study, perturbation
+        self.trainer = study.fine_tuner.trainer
+
+    def training(self, seed: int) -> Iterator[Batch]:
+        """Yields batches for ever."""
+        return self._passes(self._study.data.training, seed)
+
+    def held_out(self, samples: Samples, seed: int) -> Iterator[Batch]:
+        """Yields held-out samples for ever, each about as often as its weight says."""
+        working = self._study.working
+        rng, shares = np.random.default_rng(seed), working.task.frequencies(samples)
+        while True:
+            counts = np.floor(shares + rng.random(len(shares))).astype(int)
+            drawn = samples.take(np.repeat(np.arange(len(samples)), counts))
+            table = working.evened(drawn.table)
+            for _, rows in table.full_batches(rng.permutation(len(table))):
+                yield working.task.training_batch(drawn, rows, self._study.data.training.first)
+
+    def perturber(self, seed: int, first_step: int = 0) -> Change:
+        """Returns what changes each batch in turn. A step's change depends on its number alone."""
+        steps = itertools.count(first_step)
+        return lambda batch: self._perturbed(batch, [seed, next(steps)])
+
+    def _perturbed(self, batch: Batch, seed: list[int]) -> Batch:
+        change = self._perturbation
+        return change(batch, np.random.default_rng(seed)) if change else batch
+
+    def _passes(self, data: TrainingData, seed: int) -> Iterator[Batch]:
+        passes = (data.source.epoch(seed + number) for number in itertools.count())
+        return self._study.working.replicas.even(itertools.chain.from_iterable(passes))
+
+
+class TaughtLesson(Lesson):
+    """The training inputs and any unlabelled ones, perturbed, and then labelled by teachers.
+
+    Args:
+        study: The data and the network.
+        teachers: As for `Student`.
+        softening: Likewise.
+        most_unlabelled: The largest share of the batches that the unlabelled data may have.
+    """
+
+    def __init__(
+        self, study: Study, teachers: Sequence[Teacher], softening: float, most_unlabelled: float
+    ) -> None:
+        super().__init__(study, study.data.menu.for_students)
+        assert study.fine_tuner
+        with study.working.replicas.scope():
+            optimizer, seed = study.fine_tuner.new_optimizer(), study.settings.seed
+            self._student = Student(study.working, optimizer, teachers, softening, seed)
+        self.trainer, self._most_unlabelled = self._student.trainer, most_unlabelled
+
+    def training(self, seed: int) -> Iterator[Batch]:
+        data, own = self._study.data, super().training(seed)
+        share, others = 0.0, iter(())
+        if data.unlabelled:
+            count = data.unlabelled.count or data.training_samples
+            share = min(count / (count + data.training_samples), self._most_unlabelled)
+            others = self._passes(data.unlabelled.data, seed)
+        for step in itertools.count():
+            batch = next(others if int((step + 1) * share) > int(step * share) else own)
+            yield self._student.taught(batch.x, batch.weights)
+
+    def held_out(self, samples: Samples, seed: int) -> Iterator[Batch]:
+        rng, table = np.random.default_rng(seed), self._study.working.evened(samples.table)
+        while True:
+            for positions, filled in table.full_batches(rng.permutation(len(table))):
+                yield self._student.labelled(samples, positions, filled)
+
+    def _perturbed(self, batch: Batch, seed: list[int]) -> Batch:
+        # A student's perturbation may change what is true, and moves no label.
+        has_labels = any(shares.any() for shares in batch.y)
+        return batch if has_labels else super()._perturbed(batch, seed)
