@@ -2,27 +2,36 @@
 
 import dataclasses
 import itertools
-from collections.abc import Collection
-from contextlib import AbstractContextManager
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
+from benchmarks.timing import Stopwatch
 from keras_pcs import PredecessorCombinationSearch
+from keras_pcs.predecessors.combination import OWN_RUN
 from keras_pcs.search import runner
 from keras_pcs.search.search import study_of
-from keras_pcs.stages.plan import Plan, plan
+from keras_pcs.stages.further.cycling import teacher_of
+from keras_pcs.stages.lessons import Lesson, TaughtLesson
 
 
-def without_stages(kinds: Collection[str]) -> AbstractContextManager:
-    """Takes some stages out of every plan. A journal keeps the others' records where they hold."""
-
-    def shorter(*arguments: Any) -> Plan:
-        whole = plan(*arguments)
-        return whole._replace(steps=[step for step in whole.steps if step.stage.kind not in kinds])
-
-    return mock.patch.object(runner, "plan", shorter)
+def step_seconds(
+    search: PredecessorCombinationSearch, teachers: int, steps: int
+) -> dict[str, float]:
+    """Returns the CPU time of a plain training step, and of a student's with its perturbation."""
+    study = study_of(search)
+    taught = TaughtLesson(study, [teacher_of(study, [], OWN_RUN)] * teachers, 2, 0)
+    lessons = {"plain": Lesson(study), "student": taught}
+    times: dict[str, list[float]] = {name: [] for name in lessons}
+    for _ in range(5):  # In turn, since a machine's speed drifts.
+        for name, lesson in lessons.items():
+            batches = (batch for batch in lesson.training(0))
+            with lesson.trainer.session(batches, perturb=lesson.perturber(0)) as take:
+                take([0.0] * 2)
+                with Stopwatch() as watch:
+                    take([0.0] * steps)
+            times[name].append(watch.cpu_seconds / steps)
+    return {name: float(np.median(own)) for name, own in times.items()}
 
 
 def uncalibrated_weights(search: PredecessorCombinationSearch, row: str) -> Any:

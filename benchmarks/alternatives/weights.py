@@ -25,7 +25,6 @@ from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.scoring.tasks import positions
 from keras_pcs.scoring.tasks.samples import Samples
 
-LONG_TRAINING = "training on for as long"  # The one alternative that is not free.
 _MOST_INGREDIENTS = 12
 _LOW_RATE = 0.3  # Of the run's highest.
 
@@ -185,7 +184,7 @@ def calibrated_rows(
 
 def best_free(record: Record) -> str:
     """Returns the free alternative that validates best."""
-    rows = {n: row for n, row in record["rows"].items() if not n.startswith(LONG_TRAINING)}
+    rows = record["rows"]
     return min(rows, key=lambda name: rows[name].get("validation_nll", np.inf))
 
 

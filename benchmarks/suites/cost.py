@@ -11,13 +11,12 @@ import numpy as np
 from benchmarks.figures import figures_of, predictions_of
 from benchmarks.options import Options
 from benchmarks.records import Case, Record
-from benchmarks.suites import well_trained
 from benchmarks.tables import table
 from benchmarks.tasks import registry
 from benchmarks.tasks.run import Run, trained, verdict
 from benchmarks.timing import StepTimer, Stopwatch
 
-_SEEDS = well_trained.SEEDS | dict.fromkeys(registry.SMALL, (3,))
+_SEEDS = registry.WELL_TRAINED_SEEDS | dict.fromkeys(registry.SMALL, (3,))
 _STAGES = {"cool-down": ["cool-down"], "blend": ["blend"], "trials": ["trial", "finalist"]}
 
 

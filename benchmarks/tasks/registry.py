@@ -58,6 +58,18 @@ def _first(size: int, data: Callable[[int], Splits]) -> Callable[[int], Splits]:
     return fewer
 
 
+def _few_labels(data: Callable[[int], Splits]) -> Callable[[int], Splits]:
+    """Keeps 1,000 training and 500 validation samples. The other training samples are spare."""
+
+    def fewer(seed: int) -> Splits:
+        whole = data(seed)
+        train, spare = zip(*((part[:1000], part[1000:]) for part in whole.train), strict=True)
+        validation = tuple(part[:500] for part in whole.validation)
+        return Splits(train, validation, whole.test, spare=spare)
+
+    return fewer
+
+
 def _minilm(rate: float, lora: bool) -> Task:
     return Task(
         texts.banking77_strings,
@@ -155,6 +167,16 @@ QUICK = {
         _adam(2e-3),
         epochs=40,
         batch_size=64,
+    ),
+}
+
+FEW_LABELS = {
+    "few-clothes": Task(
+        _few_labels(partial(images.fashion_mnist, 30_000)), networks.plain_convnet, _adam(), 30, 64
+    ),
+    "few-requests": Task(_few_labels(texts.banking77), networks.bag_of_words, _adam(1e-2), 30, 64),
+    "few-loans": Task(
+        _few_labels(columns.loans), partial(networks.table_mlp, 119), _adam(), 30, 64
     ),
 }
 
@@ -262,4 +284,15 @@ _TOYS = {
     ),
 }
 
-TASKS = WELL_TRAINED | SMALL | KINDS | QUICK | TRANSFORMERS | LARGE | LONG_TABLES | _SINGLE | _TOYS
+TASKS = (
+    WELL_TRAINED
+    | SMALL
+    | KINDS
+    | QUICK
+    | FEW_LABELS
+    | TRANSFORMERS
+    | LARGE
+    | LONG_TABLES
+    | _SINGLE
+    | _TOYS
+)

@@ -36,6 +36,11 @@ class Run:
         """What `fit` is given."""
         return _class_weight(self.task, self.data)
 
+    @property
+    def journals(self) -> Path:
+        """The folder of those searches that a later suite goes on from."""
+        return self.store / "searches"
+
     def reloaded(self) -> keras.Model:
         """Returns another copy of the model, with its optimizer's state."""
         return keras.saving.load_model(self.store / LAST)

@@ -11,6 +11,7 @@ import numpy as np
 from keras import ops
 
 from keras_pcs.data.batches import Batch
+from keras_pcs.models.compiling import compiled
 
 Tensors = Mapping[int, Any]  # Some arrays of a batch, by their positions in the flattened batch.
 
@@ -69,10 +70,10 @@ class OnDevice(Perturbation):
 
     @abc.abstractmethod
     def draw(self, arrays: Tensors, rng: np.random.Generator) -> Any:
-        """Returns the random numbers for one batch."""
+        """Returns one or more arrays of random numbers for one batch."""
 
     @abc.abstractmethod
-    def apply(self, tensors: Tensors, draws: Any) -> Tensors:
+    def apply(self, tensors: Tensors, draws: list[Any]) -> Tensors:
         """Returns the changed arrays. A student's batch has only the inputs among them."""
 
     def within(self, inputs: int) -> Self:
@@ -84,38 +85,33 @@ class OnDevice(Perturbation):
     def __call__(self, batch: Batch, rng: np.random.Generator) -> Batch:
         flat = keras.tree.flatten(batch)
         arrays = {leaf: flat[leaf] for leaf in self.leaves}
-        for leaf, tensor in self._compiled(arrays, self.draw(arrays, rng)).items():
+        draws = keras.tree.flatten(self.draw(arrays, rng))
+        for leaf, tensor in zip(arrays, self._compiled(*arrays.values(), *draws), strict=True):
             flat[leaf] = tensor
         return keras.tree.pack_sequence_as(batch, flat)
 
     @functools.cached_property
-    def _compiled(self) -> Callable[[Tensors, Any], Tensors]:
-        def run(arrays: Tensors, draws: Any) -> Tensors:
-            return self.apply(*keras.tree.map_structure(ops.convert_to_tensor, (arrays, draws)))
+    def _compiled(self) -> Callable[..., Any]:
+        def run(*arrays: Any) -> list[Any]:
+            tensors = list(map(ops.convert_to_tensor, arrays))
+            given = dict(zip(self.leaves, tensors, strict=False))
+            changed = self.apply(given, tensors[len(given) :])
+            return [changed[leaf] for leaf in given]
 
-        if keras.backend.backend() == "jax":
-            import jax
-
-            return jax.jit(run)
-        if keras.backend.backend() == "tensorflow":
-            import tensorflow as tf
-
-            return tf.function(run, autograph=False, reduce_retracing=True)
-        return run
+        return compiled(run)
 
 
 def moved(tensor: Any, source: Any, axis: int = 1) -> Any:
-    """Fills each position from another one of the batch.
+    """Fills each position along an axis from another one of the batch.
 
     Args:
-        tensor: Its positions begin at `axis`, which is 2 where the channels come first.
-        source: `(samples, *positions)`. Each entry counts through all the batch's positions.
-        axis: See `tensor`.
+        tensor: Its samples are along the first axis.
+        source: `(samples, positions)`. Each entry counts through all the batch's positions.
+        axis: That of the positions.
     """
-    if axis == 2:
-        return ops.moveaxis(moved(ops.moveaxis(tensor, 1, -1), source), -1, 1)
-    rows = ops.reshape(tensor, (-1, *tensor.shape[len(source.shape) :]))
-    return ops.take(rows, source, axis=0)
+    if axis > 1:
+        return ops.swapaxes(moved(ops.swapaxes(tensor, 1, axis), source), 1, axis)
+    return ops.take(ops.reshape(tensor, (-1, *ops.shape(tensor)[2:])), source, axis=0)
 
 
 def mixed(tensor: Any, shares: Any) -> Any:

@@ -39,7 +39,7 @@ class ColumnChanges(OnDevice):
 
     def apply(self, tensors: Tensors, draws: Any) -> Tensors:
         def changed(table: Any, groups: tuple[int, ...]) -> Any:
-            rows = ops.take(draws, np.array(groups, "int32"), axis=1)
+            rows = ops.take(draws[0], np.array(groups, "int32"), axis=1)
             cells = rows * len(groups) + ops.arange(len(groups), dtype="int32")
             return ops.reshape(ops.take(ops.reshape(table, (-1,)), cells), ops.shape(table))
 

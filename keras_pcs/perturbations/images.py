@@ -44,19 +44,20 @@ class ImageChanges(OnDevice):
 
     def apply(self, tensors: Tensors, draws: Any) -> Tensors:
         (offsets, centres, chances), (leaf, first) = draws, self.image
-        shape = ops.shape(tensors[leaf])
-        source, box = ops.arange(shape[0], dtype="int32"), chances[:, 0] < 0.5
+        shape, changed, box = ops.shape(tensors[leaf]), dict(tensors), chances[:, 0] < 0.5
         for axis in range(len(self.shifts)):
             size = shape[first + axis]
             places = ops.arange(size, dtype="int32")
+            # One axis at a time, since moving whole lines is much faster than moving pixels.
             lines = ops.clip(places + offsets[:, axis, None], 0, size - 1)
+            lines += size * ops.arange(shape[0], dtype="int32")[:, None]
+            for part in (self.image, *self.followers):
+                changed[part.leaf] = moved(changed[part.leaf], lines, part.axis + axis)
             along = ops.cast(places, "float32") / ops.cast(size, "float32")
             inside = ops.abs(along - centres[:, axis, None]) < self.erased / 2
             for _ in range(axis):
-                lines, inside = lines[:, None], inside[:, None]
-            source, box = source[..., None] * size + lines, ops.logical_and(box[..., None], inside)
-        parts = (self.image, *self.followers)
-        changed = {part.leaf: moved(tensors[part.leaf], source, part.axis) for part in parts}
+                inside = inside[:, None]
+            box = ops.logical_and(box[..., None], inside)
         image = changed[leaf]
         if self.erased:
             axes = tuple(range(first, first + len(self.shifts)))

@@ -52,7 +52,7 @@ class TokenChanges(OnDevice):
         return (self.ids, *self.layout, *(part.leaf for part in self.followers))
 
     def draw(self, arrays: Tensors, rng: np.random.Generator) -> Any:
-        return rng.random((3, *arrays[self.ids].shape[:2]), "float32")
+        return list(rng.random((3, *arrays[self.ids].shape[:2]), "float32"))
 
     def apply(self, tensors: Tensors, draws: Any) -> Tensors:
         ids = tensors[self.ids]

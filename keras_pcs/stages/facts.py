@@ -35,6 +35,7 @@ def facts_of(study: Study) -> Facts:
         judged=split.kind is not None,
         held_out=split.holdout is not None,
         steps=study.data.steps,
+        ended_high=study.settings.screened and 2 * study.rates[0] > study.rates[1],
         has_norms=bool(study.working.norms),
         inputs=menu.inputs,
         perturbations=tuple(change.stamp for change in menu.for_labels),

@@ -34,6 +34,8 @@ _COOL_DOWN_EPOCHS, _LONGEST_SHARE = 3, 0.25
 _PROBING_SHARE, _MOST_PROBE_STEPS = 1 / 16, 128  # Of the cool-down, for each of its two probes.
 _FEWEST_STEPS = 8  # Of any probe or cycle.
 _MOST_TEACHERS = 4
+_TOO_SURE = 1.2  # A model that needs a higher temperature has overfitted somewhat.
+_HASTE = 2
 _USUAL_BUDGET = 4  # Times the user's training.
 # The epochs that the constructor takes, and the passes over the validation data of the verdict.
 _SETTING_UP, _JUDGING_PASSES = 0.3, 4
@@ -70,6 +72,7 @@ class Facts:
         judged: Whether the choice of the result allows for luck, as it does unless `holdout=None`.
         held_out: Whether a holdout was set aside.
         steps: The batches of one epoch.
+        ended_high: Whether training ended at over half its peak rate.
         has_norms: Whether batch norm has to be re-estimated after training.
         inputs: What they are taken for, as in `Menu`.
         perturbations: The stamps of those for labels, from the mildest up.
@@ -98,6 +101,7 @@ class Facts:
     judged: bool
     held_out: bool
     steps: float
+    ended_high: bool
     has_norms: bool
     inputs: str | None
     perturbations: tuple[str, ...]
@@ -327,6 +331,9 @@ def _bought(facts: Facts, trials: Trials, epochs: float) -> list[Planned]:
         perturbations=facts.perturbations,
         most_teachers=1 if facts.other_outputs else max(min(_MOST_TEACHERS, fitting), 1),
         favours_training_on=facts.inputs == "images" and not facts.unlabelled,
+        overfitted=facts.temperature > _TOO_SURE,
+        # A run whose rate never fell has come further than its peak rate suggests.
+        haste=_HASTE + (facts.ended_high and facts.temperature <= _TOO_SURE),
         scoring=(1.5 * facts.samples + _refreshing(facts)) / facts.epoch,
         shortest=_FEWEST_STEPS / facts.steps,
     )

@@ -35,6 +35,7 @@ class Cycle:
         start: The run from whose end it starts, or None to start as the user's run did.
         perturbation: The position of one among those for labels. A student has its own.
         teachers: The runs that label its inputs. Without any, it learns the user's labels.
+        rate: Its highest, as a multiple of that of the user's run.
         partner: The run with which it is also scored as a pair.
         ending: None until it has ended.
     """
@@ -44,6 +45,7 @@ class Cycle:
     start: int | None
     perturbation: int | None = None
     teachers: tuple[int, ...] = ()
+    rate: float = 1
     partner: int = 0
     ending: Ending | None = None
 

@@ -32,8 +32,6 @@ class Cycling:
 
     Attributes:
         inputs: The stamps of the student's perturbation and of the unlabelled data.
-        haste: Multiplies the run's peak rate for a student, and for a sibling with new weights.
-            Both have less time than the user's run had.
         warmup: The share of the steps in which the rate rises, and the fewest.
         softening: As for `Student`.
         most_unlabelled: As for `TaughtLesson`.
@@ -42,7 +40,6 @@ class Cycling:
     """
 
     inputs: tuple[str | None, str | None]
-    haste: float = 2
     warmup: tuple[float, int] = (0.05, 10)
     softening: float = 2
     most_unlabelled: float = 0.8
@@ -65,12 +62,13 @@ class Cycling:
         """Trains and scores a run, from wherever it was saved. At the deadline it returns None."""
         cycle, seed = cycles[run - 1], study.settings.seed + (run << 20)
         if cycle.start is None:
-            start, is_hasty = sibling_start(study, "", seed)
+            start, is_new = sibling_start(study, "", seed)
+            rate = cycle.rate if is_new else 1  # A higher one would wipe out the pretraining.
         else:
-            start, is_hasty = _as_start(study, cycle.start), bool(cycle.teachers)
+            start, rate = _as_start(study, cycle.start), cycle.rate
         count = math.ceil(cycle.epochs * study.data.steps)
         warmup = max(round(self.warmup[0] * count), min(self.warmup[1], count // 2), 1)
-        rates = falling_rates(study.rates[1] * (self.haste if is_hasty else 1), count, warmup)
+        rates = falling_rates(study.rates[1] * rate, count, warmup)
         marks = np.linspace(count, count / 2, 1 if cycle.role == "probe" else self.stored)
         lesson = self.lesson(study, cycles, run)
         course = _Course(study, ledger, run, lesson, seed, self.saving_seconds, deadline)

@@ -69,6 +69,9 @@ class Race:
         most_teachers: Below 2, there is neither a sibling nor a student.
         favours_training_on: Whether siblings go untried while training on pays. On images, a
             student keeps little of its teachers' gain.
+        overfitted: Whether the user's model is. Its siblings then keep to its rate, and get the
+            perturbation. Otherwise a sibling is short of time, and a perturbation would slow it.
+        haste: The multiple of the run's peak rate for a student, and for a sibling short of time.
         scoring: The epochs' work that it takes to score a cycle.
         shortest: The fewest epochs that are worth a cycle.
         probe: The length of one with each perturbation, and of one without.
@@ -78,6 +81,7 @@ class Race:
         growth: Training on is at most so many times as long as all of it before.
         slowing: The share of its gain for each doubling of time that training on will keep.
         kept: The share of an ensemble's gain that a student will keep.
+        margin: By how much a probe with a perturbation must beat the one without.
         worthwhile: The smallest gain that a cycle must promise.
         worth_a_student: The same for the road of siblings, which takes several cycles.
     """
@@ -86,6 +90,8 @@ class Race:
     perturbations: tuple[str, ...]
     most_teachers: int = dataclasses.field(compare=False)
     favours_training_on: bool
+    overfitted: bool = dataclasses.field(compare=False)
+    haste: float = dataclasses.field(compare=False)
     scoring: float
     shortest: float
     probe: float = 0.1
@@ -95,6 +101,7 @@ class Race:
     growth: float = 8
     slowing: float = 0.6
     kept: float = 0.75
+    margin: float = 0.003
     worthwhile: float = 0.005
     worth_a_student: float = 0.01
 
@@ -143,7 +150,9 @@ class Race:
         return [] if is_known or self.work(probes) > left else probes
 
     def _chosen_probe(self, so_far: Standings) -> int:
-        return min(so_far.runs("probe")[-1 - len(self.perturbations) :], key=so_far.paired)
+        plain, *others = so_far.runs("probe")[-1 - len(self.perturbations) :]
+        best = min(others, key=so_far.paired, default=plain)
+        return best if so_far.paired(best) < (1 - self.margin) * so_far.paired(plain) else plain
 
     def _first_stretch(self, so_far: Standings, left: float, whole: float) -> list[Cycle]:
         probe, room = self._chosen_probe(so_far), left - self.scoring
@@ -171,9 +180,13 @@ class Race:
 
     def _siblings(self, so_far: Standings, left: float, most: int) -> list[Cycle]:
         """Returns as many as leave half of the rest for a student."""
-        perturbation = so_far.cycles[self._chosen_probe(so_far)].perturbation
         epochs, partner = self.sibling * self.length, self.teachers(so_far)[0]
-        sibling = Cycle("sibling", epochs, None, perturbation, partner=partner)
+        sibling = Cycle("sibling", epochs, None, rate=self.haste, partner=partner)
+        if self.overfitted:
+            # A model that has learned its data by heart shows a perturbation's worth only slowly.
+            chosen = so_far.cycles[self._chosen_probe(so_far)].perturbation
+            mildest = 0 if self.perturbations else None
+            sibling = dataclasses.replace(sibling, rate=1, perturbation=chosen or mildest)
         wanted = self.most_teachers - 1 - len(so_far.runs("sibling"))
         return [sibling] * min(most, wanted, int(left / 2 / self.work([sibling])))
 
@@ -199,7 +212,9 @@ class Race:
         epochs = room if room < 2 * longest * self.length else longest * self.length
         if epochs < max(self.probe * self.length, self.shortest):
             return None
-        return _Offer(forecast, [Cycle("student", epochs, best, teachers=teachers)])
+        return _Offer(
+            forecast, [Cycle("student", epochs, best, teachers=teachers, rate=self.haste)]
+        )
 
     def _has(self, so_far: Standings, role: Role, epochs: float) -> bool:
         return any(2 * so_far.cycles[run].epochs >= epochs for run in so_far.runs(role))

@@ -1,0 +1,91 @@
+"""What budgets of several sizes gain, and whether their time is what they say."""
+
+from typing import Any
+
+import numpy as np
+
+from benchmarks.alternatives import by_hand
+from benchmarks.alternatives.ensembles import CALIBRATED, ENSEMBLE, calibrated, references
+from benchmarks.figures import change, figures_of, predictions_of
+from benchmarks.options import Options
+from benchmarks.records import Case, Record, grouped
+from benchmarks.study_access import step_seconds
+from benchmarks.suites.budget import OURS
+from benchmarks.tables import table
+from benchmarks.tasks.run import Run, trained
+from benchmarks.timing import StepTimer, Stopwatch
+
+TRAINING_ON = "training on"
+_TEACHERS, _TIMED_STEPS = 4, 300
+
+
+def cases(options: Options) -> list[Case]:
+    if options.rehearse:
+        sizes = {"budget": [12], "seconds": [1], "teachers": [_TEACHERS]}
+        return [c for k, v in sizes.items() for c in options.grid(task=["toy"], **{k: v})]
+    tasks = ["banking77", "text-cosine"]
+    return [
+        *options.grid((3,), task=tasks, budget=[10, 30, 100]),
+        *options.grid((3,), task=tasks, seconds=[60]),
+        *options.grid((3,), task=[*tasks, "images-plain"], teachers=[_TEACHERS]),
+    ]
+
+
+def measure(options: Options, task: str, seed: int, **size: int) -> dict[str, Any]:
+    run = trained(options, task, seed)
+    if "teachers" in size:
+        with run.searching() as search:
+            return step_seconds(search, size["teachers"], 2 if options.rehearse else 40)
+    if "seconds" in size:
+        with run.searching() as search, Stopwatch() as watch:
+            result = search.search(options.num_trials, max_seconds=size["seconds"], verbose=0)
+        return {"wall_seconds": watch.seconds, "spent": result.to_dict()["budget"]["spent"]}
+
+    before = _epoch_seconds(run)
+    with Stopwatch() as watch, run.searching() as search:
+        result = search.search(options.num_trials, budget=size["budget"], verbose=0)
+    epoch = (before + _epoch_seconds(run)) / 2
+    rows = references(run) | {
+        OURS: figures_of(predictions_of(result.model, run.data.test)),
+        TRAINING_ON: calibrated(run, [by_hand.training_on(run, size["budget"])]),
+    }
+    spent = result.to_dict()["budget"]["spent"]
+    return {"cpu_seconds": watch.cpu_seconds, "epoch_seconds": epoch, "spent": spent, "rows": rows}
+
+
+def _epoch_seconds(run: Run) -> float:
+    """Returns the CPU time of a warm epoch of the user's `fit`, without its validation."""
+    steps = run.task.steps(run.data)
+    timer = StepTimer(stop_after=steps if run.options.rehearse else _TIMED_STEPS)
+    arguments = run.task.fit_arguments(run.data)
+    run.reloaded().fit(**arguments, epochs=_TIMED_STEPS, callbacks=[timer], verbose=0)
+    return timer.cpu_seconds(steps, cold=2)
+
+
+def tables(records: list[Record]) -> list[str]:
+    """Returns the gain and the time of each budget, of `max_seconds`, and of a student's step."""
+    budgets = [
+        [
+            *(run["task"], run["budget"], f"{run['spent']:.0f}"),
+            f"{run['cpu_seconds'] / run['epoch_seconds']:.0f}",
+            f"{run['cpu_seconds'] - run['spent'] * run['epoch_seconds']:+.0f}",
+            *(f"{change(run, row, CALIBRATED):+.1f}" for row in (OURS, TRAINING_ON, ENSEMBLE)),
+        ]
+        for run in records
+        if "budget" in run
+    ]
+    timed = [
+        [run["task"], run["seconds"], f"{run['wall_seconds']:.0f}", f"{run['spent']:.0f}"]
+        for run in records
+        if "seconds" in run
+    ]
+    steps = [
+        [task, f"{np.mean([run['student'] / run['plain'] for run in runs]):.2f}"]
+        for task, runs in grouped((run for run in records if "teachers" in run), "task").items()
+    ]
+    heading = ["task", "budget", "epochs counted", "CPU time in epochs", "seconds beyond the count"]
+    return [
+        table([*heading, "NLL %, ours", "training on", "ensemble of four"], budgets),
+        table(["task", "`max_seconds`", "seconds taken", "epochs counted"], timed),
+        table(["task", "a student's step with four teachers, in training steps"], steps),
+    ]
