@@ -12,7 +12,7 @@ from keras_pcs.predecessors.combination import OWN_RUN
 from keras_pcs.search import runner
 from keras_pcs.search.search import study_of
 from keras_pcs.stages.further.cycling import teacher_of
-from keras_pcs.stages.lessons import Lesson, TaughtLesson
+from keras_pcs.stages.lessons import Lesson, TaughtLesson, Teaching
 
 
 def step_seconds(
@@ -20,7 +20,7 @@ def step_seconds(
 ) -> dict[str, float]:
     """Returns the CPU time of a plain training step, and of a student's with its perturbation."""
     study = study_of(search)
-    taught = TaughtLesson(study, [teacher_of(study, [], OWN_RUN)] * teachers, 2, 0)
+    taught = TaughtLesson(study, [teacher_of(study, [], OWN_RUN)] * teachers, Teaching())
     lessons = {"plain": Lesson(study), "student": taught}
     times: dict[str, list[float]] = {name: [] for name in lessons}
     for _ in range(5):  # In turn, since a machine's speed drifts.

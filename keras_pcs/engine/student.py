@@ -23,10 +23,11 @@ class Teacher(NamedTuple):
 
 
 class Student(keras.Model):
-    """The working network and its teachers, in one compiled step. Both see the same inputs.
+    """The working network and its teachers, in one compiled step.
 
     Dropout is off, since a student is short of fit and not of regularisation. Batch norm uses each
-    batch's statistics. A batch may also bring labels, which then take the teachers' place.
+    batch's statistics. A batch may also bring labels, which then take the teachers' place. Its
+    inputs are a tuple: the student's, and then the teachers' if those are to see others.
 
     Args:
         working: The network.
@@ -67,8 +68,8 @@ class Student(keras.Model):
             # A scope within another sees nothing of that one, so it is given every variable.
             own = {id(network.weights[i]): w for i, w in zip(working.loose, weights, strict=True)}
             with keras.StatelessScope([(v, own.get(id(v), v)) for v in network.variables]):
-                taught.append(self._logits(run_bypassed(working.heads, [], network, inputs)))
-        outputs = run_bypassed(working.heads, working.norms, network, inputs)
+                taught.append(self._logits(run_bypassed(working.heads, [], network, inputs[-1])))
+        outputs = run_bypassed(working.heads, working.norms, network, inputs[0])
         found = []
         for number, (head, logits) in enumerate(
             zip(working.heads, self._logits(outputs), strict=True)
@@ -113,12 +114,12 @@ class Student(keras.Model):
             return each.astype("float32").reshape(shape)
 
         shares = [np.zeros((*shape, head.num_classes), "float32") for head in task.heads]
-        return Batch(x, shares, [weights_of(head.output) for head in task.heads])
+        return Batch((x,), shares, [weights_of(head.output) for head in task.heads])
 
     def labelled(self, samples: Samples, positions: np.ndarray, filled: np.ndarray) -> Batch:
         """Returns one of `full_batches` of held-out samples, with their own labels."""
         targets = self._working().task.descent_targets(samples, positions, len(filled))
-        return Batch(samples.table.inputs(filled), *targets)
+        return Batch((samples.table.inputs(filled),), *targets)
 
     def _logits(self, outputs: Any) -> list[Any]:
         task = self._working().task

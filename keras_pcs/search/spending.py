@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from keras_pcs.report.text.layout import Section, TextTable
 from keras_pcs.report.text.tables import number
-from keras_pcs.stages.further.stage import FurtherTraining, perturbation_name
-from keras_pcs.stages.pairing import nll_of
+from keras_pcs.stages.further.stage import FurtherTraining
+from keras_pcs.stages.pairing import steady_nll
 from keras_pcs.study.study import Study
 
 _MOSTLY = 0.8  # Of a budget. Above that, what is left over needs no explanation.
@@ -45,7 +45,7 @@ def account(
         SpentCycle(
             cycle.role,
             cycle.epochs,
-            perturbation_name(study, cycle),
+            getattr(further.cycling.perturbation(study, cycle), "name", None),
             len(cycle.teachers),
             cycle.ending.nll if math.isfinite(cycle.ending.nll) else None,
         )
@@ -59,11 +59,12 @@ def describe(
     study: Study, further: FurtherTraining | None, spent: Spending, advice: str | None, timed: bool
 ) -> Iterator[Section]:
     """Yields the cycles and why they ended or, without a budget, whether one is likely to pay."""
-    if spent.cycles:
-        yield _table(spent, nll_of(study.own_record))
     if further is None:
         return
     ledger = further.ledger(study).read()
+    if spent.cycles:
+        titles = [cycle.title for cycle in ledger.cycles if cycle.ending]
+        yield _table(spent, titles, steady_nll(study, study.evidence(study.own)))
     if not all(cycle.ending for cycle in ledger.cycles):
         yield (
             "Some further training is unfinished, and has been saved. The call that began it goes "
@@ -81,13 +82,13 @@ def describe(
         yield "`unlabelled_data` went unused: they are for a student, and none was trained."
 
 
-def _table(spent: Spending, own: float) -> TextTable:
+def _table(spent: Spending, titles: list[str], own: float) -> TextTable:
     cycles = spent.cycles
     share = f"{spent.spent:.0f}" + ("" if spent.given is None else f" of its {spent.given:g}")
     return TextTable(
         f"The search spent {share} epochs. These are its cycles of further training. Their NLL is "
         f"after a quick calibration, with which your model has {own:.4f}.",
-        [c.role + f" of {c.teachers} teachers" * bool(c.teachers) for c in cycles],
+        titles,
         [
             ("epochs", [f"{c.epochs:.1f}" for c in cycles]),
             ("perturbation", [c.perturbation or "none" for c in cycles]),

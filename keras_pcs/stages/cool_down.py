@@ -140,12 +140,12 @@ class CoolDown(Cooling):
         self, study: Study, start: Candidate, lessons: list[Lesson], top: float
     ) -> list[float]:
         """Returns the NLL that a few steps of each lesson give, paired with the user's model."""
-        own, found = (study.own_record, study.evidence(study.own)), []
+        own, found = study.evidence(study.own), []
         for lesson in lessons:
             rates = falling_rates(top, self.probe_steps, self.warmup_steps)
             probe = self._trained(study, start, lesson, rates)
             raw = study.predict(study.refresh(probe, self.cross_fitting.judging_samples))
-            found.append(paired_nll(study, own, (study.score(probe, raw), raw)))
+            found.append(paired_nll(study, own, raw))
         return found
 
     def _trained(

@@ -41,6 +41,7 @@ def facts_of(study: Study) -> Facts:
         perturbations=tuple(change.stamp for change in menu.for_labels),
         for_students=menu.for_students and menu.for_students.stamp,
         unlabelled=study.data.unlabelled and study.data.unlabelled.name,
+        has_positions=any(head.kind.rank for head in study.working.heads),
         other_outputs=bool(study.settings.screened and study.working.other_outputs),
     )
 

@@ -1,5 +1,6 @@
 """What a network is trained on after the user's run: labels, or what teachers predict."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -55,32 +56,60 @@ class Lesson:
         return self._study.working.replicas.even(itertools.chain.from_iterable(passes))
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Teaching:
+    """How a student is taught.
+
+    Usually its teachers see the same perturbed input, and it can at best match them. A noisy
+    student must give their answer to an unchanged input from a perturbed one. On inputs that they
+    never trained on, that is news, and it can overtake them.
+
+    Attributes:
+        is_noisy: Whether it is such a student. It needs a perturbation that keeps a label true.
+        sharpening: Multiplies the temperatures of a noisy student's teachers.
+        softening: As for `Student`, if it is not noisy.
+        most_unlabelled: The largest share of the batches that the unlabelled data may have.
+    """
+
+    is_noisy: bool = False
+    sharpening: float = 0.5
+    softening: float = 2
+    most_unlabelled: float = 0.75
+
+    def perturbation(self, study: Study) -> Perturbation | None:
+        """Returns what changes the student's inputs."""
+        menu = study.data.menu
+        return menu.for_labels[-1] if self.is_noisy else menu.for_students
+
+
 class TaughtLesson(Lesson):
-    """The training inputs and any unlabelled ones, perturbed, and then labelled by teachers.
+    """The training inputs and any unlabelled ones, labelled by teachers.
 
     Args:
         study: The data and the network.
         teachers: As for `Student`.
-        softening: Likewise.
-        most_unlabelled: The largest share of the batches that the unlabelled data may have.
+        teaching: How.
     """
 
-    def __init__(
-        self, study: Study, teachers: Sequence[Teacher], softening: float, most_unlabelled: float
-    ) -> None:
-        super().__init__(study, study.data.menu.for_students)
+    def __init__(self, study: Study, teachers: Sequence[Teacher], teaching: Teaching) -> None:
+        super().__init__(study, teaching.perturbation(study))
         assert study.fine_tuner
+        self._teaching, softening = teaching, teaching.softening
+        if teaching.is_noisy:
+            sharpened = (np.multiply(t.temperatures, teaching.sharpening) for t in teachers)
+            pairs = zip(teachers, sharpened, strict=True)
+            teachers, softening = [Teacher(t.weights, own.tolist()) for t, own in pairs], 1
         with study.working.replicas.scope():
             optimizer, seed = study.fine_tuner.new_optimizer(), study.settings.seed
             self._student = Student(study.working, optimizer, teachers, softening, seed)
-        self.trainer, self._most_unlabelled = self._student.trainer, most_unlabelled
+        self.trainer = self._student.trainer
 
     def training(self, seed: int) -> Iterator[Batch]:
         data, own = self._study.data, super().training(seed)
         share, others = 0.0, iter(())
         if data.unlabelled:
             count = data.unlabelled.count or data.training_samples
-            share = min(count / (count + data.training_samples), self._most_unlabelled)
+            share = min(count / (count + data.training_samples), self._teaching.most_unlabelled)
             others = self._passes(data.unlabelled.data, seed)
         for step in itertools.count():
             batch = next(others if int((step + 1) * share) > int(step * share) else own)
@@ -93,6 +122,9 @@ class TaughtLesson(Lesson):
                 yield self._student.labelled(samples, positions, filled)
 
     def _perturbed(self, batch: Batch, seed: list[int]) -> Batch:
-        # A student's perturbation may change what is true, and moves no label.
-        has_labels = any(shares.any() for shares in batch.y)
-        return batch if has_labels else super()._perturbed(batch, seed)
+        # The perturbation for students may change what is true, and moves no label.
+        has_labels, (x,) = any(shares.any() for shares in batch.y), batch.x
+        if has_labels and not self._teaching.is_noisy:
+            return batch
+        changed = super()._perturbed(Batch(x, None, None), seed).x
+        return batch._replace(x=(changed, x) if self._teaching.is_noisy else (changed,))

@@ -1,25 +1,35 @@
-"""Judging a briefly trained network by what it adds to another one."""
+"""The scores that steer training: of a network alone, and of what it adds to another."""
 
+import math
+
+import numpy as np
+
+from keras_pcs.calibration.fit.scaling import fit_scaling
 from keras_pcs.calibration.maps import rescale
+from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
-from keras_pcs.study.records import Record
 from keras_pcs.study.study import Study
 
-Scored = tuple[Record, Predictions]
+
+def steady_nll(study: Study, raw: Predictions) -> float:
+    """Returns the calibrated NLL, whatever the objective. It is infinite after a divergence."""
+    return scores.nll(_calibrated(study, raw)) if np.isfinite(raw.logits).all() else math.inf
 
 
-def paired_nll(study: Study, first: Scored, second: Scored) -> float:
-    """Returns the calibrated NLL of the mean of two networks' calibrated logits.
+def paired_nll(study: Study, first: Predictions, second: Predictions) -> float:
+    """Returns the same of the mean of two networks' calibrated logits.
 
     After a short training, a network's own score is mostly the jitter of its last steps, and a
     perturbation still costs more than it gives. The pair's score shows what it has newly learned.
     """
-    if first[0].trial.failed or second[0].trial.failed:
-        return float("inf")
-    logits = sum(rescale(raw, record.calibration).logits for record, raw in (first, second)) / 2
-    return nll_of(study.score(study.own, first[1].with_logits(logits)))
+    if not (np.isfinite(first.logits).all() and np.isfinite(second.logits).all()):
+        return math.inf
+    logits = (_calibrated(study, first).logits + _calibrated(study, second).logits) / 2
+    return steady_nll(study, first.with_logits(logits))
 
 
-def nll_of(record: Record) -> float:
-    """Returns the NLL after calibration. It steers training, being steadier than any objective."""
-    return float("inf") if record.trial.failed else record.trial.calibrated.nll
+def _calibrated(study: Study, raw: Predictions, rows_for_a_bias: int = 100) -> Predictions:
+    # Were a bias fitted only where it clearly helps, a score would jump by more than any gain.
+    has_bias = len(raw) >= rows_for_a_bias * raw.logits.shape[1]
+    method = "temperature_and_bias" if has_bias else "temperature"
+    return rescale(raw, fit_scaling(raw, study.settings.method and method))

@@ -20,6 +20,7 @@ from keras_pcs.stages.further.cycling import Cycling
 from keras_pcs.stages.further.race import Race
 from keras_pcs.stages.further.stage import FurtherTraining
 from keras_pcs.stages.heat import Heat
+from keras_pcs.stages.lessons import Teaching
 from keras_pcs.stages.stage import Stage
 from keras_pcs.stages.trials import Finalist, Trials
 from keras_pcs.study.settings import SearchSettings
@@ -34,7 +35,7 @@ _COOL_DOWN_EPOCHS, _LONGEST_SHARE = 3, 0.25
 _PROBING_SHARE, _MOST_PROBE_STEPS = 1 / 16, 128  # Of the cool-down, for each of its two probes.
 _FEWEST_STEPS = 8  # Of any probe or cycle.
 _MOST_TEACHERS = 4
-_TOO_SURE = 1.2  # A model that needs a higher temperature has overfitted somewhat.
+_TOO_SURE = 1.1  # A model that needs a higher temperature has overfitted somewhat.
 _HASTE = 2
 _USUAL_BUDGET = 4  # Times the user's training.
 # The epochs that the constructor takes, and the passes over the validation data of the verdict.
@@ -79,6 +80,7 @@ class Facts:
         for_students: That of a student's.
         unlabelled: The name of the unlabelled data.
         other_outputs: Whether the model has outputs that are not scored.
+        has_positions: Whether it labels tokens or pixels.
     """
 
     settings: SearchSettings
@@ -108,6 +110,7 @@ class Facts:
     for_students: str | None
     unlabelled: str | None
     other_outputs: bool
+    has_positions: bool
 
     @property
     def epoch(self) -> int:
@@ -326,18 +329,22 @@ def _bought(facts: Facts, trials: Trials, epochs: float) -> list[Planned]:
     """Returns the steps on which a budget's remaining `epochs` are spent."""
     # A student learns only the scored outputs, and its teachers all stay on the device.
     fitting = facts.settings.cache_bytes // max(sum(facts.weight_bytes), 1)
+    # A teacher's labels of tokens or pixels would not move with a noisy student's inputs.
+    is_noisy = bool(facts.unlabelled and facts.perturbations and not facts.has_positions)
     race = Race(
         length=max(facts.last_epoch, 1 / facts.steps),
         perturbations=facts.perturbations,
-        most_teachers=1 if facts.other_outputs else max(min(_MOST_TEACHERS, fitting), 1),
-        favours_training_on=facts.inputs == "images" and not facts.unlabelled,
+        most_teachers=0 if facts.other_outputs else min(_MOST_TEACHERS, fitting),
+        is_noisy=is_noisy,
+        favours_training_on=facts.inputs == "images",
         overfitted=facts.temperature > _TOO_SURE,
         # A run whose rate never fell has come further than its peak rate suggests.
         haste=_HASTE + (facts.ended_high and facts.temperature <= _TOO_SURE),
         scoring=(1.5 * facts.samples + _refreshing(facts)) / facts.epoch,
         shortest=_FEWEST_STEPS / facts.steps,
     )
-    further = FurtherTraining(race, Cycling(inputs=(facts.for_students, facts.unlabelled)))
+    inputs, teaching = (facts.for_students, facts.unlabelled), Teaching(is_noisy=is_noisy)
+    further = FurtherTraining(race, Cycling(inputs=inputs, teaching=teaching))
     searching = FurtherTrials(trials.strategy, count=_FEW_TRIALS)
     length = min(_COOL_DOWN_EPOCHS, _LONGEST_SHARE * facts.last_epoch)
     cooling = _cooling(FurtherCoolDown(length, further=further), facts)
@@ -356,8 +363,8 @@ def _bought(facts: Facts, trials: Trials, epochs: float) -> list[Planned]:
     if race.most_teachers < _MOST_TEACHERS and not facts.other_outputs:
         needed = _MOST_TEACHERS * sum(facts.weight_bytes)
         note = (
-            f"`cache_bytes` has room for {fitting} of a student's {_MOST_TEACHERS} teachers, and "
-            f"it needs two. All of them need `cache_bytes={needed:_}`."
+            f"`cache_bytes` has room for {fitting} of a student's {_MOST_TEACHERS} teachers. All "
+            f"of them need `cache_bytes={needed:_}`."
         )
     return [Planned(further, max(epochs * facts.epoch - work, 1), note=note), *conclusion]
 

@@ -50,6 +50,12 @@ class Cycle:
     ending: Ending | None = None
 
     @property
+    def title(self) -> str:
+        """What the summary calls it."""
+        count = len(self.teachers)
+        return self.role + f" of {count} teacher{'s' * (count > 1)}" * bool(count)
+
+    @property
     def training(self) -> float:
         """The work of its steps, in training epochs."""
         return self.epochs * pace_of(len(self.teachers))

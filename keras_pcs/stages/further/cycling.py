@@ -14,13 +14,14 @@ from keras_pcs.engine.student import Teacher
 from keras_pcs.engine.training import falling_rates
 from keras_pcs.engine.working import REFRESH_SAMPLES
 from keras_pcs.models.weights import copy_weights
+from keras_pcs.perturbations.base import Perturbation
 from keras_pcs.predecessors.combination import OWN_RUN, predecessor_of
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.stages.further.cycle import Cycle, Ending
 from keras_pcs.stages.further.ledger import Ledger
 from keras_pcs.stages.further.starts import sibling_start
-from keras_pcs.stages.lessons import Lesson, TaughtLesson
-from keras_pcs.stages.pairing import nll_of, paired_nll
+from keras_pcs.stages.lessons import Lesson, TaughtLesson, Teaching
+from keras_pcs.stages.pairing import paired_nll, steady_nll
 from keras_pcs.storage.tensor_files import park_tensors, write_tensors
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.study import Study
@@ -32,29 +33,32 @@ class Cycling:
 
     Attributes:
         inputs: The stamps of the student's perturbation and of the unlabelled data.
+        teaching: How a student is taught.
         warmup: The share of the steps in which the rate rises, and the fewest.
-        softening: As for `Student`.
-        most_unlabelled: As for `TaughtLesson`.
         stored: How many predecessors of a cycle's second half are kept. A probe keeps only its end.
         saving_seconds: How often an unfinished cycle is saved.
     """
 
     inputs: tuple[str | None, str | None]
+    teaching: Teaching
     warmup: tuple[float, int] = (0.05, 10)
-    softening: float = 2
-    most_unlabelled: float = 0.8
     stored: int = 6
     refresh_samples: int = REFRESH_SAMPLES
     saving_seconds: float = dataclasses.field(default=120, compare=False)
 
+    def perturbation(self, study: Study, cycle: Cycle) -> Perturbation | None:
+        """Returns what changes a cycle's inputs."""
+        if cycle.teachers:
+            return self.teaching.perturbation(study)
+        choice = cycle.perturbation
+        return None if choice is None else study.data.menu.for_labels[choice]
+
     def lesson(self, study: Study, cycles: Sequence[Cycle], run: int) -> Lesson:
         """Returns what a run learns from."""
-        cycle, menu = cycles[run - 1], study.data.menu
-        if not cycle.teachers:
-            choice = cycle.perturbation
-            return Lesson(study, None if choice is None else menu.for_labels[choice])
+        if not (cycle := cycles[run - 1]).teachers:
+            return Lesson(study, self.perturbation(study, cycle))
         teachers = [teacher_of(study, cycles, teacher) for teacher in cycle.teachers]
-        return TaughtLesson(study, teachers, self.softening, self.most_unlabelled)
+        return TaughtLesson(study, teachers, self.teaching)
 
     def train(
         self, study: Study, ledger: Ledger, cycles: Sequence[Cycle], run: int, deadline: float
@@ -83,14 +87,10 @@ class Cycling:
         trained = study.train(start, steps)
         if course.done < count:
             return None
-        record = study.score(trained, raw := study.predict(trained))
-        other = end_of(study, cycle.partner)
-        theirs = study.evidence(other)
-        partner = study.own_record if other is study.own else study.score(other, theirs)
-        temperatures = () if record.trial.failed else _temperatures(study, raw)
-        return Ending(
-            nll_of(record), paired_nll(study, (partner, theirs), (record, raw)), temperatures
-        )
+        raw, partner = study.predict(trained), study.evidence(end_of(study, cycle.partner))
+        nll = steady_nll(study, raw)
+        temperatures = _temperatures(raw) if math.isfinite(nll) else ()
+        return Ending(nll, paired_nll(study, partner, raw), temperatures)
 
 
 def end_of(study: Study, run: int, kind: str = "") -> Candidate:
@@ -106,9 +106,7 @@ def teacher_of(study: Study, cycles: Sequence[Cycle], run: int) -> Teacher:
     A fuller calibration would carry the validation labels into a student that they then judge.
     """
     ending = None if run == OWN_RUN else cycles[run - 1].ending
-    temperatures = (
-        ending.temperatures if ending else _temperatures(study, study.evidence(study.own))
-    )
+    temperatures = ending.temperatures if ending else _temperatures(study.evidence(study.own))
     return Teacher(study.loader.weights(end_of(study, run)), temperatures)
 
 
@@ -119,7 +117,7 @@ def _as_start(study: Study, run: int) -> Candidate:
     return end_of(study, run)
 
 
-def _temperatures(study: Study, raw: Predictions) -> tuple[float, ...]:
+def _temperatures(raw: Predictions) -> tuple[float, ...]:
     fitted = fit_scaling(raw, "temperature")
     return tuple(float(own.temperature) for own in fitted.outputs or [fitted])
 

@@ -66,7 +66,9 @@ class Race:
     Attributes:
         length: The user's training, in epochs.
         perturbations: The stamps of those for labels.
-        most_teachers: Below 2, there is neither a sibling nor a student.
+        most_teachers: The user's model and its siblings, in all. With none, there is no student.
+        is_noisy: Whether a student learns from unlabelled data what its teachers do not know. It
+            then needs no sibling, and a share of the budget is kept for it.
         favours_training_on: Whether siblings go untried while training on pays. On images, a
             student keeps little of its teachers' gain.
         overfitted: Whether the user's model is. Its siblings then keep to its rate, and get the
@@ -76,8 +78,10 @@ class Race:
         shortest: The fewest epochs that are worth a cycle.
         probe: The length of one with each perturbation, and of one without.
         first_stretch: That of the first training on, which shows whether the model still learns.
-        sibling: That of each.
+        sibling: That of each, at least. With room to spare, it also gets as much again as the
+            user's model has been trained on.
         longest_student: That of one cycle of a student.
+        for_noisy: The share of the budget that is kept for a noisy student.
         growth: Training on is at most so many times as long as all of it before.
         slowing: The share of its gain for each doubling of time that training on will keep.
         kept: The share of an ensemble's gain that a student will keep.
@@ -89,6 +93,7 @@ class Race:
     length: float
     perturbations: tuple[str, ...]
     most_teachers: int = dataclasses.field(compare=False)
+    is_noisy: bool
     favours_training_on: bool
     overfitted: bool = dataclasses.field(compare=False)
     haste: float = dataclasses.field(compare=False)
@@ -98,6 +103,7 @@ class Race:
     first_stretch: float = 1 / 3
     sibling: float = 2 / 3
     longest_student: float = 4
+    for_noisy: float = 0.5
     growth: float = 8
     slowing: float = 0.6
     kept: float = 0.75
@@ -119,14 +125,18 @@ class Race:
         if first := self._first_stretch(so_far, left, whole):
             return first
 
-        best, going_on = so_far.best(), self._training_on(so_far, left)
-        if going_on and so_far.gain(going_on.forecast, best) < self.worthwhile:
+        awaits_student = self.is_noisy and self.most_teachers and not so_far.runs("student")
+        kept = min(self.for_noisy * whole, left) if awaits_student else 0
+        going_on = self._training_on(so_far, left - kept)
+        if going_on and so_far.gain(going_on.forecast, so_far.best()) < self.worthwhile:
             going_on = None
-        is_settled = so_far.runs("sibling") or (going_on and self.favours_training_on)
+        is_settled = so_far.runs("sibling") or (self.favours_training_on and (going_on or kept))
         if not is_settled and (first := self._siblings(so_far, left, most=1)):
             return first
         offers = [offer for offer in (going_on, self._teaching(so_far, left)) if offer]
-        return min(offers, key=lambda offer: offer.forecast).cycles if offers else []
+        if offers:
+            return min(offers, key=lambda offer: offer.forecast).cycles
+        return self._student(so_far, left) if awaits_student else []
 
     def has_paid(self, so_far: Standings) -> bool:
         """Tells whether some cycle has gained more than merely letting the rate fall does."""
@@ -137,7 +147,7 @@ class Race:
     def teachers(self, so_far: Standings) -> tuple[int, ...]:
         """Returns the best run that continues the user's, and the best siblings."""
         sound = (run for run in so_far.runs("sibling") if math.isfinite(so_far.nll[run]))
-        siblings = sorted(sound, key=so_far.nll.__getitem__)[: self.most_teachers - 1]
+        siblings = sorted(sound, key=so_far.nll.__getitem__)[: max(self.most_teachers - 1, 0)]
         return so_far.best("probe", "training on"), *siblings
 
     def _probes(self, so_far: Standings, left: float, whole: float) -> list[Cycle]:
@@ -180,41 +190,49 @@ class Race:
 
     def _siblings(self, so_far: Standings, left: float, most: int) -> list[Cycle]:
         """Returns as many as leave half of the rest for a student."""
-        epochs, partner = self.sibling * self.length, self.teachers(so_far)[0]
+        wanted, partner = (
+            self.most_teachers - 1 - len(so_far.runs("sibling")),
+            self.teachers(so_far)[0],
+        )
+        if wanted < 1:
+            return []
+        least = max(self.sibling * self.length, self.shortest)
+        room = left / 2 / wanted - self.scoring
+        epochs = max(min(room * (1 - 1e-9), least + so_far.since_start(partner)), least)
         sibling = Cycle("sibling", epochs, None, rate=self.haste, partner=partner)
         if self.overfitted:
             # A model that has learned its data by heart shows a perturbation's worth only slowly.
             chosen = so_far.cycles[self._chosen_probe(so_far)].perturbation
             mildest = 0 if self.perturbations else None
             sibling = dataclasses.replace(sibling, rate=1, perturbation=chosen or mildest)
-        wanted = self.most_teachers - 1 - len(so_far.runs("sibling"))
         return [sibling] * min(most, wanted, int(left / 2 / self.work([sibling])))
 
     def _teaching(self, so_far: Standings, left: float) -> _Offer | None:
         """Expects what the first pair shows of an ensemble, or half of the last student's gain."""
-        teachers, best = self.teachers(so_far), so_far.best()
-        if not teachers[1:]:
-            return None
+        siblings = self.teachers(so_far)[1:]
         if students := so_far.runs("student"):
             start, nll = so_far.cycles[students[-1]].start or OWN_RUN, so_far.nll[students[-1]]
-            forecast, needed = nll - (so_far.nll[start] - nll) / 2, self.worthwhile
-        else:
-            first = min(teachers[1:])
-            alone = (so_far.nll[first] + so_far.nll[so_far.cycles[first].partner]) / 2
+            forecast = nll - (so_far.nll[start] - nll) / 2
+            pays = so_far.gain(forecast, so_far.best()) >= self.worthwhile
+        elif siblings:
+            partner = so_far.cycles[min(siblings)].partner
             # An ensemble of n removes 1 - 1/n of what sets its members apart.
-            apart = 2 * (alone - so_far.paired(first)) * (1 - 1 / self.most_teachers)
-            forecast, needed = alone - self.kept * apart, self.worth_a_student
-        if not so_far.gain(forecast, best) >= needed:
+            gain = 2 * (so_far.nll[partner] - so_far.paired(min(siblings)))
+            forecast = so_far.nll[partner] - self.kept * (1 - 1 / self.most_teachers) * gain
+            pays = so_far.gain(forecast, self.teachers(so_far)[0]) >= self.worth_a_student
+        else:
             return None
-        if siblings := self._siblings(so_far, left, self.most_teachers):
-            return _Offer(forecast, siblings)
-        room, longest = (left - self.scoring) / pace_of(len(teachers)), self.longest_student
-        epochs = room if room < 2 * longest * self.length else longest * self.length
-        if epochs < max(self.probe * self.length, self.shortest):
-            return None
-        return _Offer(
-            forecast, [Cycle("student", epochs, best, teachers=teachers, rate=self.haste)]
-        )
+        more = self._siblings(so_far, left, self.most_teachers) if siblings else []
+        cycles = more or self._student(so_far, left)
+        return _Offer(forecast, cycles) if pays and cycles else None
+
+    def _student(self, so_far: Standings, left: float) -> list[Cycle]:
+        teachers, longest = self.teachers(so_far), self.longest_student * self.length
+        room = (left - self.scoring) / pace_of(len(teachers))
+        epochs = room if room < 2 * longest else longest
+        if not self.most_teachers or epochs < max(self.probe * self.length, self.shortest):
+            return []
+        return [Cycle("student", epochs, so_far.best(), teachers=teachers, rate=self.haste)]
 
     def _has(self, so_far: Standings, role: Role, epochs: float) -> bool:
         return any(2 * so_far.cycles[run].epochs >= epochs for run in so_far.runs(role))

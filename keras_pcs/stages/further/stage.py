@@ -7,11 +7,10 @@ import time
 
 from keras_pcs.engine.student import Teacher
 from keras_pcs.predecessors.fingerprints import fingerprint
-from keras_pcs.stages.further.cycle import Cycle
 from keras_pcs.stages.further.cycling import Cycling, end_of, teacher_of
 from keras_pcs.stages.further.ledger import Account, Ledger
 from keras_pcs.stages.further.race import Race, Standings
-from keras_pcs.stages.pairing import nll_of
+from keras_pcs.stages.pairing import steady_nll
 from keras_pcs.stages.stage import Stage
 from keras_pcs.storage.files import remove
 from keras_pcs.study.study import Study
@@ -43,7 +42,7 @@ class FurtherTraining(Stage):
 
     def standings(self, study: Study, account: Account) -> Standings:
         """Returns how an account's cycles have ended."""
-        return Standings(nll_of(study.own_record), account.cycles)
+        return Standings(steady_nll(study, study.evidence(study.own)), account.cycles)
 
     def spent(self, account: Account) -> float:
         """Returns the epochs of all that has ended."""
@@ -112,25 +111,10 @@ class FurtherTraining(Stage):
                 with ledger.changing() as account:
                     account.cycles[run - 1] = dataclasses.replace(cycle, ending=ending)
                 remove(ledger.state_file(run))
-                study.tell(f"      {describe(study, cycle)}: NLL {ending.nll:.4f}")
+                change = self.cycling.perturbation(study, cycle)
+                what = f"{cycle.title}, {cycle.epochs:.3g} epochs"
+                what += f" with {change.name}" if change else ""
+                study.tell(f"      {what}: NLL {ending.nll:.4f}")
         if cycle.teachers:
             gc.collect()  # A student holds its teachers, in circles of references.
         return True
-
-
-def describe(study: Study, cycle: Cycle) -> str:
-    """Says in a few words what a cycle was."""
-    teachers = f" of {len(cycle.teachers)} teachers" * bool(cycle.teachers)
-    change = perturbation_name(study, cycle)
-    return f"{cycle.role}{teachers}, {cycle.epochs:.3g} epochs" + (
-        f" with {change}" if change else ""
-    )
-
-
-def perturbation_name(study: Study, cycle: Cycle) -> str | None:
-    """Returns the name of what perturbed a cycle's inputs, if anything did."""
-    menu, choice = study.data.menu, cycle.perturbation
-    change = (
-        menu.for_students if cycle.teachers else None if choice is None else menu.for_labels[choice]
-    )
-    return change.name if change else None
