@@ -20,7 +20,7 @@ def step_seconds(
 ) -> dict[str, float]:
     """Returns the CPU time of a plain training step, and of a student's with its perturbation."""
     study = study_of(search)
-    taught = TaughtLesson(study, [teacher_of(study, [], OWN_RUN)] * teachers, Teaching())
+    taught = TaughtLesson(study, [teacher_of(study, [], OWN_RUN)] * teachers, Teaching(), [1.0])
     lessons = {"plain": Lesson(study), "student": taught}
     times: dict[str, list[float]] = {name: [] for name in lessons}
     for _ in range(5):  # In turn, since a machine's speed drifts.

@@ -1,6 +1,7 @@
 """Small problems and networks that train in a moment."""
 
 import dataclasses
+import itertools
 from pathlib import Path
 
 import keras
@@ -10,6 +11,7 @@ from keras import layers
 
 import keras_pcs
 from keras_pcs.search import runner
+from keras_pcs.stages.further.race import Race
 from keras_pcs.stages.plan import plan
 
 FEATURES = 6
@@ -104,3 +106,12 @@ def replan(monkeypatch, **changes):
         return made._replace(steps=steps)
 
     monkeypatch.setattr(runner, "plan", changed)
+
+
+def script_race(monkeypatch, rounds):
+    """Has every budget buy these rounds of cycles, whatever they show."""
+    starts = itertools.accumulate(map(len, rounds), initial=0)
+    by_count = dict(zip(starts, rounds, strict=False))
+    monkeypatch.setattr(
+        Race, "next_cycles", lambda _, so_far, __: by_count.get(len(so_far.cycles), [])
+    )

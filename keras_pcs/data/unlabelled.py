@@ -1,6 +1,7 @@
 """Inputs without labels, from which a student learns."""
 
 import dataclasses
+import itertools
 from typing import Any
 
 import keras
@@ -13,6 +14,7 @@ from keras_pcs.data.streams import has_no_length, is_stream
 from keras_pcs.data.tables import Table
 
 NAME = "unlabelled_data"
+_BATCHES_LOOKED_AT = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,13 +25,11 @@ class Unlabelled:
         data: Its batches, with zeros for labels.
         count: Its samples, where that is known.
         name: Tells it from other data. A stream may shuffle or augment, so only its size counts.
-        suspect: Samples that hold NaN or infinity, which only some models can take.
     """
 
     data: TrainingData
     count: int | None
     name: str
-    suspect: Table | None
 
 
 def open_unlabelled(
@@ -43,15 +43,25 @@ def open_unlabelled(
     _require_alike(data.first, training.first)
     if not isinstance(source, Table):
         count = None if is_unsized else len(inputs) * count_rows(data.first)
-        return Unlabelled(data, count, f"a stream of {count}", None)
-    hashes, suspect = [], []
+        return Unlabelled(data, count, f"a stream of {count}")
+    hashes, gaps = [], []
     for positions in source.batch_positions():
         hashes.append(hash_rows(x := source.inputs(positions)))
-        floats = (a.reshape(len(a), -1) for a in keras.tree.flatten(x) if a.dtype.kind == "f")
-        suspect += [positions[~np.isfinite(array).all(axis=1)] for array in floats]
-    rows = np.unique(np.concatenate([np.empty(0, int), *suspect]))
-    name = digest(np.concatenate(hashes))
-    return Unlabelled(data, len(source), name, source.take(rows) if len(rows) else None)
+        gaps += positions[_has_gaps(x)].tolist()
+    # One such sample spoils every weight, even where a ReLU hides it from the predictions.
+    usual = itertools.islice(training.source.epoch(0), _BATCHES_LOOKED_AT)
+    if gaps and not any(_has_gaps(batch.x).any() for batch in usual):
+        raise ValueError(
+            f"`{NAME}` holds NaN or infinity in {len(gaps):,} samples, first in row {gaps[0]}, and "
+            "the training data hold none. Mend or remove those samples."
+        )
+    return Unlabelled(data, len(source), digest(np.concatenate(hashes)))
+
+
+def _has_gaps(x: Any) -> np.ndarray:
+    arrays = [array.reshape(len(array), -1) for array in keras.tree.flatten(x)]
+    wrong = [~np.isfinite(array).all(axis=1) for array in arrays if array.dtype.kind == "f"]
+    return np.any([np.zeros(len(arrays[0]), bool), *wrong], axis=0)
 
 
 def _require_alike(own: Batch, training: Batch) -> None:

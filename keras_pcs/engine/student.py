@@ -33,6 +33,8 @@ class Student(keras.Model):
         working: The network.
         optimizer: A new one.
         teachers: Their mean probabilities are the targets.
+        temperatures: Those that calibrate the student's start. Without them, an overconfident one
+            would spend its first steps on shrinking its logits, and wreck its features.
         softening: A further temperature for both sides, which brings out the unlikely classes.
         seed: The trainer's.
 
@@ -45,12 +47,14 @@ class Student(keras.Model):
         working: WorkingModel,
         optimizer: keras.Optimizer,
         teachers: Sequence[Teacher],
+        temperatures: Sequence[float],
         softening: float,
         seed: int,
     ) -> None:
         super().__init__(name="student", dtype="float32", autocast=False)
         self._working, self.network, self._softening = lambda: working, working.network, softening
         self._temperatures = np.array([teacher.temperatures for teacher in teachers]) * softening
+        self._own_temperatures = np.array(temperatures)
         self._teachers = [
             [self._holding(teacher.weights[index], index) for index in working.loose]
             for teacher in teachers
@@ -79,6 +83,7 @@ class Student(keras.Model):
             mask, counted = mask_of(head.output.pick(outputs)), ops.ones_like(logits[..., 0])
             if mask is not None and head.kind.rank and not head.kind.multi_label:
                 counted = ops.cast(ops.reshape(mask, ops.shape(counted)), "float32")
+            logits = logits / float(self._own_temperatures[number])
             found.append((logits, ops.stop_gradient(targets), counted))
         return found
 

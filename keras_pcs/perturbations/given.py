@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import keras
@@ -13,6 +13,7 @@ from keras_pcs.data.batches import Batch, map_arrays
 from keras_pcs.data.identity import digest, hash_rows
 from keras_pcs.data.seeding import seeded
 from keras_pcs.perturbations.base import Perturbation
+from keras_pcs.predecessors.fingerprints import fingerprint
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,12 +28,17 @@ class GivenChanges(Perturbation):
     signature: str = ""
 
     @classmethod
-    def checked(cls, function: Callable[[Any], Any], batch: Batch) -> Self:
-        """Tries the function on a batch, and refuses it unless it returns inputs like those."""
-        first, second = (cls(function)(batch, np.random.default_rng(0)).x for _ in range(2))
-        outputs = [digest(hash_rows(x)) for x in (first, second)]
+    def checked(cls, function: Callable[[Any], Any], batch: Batch, fixed: Any) -> Self:
+        """Refuses a function that does not suit a batch, and signs it by some `fixed` inputs."""
+        plain = cls(function)
+        plain(batch, np.random.default_rng(0))
+        if len(keras.tree.flatten(fixed)) == len(keras.tree.flatten(batch.x)):
+            made = (plain(Batch(fixed, None, None), np.random.default_rng(0)).x for _ in range(2))
+            first, second = (digest(hash_rows(x)) for x in made)
+            if first == second:
+                return cls(function, first)
         # One that keeps a random state of its own, as Keras's layers do, never repeats itself.
-        return cls(function, outputs[0] if outputs[0] == outputs[1] else _described(function))
+        return cls(function, fingerprint([_described(function)]))
 
     @property
     def name(self) -> str:
@@ -66,19 +72,23 @@ def _like(new: np.ndarray, old: np.ndarray) -> np.ndarray:
     return new.astype("float32" if has_fractions else old.dtype, copy=False)
 
 
-def _described(function: Any) -> str:
-    if isinstance(function, functools.partial):
-        return repr([_described(function.func), _plain([function.args, function.keywords])])
-    if isinstance(function, keras.Layer):
-        configs = [layer.get_config() for layer in getattr(function, "layers", [function])]
-        return repr([type(function).__name__, _plain([c | {"name": None} for c in configs])])
-    if not inspect.isfunction(function):
-        return type(function).__qualname__
-    used = inspect.getclosurevars(function)
-    values = [function.__code__.co_consts, function.__defaults__, used.nonlocals, used.globals]
-    return repr([function.__qualname__, function.__code__.co_names, _plain(values)])
-
-
-def _plain(values: Any) -> list[Any]:
-    """Returns the numbers among some values. Other objects print differently in each process."""
-    return [value for value in keras.tree.flatten(values) if isinstance(value, int | float)]
+def _described(value: Any, depth: int = 6) -> Any:
+    """Returns what shapes a function's results, as far as it is the same in each process."""
+    if isinstance(value, int | float | str):
+        return value
+    if not depth:
+        return None
+    if isinstance(value, Mapping):  # Keras numbers its layers' names.
+        parts: Any = [pair for pair in value.items() if pair[0] != "name"]
+    elif isinstance(value, list | tuple):
+        return [_described(part, depth) for part in value]
+    elif isinstance(value, functools.partial):
+        parts = [value.func, value.args, value.keywords]
+    elif isinstance(value, keras.Layer):
+        parts = [type(value).__name__, getattr(value, "layers", None) or value.get_config()]
+    elif inspect.isfunction(value):
+        code, used = value.__code__, inspect.getclosurevars(value)
+        parts = [code.co_names, code.co_consts, value.__defaults__, used.nonlocals, used.globals]
+    else:
+        return type(value).__qualname__
+    return _described(parts, depth - 1)

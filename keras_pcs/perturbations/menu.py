@@ -38,6 +38,7 @@ class _Look:
         leaves: Each array of a flattened batch, as it is in each of the batches.
         inputs: How many of them are inputs. The rest are labels and weights.
         layers: The names of the model's classes of layer, joined.
+        channels_first: Whether its first layer with a `data_format` has that one.
         classes_first: Whether an output has its classes before its positions.
         has_positions: Whether any output labels tokens or pixels.
     """
@@ -45,6 +46,7 @@ class _Look:
     leaves: list[list[np.ndarray]]
     inputs: int
     layers: str
+    channels_first: bool
     classes_first: bool
     has_positions: bool
 
@@ -92,18 +94,23 @@ def read_perturb(perturb: Any) -> Callable[[Any], Any] | str | None:
 
 
 def find_menu(
-    perturb: Any, model: keras.Model, heads: Sequence[Head], batches: Iterable[Batch]
+    perturb: Any, model: keras.Model, heads: Sequence[Head], batches: Iterable[Batch], fixed: Any
 ) -> Menu:
-    """Returns the perturbations for some training batches, given the user's `perturb` argument."""
+    """Returns the perturbations for some training batches, given the user's `perturb` argument.
+
+    `fixed` are a few inputs that are the same in each process, as training batches may not be.
+    """
     batches = iter(batches)
     first = next(batches)
     inputs = keras.tree.flatten(first.x)
     wanted = min(_SAMPLES // count_rows(first), _MOST_VALUES // sum(a.size for a in inputs))
     some = [first, *itertools.islice(batches, wanted)]
+    formats = (getattr(layer, "data_format", None) for layer in all_layers(model))
     look = _Look(
         list(map(list, zip(*map(keras.tree.flatten, some), strict=True))),
         len(inputs),
         " ".join(cls.__name__ for layer in all_layers(model) for cls in type(layer).__mro__),
+        next(filter(None, formats), None) == "channels_first",
         any(head.kind.axis == 1 for head in heads),
         any(head.kind.rank for head in heads),
     )
@@ -113,7 +120,7 @@ def find_menu(
     )
     menu = next(found, Menu())
     if callable(perturb):
-        given = GivenChanges.checked(perturb, first)
+        given = GivenChanges.checked(perturb, first, fixed)
         return Menu((given,), given, menu.inputs)
     return menu if perturb else Menu(inputs=menu.inputs)
 
@@ -124,7 +131,7 @@ def _images(look: _Look) -> Menu | None:
         shape = look.leaves[leaf][0].shape
         if len(shape) == 3 and not ((is_flat and shape[1] == shape[2]) or look.has("Conv2D")):
             continue
-        first = len(shape) > 3 and shape[1] <= _SHORTEST < shape[-1]
+        first = len(shape) > 3 and (look.channels_first or shape[1] <= _SHORTEST < shape[-1])
         sides = shape[2:] if first else shape[1:] if len(shape) == 3 else shape[1:-1]
         if min(sides[-2:]) < _SHORTEST:
             continue
@@ -183,7 +190,7 @@ def _words(look: _Look) -> Menu | None:
 
 
 def _series(look: _Look) -> Menu | None:
-    for leaf in look.numeric(3, *[2] * look.has("Conv1D", "RNN")):
+    for leaf in look.numeric(3) or look.numeric(2) * look.has("Conv1D", "RNN"):
         length = look.leaves[leaf][0].shape[1]
         if length <= _SHORTEST:
             continue

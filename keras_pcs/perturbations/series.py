@@ -47,7 +47,7 @@ class SeriesChanges(OnDevice):
     def apply(self, tensors: Tensors, draws: Any) -> Tensors:
         (offsets, noise, shares), values = draws, tensors[self.series]
         count, length = ops.shape(values)[:2]
-        real = ops.ones_like(values, "bool") if self.padding is None else values != self.padding
+        real = ops.cast(values, "float32") != (np.nan if self.padding is None else self.padding)
         real = ops.any(real, axis=2) if len(values.shape) > 2 else real
         steps = ops.arange(length, dtype="int32")[None]
         first = ops.min(ops.where(real, steps, length), axis=1, keepdims=True)

@@ -69,14 +69,16 @@ class Clock:
         return self._pace
 
     def _as_epochs(self, stage: FurtherTraining, study: Study) -> float:
-        """Turns the time into epochs, once: a resumed call must come to the same cycles."""
+        """Turns the time into epochs. A call that resumes a cycle keeps those that planned it."""
         assert self._seconds is not None
         ledger = stage.ledger(study)
-        if (known := ledger.read().clock) and known[0] == self._seconds:
-            return known[1]
+        account = ledger.read()
+        unfinished = stage.race.work([cycle for cycle in account.cycles if not cycle.ending])
+        if unfinished and account.clock and account.clock[0] == self._seconds:
+            return account.clock[1]
         pace = self._seconds_per_epoch(study, min(_TIMED_SHARE * self._seconds, _LONGEST_TIMING))
         with ledger.changing() as account:
-            epochs = stage.spent(account) + _PLANNED_SHARE * max(self._left, 0) / pace
+            epochs = stage.spent(account) + max(_PLANNED_SHARE * self._left / pace, unfinished)
             account.clock = self._seconds, epochs
         return epochs
 

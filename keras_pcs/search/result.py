@@ -1,6 +1,7 @@
 """What a search returns."""
 
 import dataclasses
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ from keras_pcs.engine.ensemble import joined
 from keras_pcs.engine.held_out import read_held_out
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.heads.head import Head
-from keras_pcs.models.preprocessors import preprocessing_of
+from keras_pcs.models.preprocessors import has_preprocessor, preprocessing_of
 from keras_pcs.predecessors.combination import Combination
 from keras_pcs.report.compare.judging_data import JudgingData
 from keras_pcs.report.compare.rows import Lineup, Row
@@ -91,6 +92,13 @@ class SearchResult:
             raise ValueError(f"The summary's rows are {list(contenders)}. Received: {name!r}.")
         row = contenders[name]
         blueprint = self._outcome.blueprint
+        if row.members and has_preprocessor(blueprint.model):
+            # Nothing would stop a raw image from going into a model that expects a scaled one.
+            warnings.warn(
+                "The ensemble is a plain model without the preprocessor. Give it "
+                "`model.preprocessor(x)`.",
+                stacklevel=2,
+            )
         blueprint = joined(blueprint, row.members) if row.members else blueprint
         return blueprint.build(row.weights, row.calibration)
 

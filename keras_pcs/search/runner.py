@@ -49,7 +49,8 @@ def conclude(study: Study, budget: Budget, clock: Clock, verbose: int) -> Search
             with progress.stage(step.stage.kind) as words:
                 later = sum(list(work.values())[number + 1 :])
                 step = step._replace(skipped=step.skipped or unwanted)
-                step = clock.fitted(step, study, work[step.stage.kind], later)
+                # The steps before it may have outdated its records.
+                step = clock.fitted(step, study, _work_left(step, study, facts.epoch), later)
                 words.append(_take(step, study, notes))
                 if isinstance(step.stage, FurtherTraining):
                     further, unwanted = step.stage, step.skipped or step.stage.close(study)

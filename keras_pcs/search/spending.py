@@ -75,9 +75,12 @@ def describe(
     elif not spent.cycles:
         yield "No further training fitted into what was left after the other stages."
     elif further.spent(ledger) + further.conclusion < _MOSTLY * further.epochs:
-        has_paid = further.race.has_paid(further.standings(study, ledger))
-        found = "More training would gain little" if has_paid else "No further training paid"
-        yield f"{found} here, so the search stopped early."
+        if not further.is_exhausted(study, ledger):
+            yield "What was left was too little for another cycle. A larger budget may gain more."
+        elif further.race.has_paid(further.standings(study, ledger)):
+            yield "More training would gain little here, so the search stopped early."
+        else:
+            yield "No further training paid here, so the search stopped early."
     if study.data.unlabelled and not any(cycle.teachers for cycle in spent.cycles):
         yield "`unlabelled_data` went unused: they are for a student, and none was trained."
 

@@ -39,8 +39,8 @@ def facts_of(study: Study) -> Facts:
         has_norms=bool(study.working.norms),
         inputs=menu.inputs,
         perturbations=tuple(change.stamp for change in menu.for_labels),
-        for_students=menu.for_students and menu.for_students.stamp,
-        unlabelled=study.data.unlabelled and study.data.unlabelled.name,
+        for_students=menu.for_students.stamp if menu.for_students else None,
+        unlabelled=study.data.unlabelled.name if study.data.unlabelled else None,
         has_positions=any(head.kind.rank for head in study.working.heads),
         other_outputs=bool(study.settings.screened and study.working.other_outputs),
     )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.engine.student import Student, Teacher
-from keras_pcs.engine.training import Change
+from keras_pcs.engine.training import Batches, Change
 from keras_pcs.perturbations.base import Perturbation
 from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.study.study import Study
@@ -31,6 +32,15 @@ class Lesson:
         """Yields batches for ever."""
         return self._passes(self._study.data.training, seed)
 
+    def from_step(self, seed: int, first: int) -> Batches:
+        """Yields the batches of a long training, without reading again all before the `first`."""
+        period = self._period()
+        passes = math.ceil(period / math.ceil(self._study.data.steps))
+        for number in itertools.count(first // period):
+            batches = self.training(seed + number * passes)
+            yield from itertools.islice(batches, max(first - number * period, 0), period)
+            del batches  # A stream holds the random state until its pass has ended.
+
     def held_out(self, samples: Samples, seed: int) -> Iterator[Batch]:
         """Yields held-out samples for ever, each about as often as its weight says."""
         working = self._study.working
@@ -46,6 +56,10 @@ class Lesson:
         """Returns what changes each batch in turn. A step's change depends on its number alone."""
         steps = itertools.count(first_step)
         return lambda batch: self._perturbed(batch, [seed, next(steps)])
+
+    def _period(self) -> int:
+        """Returns in how many steps all the data come up."""
+        return math.ceil(self._study.data.steps)
 
     def _perturbed(self, batch: Batch, seed: list[int]) -> Batch:
         change = self._perturbation
@@ -89,9 +103,16 @@ class TaughtLesson(Lesson):
         study: The data and the network.
         teachers: As for `Student`.
         teaching: How.
+        temperatures: As for `Student`.
     """
 
-    def __init__(self, study: Study, teachers: Sequence[Teacher], teaching: Teaching) -> None:
+    def __init__(
+        self,
+        study: Study,
+        teachers: Sequence[Teacher],
+        teaching: Teaching,
+        temperatures: Sequence[float],
+    ) -> None:
         super().__init__(study, teaching.perturbation(study))
         assert study.fine_tuner
         self._teaching, softening = teaching, teaching.softening
@@ -101,16 +122,14 @@ class TaughtLesson(Lesson):
             teachers, softening = [Teacher(t.weights, own.tolist()) for t, own in pairs], 1
         with study.working.replicas.scope():
             optimizer, seed = study.fine_tuner.new_optimizer(), study.settings.seed
-            self._student = Student(study.working, optimizer, teachers, softening, seed)
+            self._student = Student(
+                study.working, optimizer, teachers, temperatures, softening, seed
+            )
         self.trainer = self._student.trainer
 
     def training(self, seed: int) -> Iterator[Batch]:
-        data, own = self._study.data, super().training(seed)
-        share, others = 0.0, iter(())
-        if data.unlabelled:
-            count = data.unlabelled.count or data.training_samples
-            share = min(count / (count + data.training_samples), self._teaching.most_unlabelled)
-            others = self._passes(data.unlabelled.data, seed)
+        unlabelled, own = self._study.data.unlabelled, super().training(seed)
+        others, share = self._passes(unlabelled.data, seed) if unlabelled else own, self._share
         for step in itertools.count():
             batch = next(others if int((step + 1) * share) > int(step * share) else own)
             yield self._student.taught(batch.x, batch.weights)
@@ -120,6 +139,21 @@ class TaughtLesson(Lesson):
         while True:
             for positions, filled in table.full_batches(rng.permutation(len(table))):
                 yield self._student.labelled(samples, positions, filled)
+
+    @property
+    def _unlabelled(self) -> int:
+        data = self._study.data
+        return (data.unlabelled.count or data.training_samples) if data.unlabelled else 0
+
+    @property
+    def _share(self) -> float:
+        share = self._unlabelled / (self._unlabelled + self._study.data.training_samples)
+        return min(share, self._teaching.most_unlabelled)
+
+    def _period(self) -> int:
+        if not self._unlabelled:
+            return super()._period()
+        return math.ceil(self._unlabelled / self._share / self._study.data.training.batch_size)
 
     def _perturbed(self, batch: Batch, seed: list[int]) -> Batch:
         # The perturbation for students may change what is true, and moves no label.

@@ -305,9 +305,11 @@ def _trials_and_finalist(stage: Trials, facts: Facts, budget: Budget) -> tuple[P
 def _cool_down(facts: Facts) -> Planned:
     epochs = min(_COOL_DOWN_EPOCHS, _LONGEST_SHARE * facts.last_epoch)
     steps = min(round(_PROBING_SHARE * epochs * facts.steps), _MOST_PROBE_STEPS)
-    # A perturbation that the user brought is always tried.
-    steps = max(steps, _FEWEST_STEPS * callable(facts.settings.perturb))
-    if not facts.perturbations or steps < _FEWEST_STEPS:
+    # So short a training gains from a perturbation only where the model has overfitted. But one
+    # that the user brought is always tried.
+    if callable(facts.settings.perturb):
+        steps = max(steps, _FEWEST_STEPS)
+    elif not facts.perturbations or steps < _FEWEST_STEPS or facts.temperature <= _TOO_SURE:
         return _cooling(CoolDown(epochs), facts)
     probing = 2 * steps / facts.steps
     epochs = max(epochs - probing, epochs / 2)

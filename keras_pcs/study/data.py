@@ -4,10 +4,9 @@ import dataclasses
 import math
 from typing import Any, Self
 
-import numpy as np
-
 from keras_pcs.data.checks.groups import given_groups
 from keras_pcs.data.reading import TrainingData, open_held_out, open_training
+from keras_pcs.data.tables import Table
 from keras_pcs.data.unlabelled import Unlabelled, open_unlabelled
 from keras_pcs.data.wrappers import Coding
 from keras_pcs.engine.working import WorkingModel
@@ -104,7 +103,7 @@ def read_data(
     settings: SearchSettings,
 ) -> Data:
     """Reads the held-out data, and sets them against the training data, the store and the model."""
-    seed, menu = settings.seed, _menu(settings, training, working)
+    seed = settings.seed
     widths = {head.output.title: head.width for head in working.heads}
     class_names = read_names_of_outputs(given.class_names, widths)
     prepare, batch_size = preprocessing_of(run.model), given.batch_size or training.batch_size
@@ -112,6 +111,7 @@ def read_data(
         given.validation_data, "validation_data", batch_size, given.validation_steps, prepare
     )
     working.confirm_heads(validation.table)
+    menu = _menu(settings, training, validation.table, working)
     groups = given.groups
     told = Arguments(
         given.holdout,
@@ -140,10 +140,13 @@ def read_data(
     )
 
 
-def _menu(settings: SearchSettings, training: TrainingData, working: WorkingModel) -> Menu:
+def _menu(
+    settings: SearchSettings, training: TrainingData, held_out: Table, working: WorkingModel
+) -> Menu:
     if not settings.screened:
         return Menu()
-    return find_menu(settings.perturb, working.network, working.heads, training.source.epoch(0))
+    batches, fixed = training.source.epoch(0), held_out.inputs(next(held_out.full_batches())[1])
+    return find_menu(settings.perturb, working.network, working.heads, batches, fixed)
 
 
 def _unlabelled(
@@ -156,29 +159,12 @@ def _unlabelled(
         raise ValueError(f"`unlabelled_data` {NEEDS_AUTO}")
     prepare = preprocessing_of(working.original)
     unlabelled = open_unlabelled(inputs, training, steps, prepare)
-
-    def failed(x: Any) -> np.ndarray:
-        try:
-            outputs = working.outputs(x)
-        except Exception as error:  # Each backend has errors of its own.
-            raise ValueError(
-                "The model cannot predict `unlabelled_data`. Prepare them as you did the inputs "
-                f"of `train_data`. The cause: {error}"
-            ) from error
-        cells = [head.cells(outputs).astype(float) for head in working.heads]
-        return ~np.all([np.isfinite(own).all(axis=(1, 2)) for own in cells], axis=0)
-
     (first,) = working.replicas.even([unlabelled.data.first])
-    place = "in its first batch" if failed(first.x).any() else None
-    table = unlabelled.suspect and working.evened(unlabelled.suspect)
-    for _, filled in table.full_batches() if table else ():
-        assert table
-        if (wrong := failed((prepare or (lambda x: x))(table.inputs(filled)))).any():
-            place = f"first in row {table.rows[filled][wrong].min()}"
-            break
-    if place:
+    try:
+        working.outputs(first.x)
+    except Exception as error:  # Each backend has errors of its own.
         raise ValueError(
-            f"The model predicts NaN or infinity for `unlabelled_data`, {place}. Look there for "
-            "missing or extreme inputs, and mend or remove those samples."
-        )
+            "The model cannot predict `unlabelled_data`. Prepare them as you did the inputs of "
+            f"`train_data`. The cause: {error}"
+        ) from error
     return unlabelled

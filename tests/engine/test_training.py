@@ -44,15 +44,14 @@ def test_its_steps_are_those_of_keras_at_the_given_rates():
     assert counts == [3 * 32] * 3
 
 
-def test_the_targets_are_those_of_the_perturbed_inputs():
+def test_a_perturbation_changes_each_batch_before_its_step():
     trained, _ = trainer_of(toys.network(dropout=0.3))
     expected = trained(batches(-X, (-X[:, :3]).argmax(axis=1)), RATES)
     assert not toys.same_weights(trained(batches(), RATES), expected)
     found = trained(
         batches(),
         RATES,
-        perturb=lambda batch: batch._replace(x=-batch.x),
-        targets=lambda batch: batch._replace(y=batch.x[:, :3].argmax(axis=1)),
+        perturb=lambda batch: Batch(-batch.x, (-batch.x[:, :3]).argmax(axis=1), None),
     )
     assert toys.same_weights(found, expected)  # So nothing is left of the training in between.
 

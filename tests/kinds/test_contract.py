@@ -9,6 +9,11 @@ import pytest
 
 import keras_pcs
 from keras_pcs.models.weights import all_layers
+from keras_pcs.search.runner import plan_of
+from keras_pcs.search.search import study_of
+from keras_pcs.stages.further.cycle import Cycle
+from keras_pcs.stages.further.race import Race
+from keras_pcs.stages.pairing import steady_nll
 from tests import toys
 from tests.kinds.runs import CASES
 
@@ -149,3 +154,28 @@ def test_the_diagnosis_follows_each_block(kind, tmp_path):
 def test_an_output_that_is_not_scored_is_reported(kind):
     text = " ".join(kind.result.summary().split())
     assert ('Output "size" was not scored' in text) == (kind.name == "several outputs")
+
+
+def test_a_budget_trains_a_sibling_and_a_student_and_returns_what_was_scored(kind, monkeypatch):
+    """It comes last, since it adds to the journal."""
+    study = study_of(kind.search)
+    mildest = 0 if study.data.menu.for_labels else None
+    first = [Cycle("probe", 4, 0, mildest), Cycle("sibling", 30, None, mildest)]
+    has_student = (
+        kind.name != "several outputs"
+    )  # It would not learn the output that is not scored.
+    assert (plan_of(study).further.race.most_teachers > 0) == has_student
+    toys.script_race(monkeypatch, [first, [Cycle("student", 40, 0, teachers=(0, 2))] * has_student])
+    monkeypatch.setattr(Race, "has_paid", lambda *_: True)
+    monkeypatch.setattr("keras_pcs.stages.plan._FEW_TRIALS", 2)
+    result = kind.search.search(3, budget=10_000, verbose=0)
+    rows = result.compare(kind.test).rows
+    further = ["further training", "best further trial", "further cool-down"]
+    assert list(rows)[7:] == further + ["ensemble"] * has_student
+    for name in list(rows)[-2:]:
+        scored = rows[name]["calibrated_nll"]
+        assert kind.case.nll(result.candidate(name), kind.test) == pytest.approx(scored, rel=1e-4)
+    if has_student:
+        own = steady_nll(study, study.evidence(study.own))
+        *_, sibling, student = (cycle["nll"] for cycle in result.to_dict()["budget"]["cycles"])
+        assert student < max(own, sibling)

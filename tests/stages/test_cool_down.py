@@ -12,6 +12,7 @@ import tensorflow as tf
 import keras_pcs
 from keras_pcs.engine.training import Trainer
 from keras_pcs.search.search import study_of
+from keras_pcs.stages.lessons import Lesson
 from tests import toys
 
 
@@ -21,9 +22,9 @@ def plans(run, journal, monkeypatch, **options):
     monkeypatch.setattr(
         Trainer,
         "train",
-        lambda _, batches, rates: found.append(list(zip(rates, batches, strict=True))),
+        lambda _, batches, rates, perturb: found.append(list(zip(rates, batches, strict=True))),
     )
-    study = study_of(run.search(journal, **options))
+    study = study_of(run.search(journal, perturb=None, **options))
     with toys.opened(study):
         for kind in ("early stopping", "cool-down"):
             toys.stage_of(study, kind).run(study)
@@ -79,7 +80,7 @@ def test_a_run_that_only_jitters_is_cooled_from_its_last_epoch(tmp_path, monkeyp
     for epoch in range(1, 13):
         head.assign(true + (-1) ** epoch * noise * (1 if epoch == 12 else 2))
         store.add(model, epoch)
-    monkeypatch.setattr(Trainer, "train", lambda *_: None)
+    monkeypatch.setattr(Trainer, "train", lambda *_, **__: None)
     run = toys.Run(model, store, toys.problem(50, 0), toys.problem(1000, 1))
     strategy = keras_pcs.strategies.RandomSearch()
     result = run.search(None, blend=False, batch_size=500, strategy=strategy).search(12, verbose=0)
@@ -109,7 +110,7 @@ def test_the_users_random_state_survives_a_stream_that_is_left_unfinished(run, t
         random.getstate(),
     )
     with toys.opened(study):
-        stage._cool(study, study.samples, 5)
+        stage._train(study, Lesson(study), 0.01, study.samples, 5)
     assert random.getstate() == before
 
 
@@ -129,3 +130,33 @@ def test_a_cool_down_that_diverges_is_reported(tmp_path):
     run = long_run(tmp_path, 1e20, epochs=2)
     summary = run.search(None, blend=False, batch_size=500).search(0, verbose=0).summary()
     assert "There was no cool-down: its predictions were not finite" in summary
+
+
+@pytest.mark.parametrize("helps", [True, False])
+def test_a_perturbation_is_kept_only_if_its_probe_is_better(tmp_path, helps):
+    """The training inputs are the wrong way round, or the perturbation turns them so."""
+    model, (x, y), calls = toys.network(), toys.problem(2000, 0), []
+    model.compile(keras.optimizers.Adam(0.01), toys.LOSS)
+    model.fit(x, y, batch_size=100, verbose=0)
+    store = toys.drifted_store(model, tmp_path, 12)
+    run = toys.Run(model, store, (-x if helps else x, y), toys.problem(1000, 1))
+    search = run.search(
+        None, perturb=lambda x: calls.append(1) or -x, batch_size=100, allow_shift=True, blend=False
+    )
+    stage, before = toys.stage_of(study := study_of(search), "cool-down"), len(calls)
+    with toys.opened(study):
+        stage.run(study)
+    assert len(calls) - before == pytest.approx(
+        stage.probe_steps + helps * stage.epochs * 20, abs=2
+    )
+
+
+def test_a_rate_that_a_callback_lowered_is_known_from_the_store(tmp_path):
+    model, data = toys.network(), toys.problem(100, 0)
+    model.compile(keras.optimizers.Adam(0.01), toys.LOSS)
+    lowering = keras.callbacks.LearningRateScheduler(lambda epoch: 0.01 / 10**epoch)
+    model.fit(
+        *data, epochs=3, callbacks=[lowering, keras_pcs.PredecessorCheckpoint(tmp_path)], verbose=0
+    )
+    study = study_of(toys.Run(model, tmp_path, data, toys.problem(300, 1)).search(None))
+    assert study.rates == pytest.approx((1e-4, 1e-2))

@@ -9,6 +9,7 @@ import pytest
 
 from keras_pcs import FineTuning, stages
 from keras_pcs.stages.plan import Budget, Facts, plan
+from keras_pcs.strategies import GumbelSearch
 from keras_pcs.study.settings import SearchSettings
 
 ASKED = {
@@ -20,15 +21,21 @@ SMALL = {
     **{"weight_bytes": (400, 300, 300), "error": 0.3, "temperature": 1.2},
     **{"training_samples": 4000, "samples": 2000, "batch_size": 128, "units": 2000},
     **{"grouped": False, "tangled": False, "one_label": True, "worth": 1, "trainable": True},
-    **{"judged": True, "held_out": False},
+    **{"judged": True, "held_out": False, "steps": 4000 / 128, "ended_high": False},
+    **{"has_norms": False, "inputs": None, "perturbations": (), "for_students": None},
+    **{"unlabelled": None, "other_outputs": False, "has_positions": False},
 }
 WELL_TRAINED = {"training_samples": 20_000}
 
 
-def steps(budget=None, **changes):
+def planned(budget=None, **changes):
     asked = ASKED | {name: changes.pop(name) for name in ASKED if name in changes}
     facts = Facts(settings=SearchSettings.read(**asked), **SMALL | changes)
-    return {step.stage.kind: step for step in plan(facts, budget or Budget()).steps}
+    return plan(facts, budget or Budget())
+
+
+def steps(budget=None, **changes):
+    return {step.stage.kind: step for step in planned(budget, **changes).steps}
 
 
 def test_a_small_run_gets_every_stage():
@@ -39,13 +46,13 @@ def test_a_small_run_gets_every_stage():
     ]
     assert not any(step.skipped or step.note or not step.work for step in made.values())
     assert made["trial"].work == 30 * 512
-    assert made["cool-down"].work == 3 * (3 * 4000 + 6000)
+    assert made["cool-down"].work == 3 * (3 * 4000 + 6000) + 2000
 
 
 @pytest.mark.parametrize(
     ("change", "skipped", "trials"),
     [
-        ({}, True, 10),
+        ({}, True, 14),
         ({"training_samples": 19_999}, False, 30),
         ({"samples": 4001}, False, 30),
         ({"temperature": 1.6}, False, 30),
@@ -53,7 +60,7 @@ def test_a_small_run_gets_every_stage():
         ({"calibration": None}, False, 30),
         ({"fine_tune": None}, False, 30),
         ({"fine_tune": FineTuning()}, False, 30),
-        ({"trainable": False}, False, 10),
+        ({"trainable": False}, False, 14),
     ],
 )
 def test_only_a_large_run_that_is_cooled_down_goes_without_a_blend(change, skipped, trials):
@@ -98,15 +105,57 @@ def test_few_mistakes_call_for_a_larger_heat(error, size):
         (Budget(0), 0, ["trial", "finalist"]),
         (Budget(0, trials_done=5), 0, ["trial"]),
         (Budget(12, trials_done=5), 7 * 512, []),
-        (Budget(seconds=60), math.inf, []),
-        (Budget(seconds=-1), 0, ["trial", "finalist"]),
+        (Budget(timed=True), 30 * 512, []),
+        (Budget(epochs=1000), 30 * 512, []),
     ],
 )
 def test_a_budget_changes_the_trials_work_and_no_recipe(budget, work, skipped):
     made = steps(budget)
     assert made["trial"].work == work
     assert [kind for kind, step in made.items() if step.skipped] == skipped
-    assert [s.stage.recipe for s in made.values()] == [s.stage.recipe for s in steps().values()]
+    assert planned(budget).recipes == planned().recipes
+
+
+@pytest.mark.parametrize("fine_tune", ["auto", None, FineTuning()])
+@pytest.mark.parametrize("epochs", [1, 2, 5, 8, 12, 20, 100])
+def test_a_budget_binds_every_stage_and_the_rest_goes_to_further_training(epochs, fine_tune):
+    made = planned(Budget(epochs=epochs), fine_tune=fine_tune)
+    assert sum(step.work for step in made.steps) / 12_000 <= made.epochs <= epochs
+    if fine_tune == "auto":
+        assert made.further.epochs == pytest.approx(epochs - made.epochs)
+    else:
+        assert not made.bought
+        assert epochs - made.epochs < 1.2  # The trials have taken it.
+
+
+def test_without_further_training_a_clock_is_left_to_the_trials():
+    assert steps(Budget(timed=True), fine_tune=None)["trial"].work == math.inf
+
+
+def test_the_default_strategy_steers_some_trials_of_every_default_search():
+    assert steps(**WELL_TRAINED)["trial"].stage.count > GumbelSearch().warmup_trials + 1
+
+
+def test_the_probes_of_a_perturbation_come_out_of_the_cool_down():
+    sizes = {"training_samples": 40_000, "steps": 320}
+    plain, probed = (steps(**sizes, perturbations=p)["cool-down"].stage for p in [(), ("mild",)])
+    assert not steps(**sizes, perturbations=("mild",), temperature=1)[
+        "cool-down"
+    ].stage.perturbation
+    assert probed.epochs + 2 * probed.probe_steps / 320 == pytest.approx(plain.epochs)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"inputs": "text"}, "is likely to pay"),
+        ({"inputs": "a table", **WELL_TRAINED}, "is unlikely to pay"),
+        ({"inputs": "a table"}, "may pay"),
+    ],
+)
+def test_the_advice_follows_the_inputs(change, words):
+    assert words in planned(**change).advice
+    assert "`search(budget=160)`" in planned(**change).advice
 
 
 @pytest.mark.parametrize("room", [12_000, 11_999, 6000, 5999, 2000, 1999, 0])
@@ -126,7 +175,7 @@ def test_a_stamp_holds_the_settings_within_settings():
 
 
 def test_no_stage_has_a_number_in_its_module_that_no_stamp_would_hold():
-    harmless = {"_NEGLIGIBLE_BYTES"}  # It decides only when memory is freed.
+    harmless = {"_NEGLIGIBLE_BYTES", "Role", "FORMAT_VERSION"}  # They shape no candidate.
     paths = [p for p in Path(stages.__file__).parent.rglob("*.py") if p.name != "plan.py"]
     assigned = {
         ast.unparse(node.targets[0])

@@ -57,6 +57,6 @@ class FurtherCoolDown(Cooling):
         if not study.records(self.kind):
             best = min(study.leaders(*self.builds_on), key=lambda record: record.standing)
             cycles = self.further.ledger(study).read().cycles
-            lesson = self.further.cycling.lesson(study, cycles, best_run(study))
+            lesson = self.further.cycling.lesson(study, cycles, run := best_run(study), run)
             start = dataclasses.replace(study.candidate(best), kind=self.kind)
             self.cool(study, start, lesson, self.least_rate * study.rates[1], best.tried)

@@ -1,7 +1,6 @@
 """Training one cycle, so that its predecessors are stored and a kill loses little of it."""
 
 import dataclasses
-import itertools
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -53,12 +52,12 @@ class Cycling:
         choice = cycle.perturbation
         return None if choice is None else study.data.menu.for_labels[choice]
 
-    def lesson(self, study: Study, cycles: Sequence[Cycle], run: int) -> Lesson:
-        """Returns what a run learns from."""
+    def lesson(self, study: Study, cycles: Sequence[Cycle], run: int, start: int) -> Lesson:
+        """Returns what a run learns from, for a network that starts at the end of another."""
         if not (cycle := cycles[run - 1]).teachers:
             return Lesson(study, self.perturbation(study, cycle))
         teachers = [teacher_of(study, cycles, teacher) for teacher in cycle.teachers]
-        return TaughtLesson(study, teachers, self.teaching)
+        return TaughtLesson(study, teachers, self.teaching, _temperatures_of(study, cycles, start))
 
     def train(
         self, study: Study, ledger: Ledger, cycles: Sequence[Cycle], run: int, deadline: float
@@ -74,7 +73,7 @@ class Cycling:
         warmup = max(round(self.warmup[0] * count), min(self.warmup[1], count // 2), 1)
         rates = falling_rates(study.rates[1] * rate, count, warmup)
         marks = np.linspace(count, count / 2, 1 if cycle.role == "probe" else self.stored)
-        lesson = self.lesson(study, cycles, run)
+        lesson = self.lesson(study, cycles, run, cycle.start or OWN_RUN)
         course = _Course(study, ledger, run, lesson, seed, self.saving_seconds, deadline)
 
         def steps() -> None:
@@ -105,9 +104,12 @@ def teacher_of(study: Study, cycles: Sequence[Cycle], run: int) -> Teacher:
 
     A fuller calibration would carry the validation labels into a student that they then judge.
     """
+    return Teacher(study.loader.weights(end_of(study, run)), _temperatures_of(study, cycles, run))
+
+
+def _temperatures_of(study: Study, cycles: Sequence[Cycle], run: int) -> tuple[float, ...]:
     ending = None if run == OWN_RUN else cycles[run - 1].ending
-    temperatures = ending.temperatures if ending else _temperatures(study.evidence(study.own))
-    return Teacher(study.loader.weights(end_of(study, run)), temperatures)
+    return ending.temperatures if ending else _temperatures(study.evidence(study.own))
 
 
 def _as_start(study: Study, run: int) -> Candidate:
@@ -144,9 +146,9 @@ class _Course:
         trainer, path = self.lesson.trainer, self.ledger.state_file(self.run)
         saved = park_tensors(path) if path.exists() else None
         self.done = 0 if saved is None else int(saved.pop(-1))
-        skipped = itertools.islice(self.lesson.training(self.seed), self.done, None)
+        batches = self.lesson.from_step(self.seed, self.done)
         perturb = self.lesson.perturber(self.seed, self.done)
-        with trainer.session((batch for batch in skipped), perturb=perturb) as take:
+        with trainer.session(batches, perturb=perturb) as take:
             weights = self.study.working.network.weights
             variables = [*(weights[i] for i in self.study.working.loose), *trainer.variables]
             for number, variable in enumerate(variables if saved else ()):

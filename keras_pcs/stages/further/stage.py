@@ -49,6 +49,11 @@ class FurtherTraining(Stage):
         ended = [cycle for cycle in account.cycles if cycle.ending]
         return self.race.work(ended) + self.conclusion * len(account.concluded)
 
+    def is_exhausted(self, study: Study, account: Account) -> bool:
+        """Tells whether not even a much larger budget would buy another cycle."""
+        ample = self.race.growth * max(self.epochs, self.race.length)
+        return not self.race.next_cycles(self.standings(study, account), ample)
+
     def members(self, study: Study) -> list[Teacher]:
         """Returns the networks of the ensemble, or none if there is no sibling."""
         account = self.ledger(study).read()
@@ -94,9 +99,10 @@ class FurtherTraining(Stage):
         with ledger.changing() as account:
             cycles, left = account.cycles, self.epochs - self.spent(account)
             if all(cycle.ending for cycle in cycles):
-                # The stages after it are not worth more than a third of what is left.
-                whole = left + self.race.work(cycles[max(account.concluded, default=0) :])
-                kept = self.conclusion * (whole >= 3 * self.conclusion)
+                # The stages after it are not worth more than a third of a budget. But once they
+                # have run, a better network outdates their rows, so they must be able to run again.
+                is_worth = account.concluded or self.epochs >= 3 * self.conclusion
+                kept = self.conclusion if is_worth else 0
                 cycles += self.race.next_cycles(self.standings(study, account), left - kept)
         due = {run: cycle for run, cycle in enumerate(cycles, 1) if not cycle.ending}
         # Those of an interrupted call wait for a budget that covers them.
