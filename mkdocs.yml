@@ -49,6 +49,7 @@ nav:
       - recipes/README.md
       - recipes/training.md
       - recipes/searching.md
+      - recipes/budget.md
       - recipes/kinds.md
       - recipes/judging.md
       - recipes/calibrating.md
@@ -61,6 +62,7 @@ nav:
       - api.md
       - predecessors.md
       - search.md
+      - budget.md
       - checks.md
       - kinds.md
       - report.md

@@ -1,4 +1,4 @@
-"""Trains a small network on handwritten digits, searches its predecessors, and tests the result.
+"""Trains a small network on handwritten digits, searches with a budget, and tests the result.
 
 The images are the UCI digits (Alpaydin and Kaynak) that scikit-learn ships.
 """
@@ -33,12 +33,17 @@ with tempfile.TemporaryDirectory() as folder:
     model.fit(*train, epochs=100, callbacks=[keras_pcs.PredecessorCheckpoint(folder)], verbose=0)
     result = keras_pcs.PredecessorCombinationSearch(
         model, folder, train_data=train, validation_data=validation
-    ).search()
+    ).search(budget=400)  # Four times the training. Without a budget, it takes less and gains less.
 print(f"\n{result.summary()}\n\nOn {len(test[1])} test images, which chose nothing:")
-print(f"{'':8}{'error':>8}{'ECE':>8}{'NLL':>8}")
-for name, network in [("before", model), ("after", result.model)]:
+print(f"{'':20}{'error':>8}{'ECE':>8}{'NLL':>8}")
+calibrated = result.candidate("your model")
+for name, network in {
+    "as trained": model,
+    "only calibrated": calibrated,
+    "searched": result.model,
+}.items():
     probabilities = network.predict(test[0], verbose=0)
     error = np.mean(probabilities.argmax(axis=1) != test[1])
     ece = keras_pcs.metrics.expected_calibration_error(test[1], probabilities)
     nll = keras_pcs.metrics.negative_log_likelihood(test[1], probabilities)
-    print(f"{name:8}{error:8.2%}{ece:8.2%}{nll:8.4f}")
+    print(f"{name:20}{error:8.2%}{ece:8.2%}{nll:8.4f}")

@@ -13,6 +13,8 @@ import pytest
 
 import keras_pcs
 from docs.tools import render_tutorial
+from keras_pcs.stages.further.cycle import Cycle
+from keras_pcs.stages.further.race import Race
 from tests import archives, toys
 from tests.kinds.runs import CASES
 from tests.manual import TEXTS
@@ -20,7 +22,8 @@ from tests.manual import TEXTS
 CODE = {name: re.findall(r"^```python\n(.*?)^```", t, re.M | re.S) for name, t in TEXTS.items()}
 # Every other page goes on from the README, with its model, its store and its result.
 APART = {"README.md", "tutorial.md", "paper.md"} | {
-    f"recipes/{name}.md" for name in ("training", "calibrating", "deciding", "tools", "kinds")
+    f"recipes/{name}.md"
+    for name in ("training", "calibrating", "deciding", "tools", "kinds", "budget")
 }
 Search = keras_pcs.PredecessorCombinationSearch
 
@@ -111,6 +114,20 @@ def test_the_recipes_for_training():
     run, loop, imported = map(keras_pcs.PredecessorStore, ["run", "loop", "imported"])
     assert [len(store.epochs) for store in (run, loop, imported)] == [20, 3, 2]
     assert run.epochs[-1] == 10
+
+
+def test_the_recipes_for_a_budget(monkeypatch):
+    names = users_names() | {"x_unlabelled": toys.problem(200, 4)[0]}
+    toys.train(names["model"], "run", (names["x"], names["y"]), None, epochs=3)
+    monkeypatch.setattr(Search, "__init__", functools.partialmethod(Search.__init__, blend=False))
+    small(monkeypatch, Search, "search", lambda search, own, **named: search(own, 0, **named))
+    toys.script_race(
+        monkeypatch, [[Cycle("sibling", 2, None)], [Cycle("student", 2, 0, teachers=(0, 1))]]
+    )
+    monkeypatch.setattr(Race, "has_paid", lambda *_: False)
+    run_page("recipes/budget.md", names)
+    assert Path("ensemble.keras").exists()
+    assert "student of 2 teachers" in names["result"].summary()
 
 
 def test_the_recipes_for_calibrating():

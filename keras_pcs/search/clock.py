@@ -51,7 +51,8 @@ class Clock:
             spared = later * self._seconds_per_sample(study) if math.isfinite(later) else math.inf
             deadline = self.deadline - min(spared, self._left / 2)
             return step._replace(stage=dataclasses.replace(stage, deadline=deadline))
-        if self._left > 0 and work * self._seconds_per_sample(study) < self._left:
+        judging = len(study.leaders()) * len(study.samples)  # The verdict follows in any case.
+        if self._left > 0 and (work + judging) * self._seconds_per_sample(study) < self._left:
             return step
         return left_out(step, "`max_seconds` left no time for it")
 

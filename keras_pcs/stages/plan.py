@@ -375,7 +375,7 @@ def _advice(facts: Facts, spent: float) -> str:
     """Goes by what a budget has bought on such inputs in the benchmarks."""
     epochs = math.ceil(max(_USUAL_BUDGET * facts.last_epoch, _USUAL_BUDGET * spent))
     call = f"`search(budget={epochs})`"
-    if facts.inputs in ("images", "text"):
+    if facts.inputs in ("images", "text") and facts.one_label:
         return (
             f"A budget is likely to pay: on {facts.inputs}, further training has usually lowered "
             f"the NLL by several percent. {call} goes on from here, and takes about as long as "

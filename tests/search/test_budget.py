@@ -233,8 +233,13 @@ def test_seconds_become_a_budget_once_and_the_deadline_holds(run, tmp_path, monk
 
     # More trials outdate the cool-down, and no time is left to redo it.
     clock.pace, began = 1e-2, clock.now
-    assert "no time for it" in search.search(2, max_seconds=20, verbose=0).summary()
-    assert clock.now - began < 20 + 1e-2 * 4 * 600
+    late = search.search(2, max_seconds=20, verbose=0)
+    assert "There was no cool-down: `max_seconds` left no time for it" in " ".join(
+        late.summary().split()
+    )
+    assert clock.now - began < 20 + 1e-2 * 600 * len(
+        late.to_dict()["rows"]
+    )  # The verdict's passes.
 
 
 def test_a_budget_leaves_the_users_random_state_alone(run, tmp_path, monkeypatch):
