@@ -25,7 +25,7 @@ def cases(options: Options) -> list[Case]:
         return [c for k, v in sizes.items() for c in options.grid(task=["toy"], **{k: v})]
     tasks = ["banking77", "text-cosine"]
     return [
-        *options.grid((3,), task=tasks, budget=[10, 30, 100]),
+        *options.grid((3,), task=tasks, budget=[10, 100]),
         *options.grid((3,), task=tasks, seconds=[60]),
         *options.grid((3,), task=[*tasks, "images-plain"], teachers=[_TEACHERS]),
     ]
