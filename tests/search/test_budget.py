@@ -219,7 +219,7 @@ def test_seconds_become_a_budget_once_and_the_deadline_holds(run, tmp_path, monk
     monkeypatch.setattr("keras_pcs.search.progress.Reporter.advance", advance)
     search = run.search(tmp_path, perturb=None, **QUICK)
     assert list(search.search(max_seconds=0, verbose=0).to_dict()["rows"]) == ["your model"]
-    cut = search.search(0, max_seconds=80, verbose=0)
+    cut = search.search(1, max_seconds=80, verbose=0)
     assert "Some further training is unfinished" in cut.summary()
     assert clock.now < 80 + 0.03 * 4 * 600  # A step, and the verdict's passes.
     (file,) = tmp_path.rglob("cycles.json")
@@ -227,7 +227,7 @@ def test_seconds_become_a_budget_once_and_the_deadline_holds(run, tmp_path, monk
     assert 100 < epochs < 80 / 0.45
 
     clock.slows, clock.pace = False, 1e-4
-    whole = search.search(0, max_seconds=80, verbose=0)
+    whole = search.search(1, max_seconds=80, verbose=0)
     assert "unfinished" not in whole.summary()
     assert json.loads(file.read_text())["clock"] == [seconds, epochs]
 

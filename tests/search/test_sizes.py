@@ -80,7 +80,7 @@ def test_many_logits_are_scored_without_keeping_their_probabilities():
 
 
 @pytest.mark.parametrize(
-    ("plenty", "asked", "count"), [(600, None, 10), (600, 12, 12), (601, None, 27)]
+    ("plenty", "asked", "count"), [(600, None, 14), (600, 12, 12), (601, None, 27)]
 )
 def test_a_run_that_gets_no_blend_gets_few_trials(run, tmp_path, monkeypatch, plenty, asked, count):
     search = run.search(tmp_path, strategy=keras_pcs.strategies.RandomSearch())
