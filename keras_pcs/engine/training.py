@@ -10,9 +10,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pcs.data.batches import Batch
+from keras_pcs.data.batches import Batch, map_arrays
 from keras_pcs.data.seeding import seeded
 from keras_pcs.engine.working import WorkingModel
+from keras_pcs.models.copy.model import as_tensors
 
 TRAINING_COST = 3  # Training on a sample takes about so many times as long as predicting it.
 
@@ -47,6 +48,8 @@ class Trainer:
         def train_step(*arguments: Any) -> Any:
             *state, batch = arguments  # Only JAX has a state.
             own = working.replicas.own_part(batch[: 2 + weighted])
+            if keras.backend.backend() == "torch":  # Its steps get whatever they are handed.
+                own = map_arrays(as_tensors, own)
             with warnings.catch_warnings():
                 # Weights that serve only an output without a loss have no gradient, and stay.
                 warnings.filterwarnings("ignore", "Gradients do not exist")

@@ -117,7 +117,7 @@ def moved(tensor: Any, source: Any, axis: int = 1) -> Any:
 def mixed(tensor: Any, shares: Any) -> Any:
     """Gives each sample a share of its neighbour in the batch."""
     values = ops.cast(tensor, "float32")
-    values += widened(shares, tensor) * (ops.roll(values, 1, axis=0) - values)
+    values = values + widened(shares, tensor) * (ops.roll(values, 1, axis=0) - values)
     dtype = keras.backend.standardize_dtype(tensor.dtype)
     return ops.cast(values if "float" in dtype else ops.round(values), dtype)
 
