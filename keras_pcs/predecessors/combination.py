@@ -49,6 +49,6 @@ def require_combination(combination: object) -> None:
     """Refuses None, which is the `combination` of a result that is the user's own model."""
     if combination is None:
         raise ValueError(
-            "`combination` is None. A result's is None where your own model won, whose weights "
-            "you already have."
+            "`combination` is None. A result's is None where your own model won, or further "
+            "training did. Its weights are then in `result.model`."
         )

@@ -87,7 +87,7 @@ class PredecessorStore:
         if not isinstance(combination, Mapping):
             raise TypeError(
                 f"`combination` must map blocks to epochs. Received: {combination!r}. A result's "
-                "is None where your own weights won, and then there is nothing to load."
+                "is None where your own weights won, or further training did."
             )
         reader = StoreReader(self._folder, model)
         parts = reader.parts(model, combination)

@@ -16,6 +16,7 @@ _TIMED_SHARE, _LONGEST_TIMING = 0.01, 10  # Of `max_seconds`, and in seconds.
 _TIMED_BATCHES = 4
 # A cycle that the deadline cuts short gives nothing until the next call, so some time is kept back.
 _PLANNED_SHARE = 0.85
+_NO_TIME = "`max_seconds` left no time for it"
 
 
 class Clock:
@@ -40,12 +41,16 @@ class Clock:
             later: That of the steps after it.
         """
         stage = step.stage
-        if not self.is_set or step.skipped or not work or isinstance(stage, OwnModel):
+        if not self.is_set or step.skipped or isinstance(stage, OwnModel):
             return step
-        if isinstance(stage, FurtherTraining) and self._left > 0:
+        if isinstance(stage, FurtherTraining) and self._left <= 0:
+            return left_out(step, _NO_TIME)
+        if isinstance(stage, FurtherTraining):
             epochs = min(stage.epochs, self._as_epochs(stage, study))
             stage = dataclasses.replace(stage, epochs=epochs, deadline=self.deadline)
             return step._replace(stage=stage)
+        if not work:
+            return step
         if isinstance(stage, Trials) and self._left > 0:
             # The stages after it are spared, unless they would take most of the time.
             spared = later * self._seconds_per_sample(study) if math.isfinite(later) else math.inf
@@ -54,7 +59,7 @@ class Clock:
         judging = len(study.leaders()) * len(study.samples)  # The verdict follows in any case.
         if self._left > 0 and (work + judging) * self._seconds_per_sample(study) < self._left:
             return step
-        return left_out(step, "`max_seconds` left no time for it")
+        return left_out(step, _NO_TIME)
 
     @property
     def _left(self) -> float:

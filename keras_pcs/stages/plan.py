@@ -15,6 +15,7 @@ from keras_pcs.stages.baselines import EarlyStopping, GreedyAverage, OwnModel, P
 from keras_pcs.stages.blend.polishing import Polishing
 from keras_pcs.stages.blend.stage import Blend
 from keras_pcs.stages.cool_down import CoolDown, Cooling
+from keras_pcs.stages.facts import Facts
 from keras_pcs.stages.further.conclusion import FurtherCoolDown, FurtherFinalist, FurtherTrials
 from keras_pcs.stages.further.cycling import Cycling
 from keras_pcs.stages.further.race import Race
@@ -23,7 +24,6 @@ from keras_pcs.stages.heat import Heat
 from keras_pcs.stages.lessons import Teaching
 from keras_pcs.stages.stage import Stage
 from keras_pcs.stages.trials import Finalist, Trials
-from keras_pcs.study.settings import SearchSettings
 from keras_pcs.study.study import Recipe
 
 # A run is well trained if it has so many training samples, and so many for each validation sample,
@@ -46,76 +46,6 @@ _FEWEST_UNITS, _FEWEST_LARGE_UNITS = 64, 16
 # Into how many sets of weights the blend averages neighbouring epochs.
 _MOST_SETS, _FEWEST_SETS = 12, 6
 _BLEND_PASSES = 17  # Over the validation data, to polish and to judge its copies.
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Facts:
-    """What is known before anything runs.
-
-    Attributes:
-        settings: What the user asked for.
-        last_epoch: How long they trained.
-        predecessors: How many are stored.
-        combinations: How many different trials there can be.
-        logged_stops: How many epochs were the best by a figure that `fit` logged.
-        weight_bytes: The size of each trainable weight that changed in training.
-        error: That of the user's model, after calibration.
-        temperature: The one that it needs.
-        training_samples: In one epoch.
-        samples: The validation samples that rank the candidates.
-        batch_size: Theirs.
-        units: How many of them are independent and have a weight.
-        grouped: Whether those units are groups.
-        tangled: Whether there are groups that could not be told apart.
-        one_label: Whether each sample has one hard label.
-        worth: As how many samples one counts in an estimate. It is more for an image's pixels.
-        trainable: Whether they can be given the form of a training batch.
-        judged: Whether the choice of the result allows for luck, as it does unless `holdout=None`.
-        held_out: Whether a holdout was set aside.
-        steps: The batches of one epoch.
-        ended_high: Whether training ended at over half its peak rate.
-        has_norms: Whether batch norm has to be re-estimated after training.
-        inputs: What they are taken for, as in `Menu`.
-        perturbations: The stamps of those for labels, from the mildest up.
-        for_students: That of a student's.
-        unlabelled: The name of the unlabelled data.
-        other_outputs: Whether the model has outputs that are not scored.
-        has_positions: Whether it labels tokens or pixels.
-    """
-
-    settings: SearchSettings
-    last_epoch: float
-    predecessors: int
-    combinations: int
-    logged_stops: int
-    weight_bytes: tuple[int, ...]
-    error: float
-    temperature: float
-    training_samples: int
-    samples: int
-    batch_size: int
-    units: int
-    grouped: bool
-    tangled: bool
-    one_label: bool
-    worth: int
-    trainable: bool
-    judged: bool
-    held_out: bool
-    steps: float
-    ended_high: bool
-    has_norms: bool
-    inputs: str | None
-    perturbations: tuple[str, ...]
-    for_students: str | None
-    unlabelled: str | None
-    other_outputs: bool
-    has_positions: bool
-
-    @property
-    def epoch(self) -> int:
-        """The work of one training epoch."""
-        return TRAINING_COST * self.training_samples
 
 
 class Budget(NamedTuple):

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from keras_pcs import FineTuning, stages
-from keras_pcs.stages.plan import Budget, Facts, plan
+from keras_pcs.stages.facts import Facts
+from keras_pcs.stages.plan import Budget, plan
 from keras_pcs.strategies import GumbelSearch
 from keras_pcs.study.settings import SearchSettings
 

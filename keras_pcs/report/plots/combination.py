@@ -32,7 +32,7 @@ def combination(combination: Mapping[str, Any], *, ax: "Axes | None" = None) -> 
         raise ValueError(
             f"`combination` is {combination!r}. Expected {{name: epoch}} or "
             "{name: {epoch: share}}. A search has no combination if the model's own weights won, "
-            "and then there is nothing to plot."
+            "or further training did, and then there is nothing to plot."
         )
     parts = {}
     for name, taken in combination.items():
