@@ -15,7 +15,7 @@ from benchmarks.tables import table
 from benchmarks.tasks.run import Run, trained
 from benchmarks.timing import StepTimer, Stopwatch
 
-TRAINING_ON = "training on"
+TRAINING_ON, PLOTTED = "training on", "banking77"
 _TEACHERS, _TIMED_STEPS = 4, 300
 
 
@@ -23,10 +23,11 @@ def cases(options: Options) -> list[Case]:
     if options.rehearse:
         sizes = {"budget": [12], "seconds": [1], "teachers": [_TEACHERS]}
         return [c for k, v in sizes.items() for c in options.grid(task=["toy"], **{k: v})]
-    tasks = ["banking77", "text-cosine"]
+    tasks = [PLOTTED, "text-cosine"]
     return [
-        *options.grid((3,), task=tasks, budget=[10, 100]),
-        *options.grid((3,), task=tasks, seconds=[60]),
+        *options.grid((3,), task=[PLOTTED], budget=[10, 30, 100]),
+        *options.grid((3,), task=tasks[1:], budget=[10, 100]),
+        *options.grid((3,), task=tasks, seconds=[30]),
         *options.grid((3,), task=[*tasks, "images-plain"], teachers=[_TEACHERS]),
     ]
 
@@ -45,10 +46,11 @@ def measure(options: Options, task: str, seed: int, **size: int) -> dict[str, An
     with Stopwatch() as watch, run.searching() as search:
         result = search.search(options.num_trials, budget=size["budget"], verbose=0)
     epoch = (before + _epoch_seconds(run)) / 2
-    rows = references(run) | {
-        OURS: figures_of(predictions_of(result.model, run.data.test)),
-        TRAINING_ON: calibrated(run, [by_hand.training_on(run, size["budget"])]),
-    }
+    models = {OURS: result.model, CALIBRATED: result.candidate("your model")}
+    rows = {name: figures_of(predictions_of(m, run.data.test)) for name, m in models.items()}
+    if task == PLOTTED or options.rehearse:
+        rows[TRAINING_ON] = calibrated(run, [by_hand.training_on(run, size["budget"])])
+        rows[ENSEMBLE] = references(run)[ENSEMBLE]
     spent = result.to_dict()["budget"]["spent"]
     return {"cpu_seconds": watch.cpu_seconds, "epoch_seconds": epoch, "spent": spent, "rows": rows}
 
@@ -69,7 +71,7 @@ def tables(records: list[Record]) -> list[str]:
             *(run["task"], run["budget"], f"{run['spent']:.0f}"),
             f"{run['cpu_seconds'] / run['epoch_seconds']:.0f}",
             f"{run['cpu_seconds'] - run['spent'] * run['epoch_seconds']:+.0f}",
-            *(f"{change(run, row, CALIBRATED):+.1f}" for row in (OURS, TRAINING_ON, ENSEMBLE)),
+            f"{change(run, OURS, CALIBRATED):+.1f}",
         ]
         for run in records
         if "budget" in run
@@ -85,7 +87,7 @@ def tables(records: list[Record]) -> list[str]:
     ]
     heading = ["task", "budget", "epochs counted", "CPU time in epochs", "seconds beyond the count"]
     return [
-        table([*heading, "NLL %, ours", "training on", "ensemble of four"], budgets),
+        table([*heading, "NLL against `calibrate`, %"], budgets),
         table(["task", "`max_seconds`", "seconds taken", "epochs counted"], timed),
         table(["task", "a student's step with four teachers, in training steps"], steps),
     ]
