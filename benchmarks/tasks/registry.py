@@ -171,9 +171,6 @@ QUICK = {
 }
 
 FEW_LABELS = {
-    "few-clothes": Task(
-        _few_labels(partial(images.fashion_mnist, 30_000)), networks.plain_convnet, _adam(), 30, 64
-    ),
     "few-requests": Task(_few_labels(texts.banking77), networks.bag_of_words, _adam(1e-2), 30, 64),
     "few-loans": Task(
         _few_labels(columns.loans), partial(networks.table_mlp, 119), _adam(), 30, 64
