@@ -180,6 +180,21 @@ FEW_LABELS = {
 TRANSFORMERS = {"minilm": _minilm(2e-4, lora=False), "minilm-lora": _minilm(5e-3, lora=True)}
 
 
+def _fine_tune(rate: float) -> Task:
+    return Task(
+        partial(images.cifar10, 4096),
+        networks.pretrained_resnet18,
+        lambda steps: AdamW(_warmed(rate, steps, steps // 10), 0.01),
+        epochs=4,
+        batch_size=64,
+        num_predecessors=8,
+    )
+
+
+# One pretrained network at four rates, as a user would try them.
+FINE_TUNES = {f"fine-tune-{rate}": _fine_tune(rate) for rate in (1e-3, 2e-3, 5e-4, 1.5e-3)}
+
+
 def _thousand(validation: int) -> Task:
     data = fixed(clusters(1000, (128,), 0.4), 30_000, validation)
     return Task(data, partial(networks.mlp, 128, [256], 1000), _adam(), 8)
@@ -288,6 +303,7 @@ TASKS = (
     | QUICK
     | FEW_LABELS
     | TRANSFORMERS
+    | FINE_TUNES
     | LARGE
     | LONG_TABLES
     | _SINGLE

@@ -78,13 +78,16 @@ def trained(options: Options, name: str, seed: int, *, like: Run | None = None) 
         data, store = like.data, options.runs / f"{name}-{seed}-like-{like.seed}"
     if not (store / LAST).exists():
         model = task.new_model(data, seed)
+        checkpoint = keras_pcs.PredecessorCheckpoint(
+            store, num_predecessors=task.num_predecessors, overwrite=True
+        )
         model.fit(
             **task.fit_arguments(data),
             epochs=task.epochs,
             validation_data=data.validation if task.validation_batch_size else None,
             validation_batch_size=task.validation_batch_size,
             class_weight=_class_weight(task, data),
-            callbacks=[keras_pcs.PredecessorCheckpoint(store, overwrite=True)],
+            callbacks=[checkpoint],
             verbose=2,
         )
         save_last(model, store)

@@ -21,6 +21,7 @@ class Task:
         stream: What augments the training data.
         validation_batch_size: Without one, `fit` is not given the validation data.
         ignore_label: The label of padding or void.
+        num_predecessors: How many its store keeps.
     """
 
     data: Callable[[int], Splits]
@@ -33,6 +34,7 @@ class Task:
     validation_batch_size: int | None = None
     ignore_label: int | None = None
     from_logits: bool = False
+    num_predecessors: int = 50
 
     def steps(self, data: Splits) -> int:
         """Returns how many whole batches an epoch has."""

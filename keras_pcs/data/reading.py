@@ -1,5 +1,6 @@
 """Opening the user's data arguments."""
 
+import collections
 import dataclasses
 import math
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ import keras
 import numpy as np
 
 from keras_pcs.data.batches import Batch, Source, count_rows, unpack, unpack_inputs
-from keras_pcs.data.identity import digest, hash_samples
+from keras_pcs.data.identity import digest, hash_rows, hash_samples
 from keras_pcs.data.streams import Stream, has_no_length, is_stream
 from keras_pcs.data.tables import Table
 
@@ -17,6 +18,8 @@ Prepare = Callable[[Any], Any] | None  # What a batch of inputs goes through bef
 
 _DISTINCT_SHARE = 0.9
 _KERAS_BATCH_SIZE = 32
+_USUAL_SIZES = [2**power for power in range(1, 15)] + [10, 20, 48, 50, 96, 100, 200, 250, 500, 1000]
+USUAL_EPOCHS = 12  # Of a training whose length is unknown.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,16 +70,26 @@ def open_training(
     steps: int | None,
     steps_in_training: int | None,
     prepare: Prepare = None,
+    *,
+    steps_in_all: int = 0,
+    fold: Any = None,
 ) -> TrainingData:
-    """Opens `train_data`. Arrays are batched as they were in `fit`, unless `batch_size` says."""
+    """Opens `train_data`. Arrays are batched as they were in `fit`, unless `batch_size` says.
+
+    `steps_in_training` are those of one epoch. Without them, the `steps_in_all` epochs may tell.
+    Arrays that hold all the samples of a `fold` are read without those.
+    """
     source: Source
     if is_stream(data):
         steps = steps or (steps_in_training if has_no_length(data) else None)
-        source = Stream(data, "train_data", steps, "`fine_tune=FineTuning(steps_per_epoch=...)`")
+        advice = "`dataset.take`, or with `fine_tune=FineTuning(steps_per_epoch=...)`"
+        source = Stream(data, "train_data", steps, advice)
     else:
-        arrays = _arrays(data, "train_data")
-        size = batch_size or _infer_batch_size(count_rows(arrays), steps_in_training)
-        source = Table.from_arrays(arrays, size)
+        table = Table.from_arrays(_arrays(data, "train_data"), _KERAS_BATCH_SIZE)
+        if fold is not None:
+            table = _without(table, open_held_out(fold, "validation_data").table)
+        size = batch_size or _infer_batch_size(len(table), steps_in_training, steps_in_all)
+        source = dataclasses.replace(table, batch_size=size)
     source = prepared(source, prepare)
     return TrainingData(source, next(source.epoch(0)))
 
@@ -145,8 +158,31 @@ def _arrays(data: Any, name: str) -> Batch:
     return arrays
 
 
-def _infer_batch_size(samples: int, steps: int | None) -> int:
+def _without(table: Table, fold: Table) -> Table:
+    """Drops one row for each of the fold's, if each has one and some are left."""
+
+    def hashes(part: Table) -> list[int]:
+        return [h for p in part.batch_positions() for h in hash_rows(part.read(p)[:2]).tolist()]
+
+    wanted, kept = collections.Counter(hashes(fold)), []
+    for position, row in enumerate(hashes(table)):
+        if wanted[row]:
+            wanted[row] -= 1
+        else:
+            kept.append(position)
+    return table if wanted.total() or not kept else table.take(np.array(kept))
+
+
+def _infer_batch_size(samples: int, in_epoch: int | None, in_all: int) -> int:
     """Returns a usual batch size that gives as many steps as training had, or else Keras's."""
-    usual = [2**power for power in range(1, 15)] + [10, 20, 48, 50, 96, 100, 200, 250, 500, 1000]
-    fitting = (size for size in usual if math.ceil(samples / size) == steps)
-    return next(fitting, _KERAS_BATCH_SIZE)
+    steps = {size: math.ceil(samples / size) for size in _USUAL_SIZES}
+    if in_epoch or not in_all:
+        return next((s for s in steps if steps[s] == in_epoch), _KERAS_BATCH_SIZE)
+
+    def oddness(size: int) -> float:
+        """Several sizes may give whole epochs, and one that gives only a few steps always does."""
+        epochs, is_round = in_all / steps[size], size & (size - 1) != 0
+        return abs(math.log2(epochs / USUAL_EPOCHS)) + abs(math.log2(size / 64)) / 2 + is_round
+
+    whole = (s for s in steps if 8 <= s <= 4096 and steps[s] > 2 and not in_all % steps[s])
+    return min(whole, key=oddness, default=_KERAS_BATCH_SIZE)

@@ -76,6 +76,7 @@ def block_overfitting(
     data = {"train_data": train_data, "validation_data": validation_data}
     options |= _FIXED | data
     search = PredecessorCombinationSearch(model, directory, fine_tune=fine_tune, **options)
+    study_of(search).run.require_past("`block_overfitting`")
     result = _sweep(study_of(search), num_epochs, verbose)
     if path is not None:
         from matplotlib.figure import Figure

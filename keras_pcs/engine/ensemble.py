@@ -1,44 +1,100 @@
 """Several networks as one stock model."""
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import keras
+import numpy as np
+from keras import layers
 
 from keras_pcs.calibration.fold.after_head import inputs_for
+from keras_pcs.calibration.fold.arithmetic import Arithmetic
 from keras_pcs.calibration.maps import Calibration
 from keras_pcs.engine.blueprint import Blueprint
 from keras_pcs.engine.student import Teacher
+from keras_pcs.engine.working import WorkingModel
+from keras_pcs.models.heads.head import Head
+from keras_pcs.models.preprocessors import has_preprocessor
 
 ENSEMBLE = "ensemble"
+# A matrix and a shift that restate two classes' probabilities in so many units.
+_IN_UNITS = {1: ([[0.0], [1.0]], [0.0]), 2: ([[-1.0, 1.0]], [1.0, 0.0])}
 
 
 def joined(blueprint: Blueprint, members: Sequence[Teacher]) -> Blueprint:
     """Returns a blueprint whose model, with its present weights, is the mean of some networks.
 
-    Each is calibrated by its temperatures. The mean is of whatever they return: of probabilities,
-    or of logits. It has no head whose weights could hold a calibration, so that is added after it.
+    The mean is of their calibrated probabilities, and comes in the form of `blueprint`'s outputs.
+    An output that is not scored is the first member's. No head's weights could hold a further
+    calibration, so that is added after it.
     """
-    models = []
-    for number, (weights, temperatures) in enumerate(members):
-        parts = tuple(map(Calibration, temperatures))
-        models.append(
-            blueprint.build(weights, Calibration(outputs=parts) if parts[1:] else parts[0])
-        )
+    models, own_heads = [], []
+    for number, member in enumerate(members):
+        own, parts = member.blueprint or blueprint, tuple(map(Calibration, member.temperatures))
+        tempering = Calibration(outputs=parts) if parts[1:] else parts[0]
+        models.append(own.build(member.weights, member.calibration or tempering))
         models[-1].name = f"member_{number + 1}"
-    inputs = inputs_for(models[0], blueprint.sample, blueprint.heads[0].kind)
+        own_heads.append(own.heads)
+    inputs = inputs_for(blueprint.model, blueprint.sample, blueprint.heads[0].kind)
     outputs = [model(inputs) for model in models]
-    ends = list(zip(*map(keras.tree.flatten, outputs), strict=True))
+    ends = keras.tree.flatten(outputs[0])
+    places = keras.tree.pack_sequence_as(outputs[0], list(range(len(ends))))
+    shares = np.array([member.share for member in members]) / sum(m.share for m in members)
+    for head, heads in zip(blueprint.heads, zip(*own_heads, strict=True), strict=True):
+        place = heads[0].output.pick(places)
+        ends[place] = _Mean(f"{ENSEMBLE}_{place}").of(heads, outputs, shares, head)
     # Losses and labels find an output by its name.
-    names = getattr(models[0], "output_names", [])
+    names = getattr(blueprint.model, "output_names", [])
     names = names if len(set(names)) == len(ends) else [f"mean_{n}" for n in range(len(ends))]
-    means = [
-        keras.layers.Average(name=name, dtype="float32")(list(end))
-        for name, end in zip(names, ends, strict=True)
-    ]
-    model = keras.Model(inputs, keras.tree.pack_sequence_as(outputs[0], means), name=ENSEMBLE)
+    ends = [layers.Identity(name=n, dtype=e.dtype)(e) for n, e in zip(names, ends, strict=True)]
+    model = keras.Model(inputs, keras.tree.pack_sequence_as(outputs[0], ends), name=ENSEMBLE)
     heads = tuple(
         dataclasses.replace(head, linear=None, squash=None, mixable=False, damping=1.0)
         for head in blueprint.heads
     )
     return Blueprint(model, heads, blueprint.sample)
+
+
+def running(whole: Blueprint) -> WorkingModel:
+    """Returns what `joined` made, ready to predict."""
+    return WorkingModel(whole.model, whole.sample, heads=whole.heads)
+
+
+def warn_if_unprepared(blueprint: Blueprint) -> None:
+    """Nothing would stop a raw image from going into an ensemble that expects a scaled one."""
+    if has_preprocessor(blueprint.model):
+        warnings.warn(
+            "The ensemble is a plain model without the preprocessor. Give it "
+            "`model.preprocessor(x)`.",
+            stacklevel=3,
+        )
+
+
+class _Mean(Arithmetic):
+    """The layers that average one output."""
+
+    def __init__(self, prefix: str) -> None:
+        self._name_from(prefix)
+
+    def of(self, heads: Sequence[Head], outputs: list[Any], shares: np.ndarray, like: Head) -> Any:
+        """Returns the mean of the members' probabilities, in the form of the head `like`."""
+        parts = [
+            self._affine(self._probabilities(head, head.output.pick(own), like.units), share)
+            for head, own, share in zip(heads, outputs, shares, strict=True)
+        ]
+        mean = self._layer(layers.Add)(parts) if parts[1:] else parts[0]
+        if like.from_logits and like.is_sigmoid:
+            return self._log_odds(mean)
+        return self._log(mean) if like.from_logits or like.logs else mean
+
+    def _probabilities(self, head: Head, values: Any, units: int) -> Any:
+        if head.from_logits:
+            squashing = dataclasses.replace(head, from_logits=False, logs=False)
+            values = squashing.output_layer(next(self._names))(values)
+        elif head.logs:
+            values = self._activation("exponential", values)
+        if head.units == units:
+            return values
+        return self._linear(values, *map(np.array, _IN_UNITS[units]))

@@ -139,9 +139,27 @@ class FineTuner:
         """
         own = _unwrapped(getattr(self._working.original, "optimizer", None))
         last, peak = _rates(own or keras.optimizers.get("adam"))
+        return last, max(peak, last, *self._peaks(history))
+
+    @property
+    def usual_rate(self) -> float:
+        """Keras's default for its kind of optimizer."""
+        return 1e-2 if isinstance(self.optimizer, keras.optimizers.SGD) else 1e-3
+
+    def knows_peak(self, history: Sequence[TrainedEpoch], has_past: bool) -> bool:
+        """Tells whether `rates` can be believed.
+
+        A model without a store may have been compiled anew, or had its rate lowered by a callback.
+        """
+        original = self._working.original
+        own = _unwrapped(getattr(original, "optimizer", None))
+        if own is None or any(self._peaks(history)):
+            return any(self._peaks(history))
+        return has_past or bool(_schedule(own) and steps_taken(original))
+
+    def _peaks(self, history: Sequence[TrainedEpoch]) -> list[float]:
         kind = type(self.optimizer).__name__
-        peaks = (epoch.peak_rate or 0 for epoch in history if epoch.optimizer == kind)
-        return last, max(peak, last, *peaks)
+        return [epoch.peak_rate or 0 for epoch in history if epoch.optimizer == kind]
 
     @functools.cached_property
     def _reestimator(self) -> Reestimator:
@@ -171,6 +189,15 @@ def _optimizer(settings: FineTuning, own: keras.Optimizer | None) -> keras.Optim
         config["learning_rate"] = settings.learning_rate
     # A trial scores the weights themselves, and never their moving average.
     return type(template).from_config({**config, "use_ema": False})
+
+
+def steps_taken(model: keras.Model) -> int:
+    """Returns how many batches a model's optimizer has seen, or 0 if it has none."""
+    optimizer = _unwrapped(getattr(model, "optimizer", None))
+    if not isinstance(optimizer, keras.Optimizer):
+        return 0
+    updates = int(keras.ops.convert_to_numpy(optimizer.iterations))
+    return updates * (optimizer.gradient_accumulation_steps or 1)
 
 
 def optimizer_config(optimizer: keras.Optimizer) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Training the working network to predict what some teachers of its own architecture predict."""
+"""Training the working network to predict what some teachers predict."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,19 +7,34 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_pcs.calibration.maps import Calibration
 from keras_pcs.data.batches import Batch
+from keras_pcs.engine.blueprint import Blueprint
 from keras_pcs.engine.training import TRAINING_COST, Trainer
 from keras_pcs.engine.working import WorkingModel, run_bypassed
+from keras_pcs.models.copy.model import copy_model
+from keras_pcs.models.heads.head import Head
 from keras_pcs.models.heads.masks import mask_of
-from keras_pcs.models.weights import all_layers
+from keras_pcs.models.weights import all_layers, initializer_of, write_weights
 from keras_pcs.scoring.tasks.samples import Samples
 
 
 class Teacher(NamedTuple):
-    """A network's `loose` weights, and the temperature that calibrates each of its heads."""
+    """One network of an ensemble.
+
+    Attributes:
+        weights: Of the working network, the `loose` ones. Of any other, all.
+        temperatures: Those that calibrate its heads.
+        share: Its weight in the mean, against the others'.
+        blueprint: Its architecture, unless that is the working network's.
+        calibration: What an ensemble applies in the place of the temperatures.
+    """
 
     weights: Mapping[int, np.ndarray]
     temperatures: Sequence[float]
+    share: float = 1.0
+    blueprint: Blueprint | None = None
+    calibration: Calibration | None = None
 
 
 class Student(keras.Model):
@@ -32,7 +47,7 @@ class Student(keras.Model):
     Args:
         working: The network.
         optimizer: A new one.
-        teachers: Their mean probabilities are the targets.
+        teachers: The mean of their probabilities is the target.
         temperatures: Those that calibrate the student's start. Without them, an overconfident one
             would spend its first steps on shrinking its logits, and wreck its features.
         softening: A further temperature for both sides, which brings out the unlikely classes.
@@ -55,10 +70,11 @@ class Student(keras.Model):
         self._working, self.network, self._softening = lambda: working, working.network, softening
         self._temperatures = np.array([teacher.temperatures for teacher in teachers]) * softening
         self._own_temperatures = np.array(temperatures)
-        self._teachers = [
-            [self._holding(teacher.weights[index], index) for index in working.loose]
-            for teacher in teachers
-        ]
+        self._shares = np.array([teacher.share for teacher in teachers], float)
+        self._shares /= self._shares.sum()
+        self._teachers = [self._hold(teacher) for teacher in teachers]
+        heads = [t.blueprint.heads if t.blueprint else working.heads for t in teachers]
+        self._heads = lambda: heads  # Out of Keras's sight.
         self.built = True
         if any(layer.compute_dtype == "float16" for layer in all_layers(working.network)):
             optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
@@ -67,19 +83,18 @@ class Student(keras.Model):
 
     def call(self, inputs: Any) -> Any:
         working, network = self._working(), self.network
-        taught = []
-        for weights in self._teachers:
-            # A scope within another sees nothing of that one, so it is given every variable.
-            own = {id(network.weights[i]): w for i, w in zip(working.loose, weights, strict=True)}
-            with keras.StatelessScope([(v, own.get(id(v), v)) for v in network.variables]):
-                taught.append(self._logits(run_bypassed(working.heads, [], network, inputs[-1])))
+        taught = [
+            self._logits(heads, self._run(teacher, heads, inputs[-1]))
+            for teacher, heads in zip(self._teachers, self._heads(), strict=True)
+        ]
         outputs = run_bypassed(working.heads, working.norms, network, inputs[0])
         found = []
         for number, (head, logits) in enumerate(
-            zip(working.heads, self._logits(outputs), strict=True)
+            zip(working.heads, self._logits(working.heads, outputs), strict=True)
         ):
-            pairs = zip(taught, self._temperatures[:, number].tolist(), strict=True)
-            targets = sum(ops.softmax(own[number] / heat) for own, heat in pairs) / len(taught)
+            heats, shares = self._temperatures[:, number].tolist(), self._shares.tolist()
+            parts = zip(taught, heats, shares, strict=True)
+            targets = sum(share * ops.softmax(own[number] / heat) for own, heat, share in parts)
             mask, counted = mask_of(head.output.pick(outputs)), ops.ones_like(logits[..., 0])
             if mask is not None and head.kind.rank and not head.kind.multi_label:
                 counted = ops.cast(ops.reshape(mask, ops.shape(counted)), "float32")
@@ -126,15 +141,34 @@ class Student(keras.Model):
         targets = self._working().task.descent_targets(samples, positions, len(filled))
         return Batch((samples.table.inputs(filled),), *targets)
 
-    def _logits(self, outputs: Any) -> list[Any]:
+    def _logits(self, heads: Sequence[Head], outputs: Any) -> list[Any]:
         task = self._working().task
-        return [task.descent_logits(head, head.tensor_logits(outputs)) for head in task.heads]
+        pairs = zip(task.heads, heads, strict=True)
+        return [task.descent_logits(like, head.tensor_logits(outputs)) for like, head in pairs]
 
-    def _holding(self, value: np.ndarray, index: int) -> keras.Variable:
-        like = self.network.weights[index]
-        return self.add_weight(
-            shape=like.shape,
-            dtype=like.dtype,
-            initializer=lambda shape, dtype=None: ops.convert_to_tensor(value, dtype),
-            trainable=False,
-        )
+    def _hold(self, teacher: Teacher) -> keras.Model | list[keras.Variable]:
+        """Returns a frozen network or, for the working network's architecture, just its weights."""
+        if teacher.blueprint:
+            network = copy_model(teacher.blueprint.model, teacher.blueprint.sample)
+            write_weights(network, teacher.weights)
+            network.trainable = False
+            return network
+        weights = self.network.weights
+        return [
+            self.add_weight(
+                shape=weights[index].shape,
+                dtype=weights[index].dtype,
+                initializer=initializer_of(teacher.weights[index]),
+                trainable=False,
+            )
+            for index in self._working().loose
+        ]
+
+    def _run(self, teacher: Any, heads: Sequence[Head], inputs: Any) -> Any:
+        if isinstance(teacher, keras.Model):
+            return run_bypassed(heads, [], teacher, inputs)
+        network, loose = self.network, self._working().loose
+        # A scope within another sees nothing of that one, so it is given every variable.
+        own = {id(network.weights[i]): w for i, w in zip(loose, teacher, strict=True)}
+        with keras.StatelessScope([(v, own.get(id(v), v)) for v in network.variables]):
+            return run_bypassed(heads, [], network, inputs)

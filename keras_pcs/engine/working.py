@@ -10,6 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_pcs.calibration.calibrators import Calibrator, calibrator_for_model
 from keras_pcs.data.batches import Batch, map_arrays
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.data.tables import Table
@@ -127,6 +128,10 @@ class WorkingModel:
         model = copy_model(self.blueprint.model, self._sample)
         transfer_weights(self.network, model, self.fixed)
         return dataclasses.replace(self.blueprint, model=model)
+
+    def calibrator(self, method: str | None) -> Calibrator:
+        """Returns the way to calibrate it that `method` names."""
+        return calibrator_for_model(method, self.network, self.heads, self._sample)
 
     @property
     def other_outputs(self) -> list[Output]:

@@ -5,7 +5,7 @@ weight is known everywhere by its index in that list.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import keras
@@ -109,6 +109,11 @@ def write_weights(model: keras.Model, values: Values) -> None:
     for layer in all_layers(model):
         if isinstance(layer, keras.layers.Normalization):
             layer.finalize_state()  # It computes with a cached form of its weights.
+
+
+def initializer_of(array: np.ndarray) -> Callable[..., Any]:
+    """Returns an initializer, which spares the zeros that an `assign` would replace."""
+    return lambda shape, dtype=None: keras.ops.convert_to_tensor(array, dtype)
 
 
 def frozen_weights(model: keras.Model) -> set[int]:

@@ -1,5 +1,7 @@
 """The callback that fills a store during `fit`."""
 
+import collections
+import copy
 import dataclasses
 import functools
 import math
@@ -8,7 +10,7 @@ import warnings
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import keras
 
@@ -22,6 +24,7 @@ from keras_pcs.predecessors.history import EpochWatch, TrainedEpoch
 from keras_pcs.predecessors.listing import announce
 from keras_pcs.predecessors.manifest import COUNT_LIMIT, Manifest, read_manifest
 from keras_pcs.predecessors.sampling import Sampler, Sampling, SaveFreq, check_sampling
+from keras_pcs.predecessors.sweep import RunningTrial
 from keras_pcs.predecessors.validated_weights import ValidatedWeights
 from keras_pcs.predecessors.writer import StoreWriter
 from keras_pcs.storage.background import finish_write, start_write
@@ -45,6 +48,9 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
 
     Training waits only while the weights are copied. They are written in the background, and a
     write that fails is a warning. Of several processes that train one model, the chief writes.
+
+    Among the callbacks of a KerasTuner's `search`, it gives each trial a store inside `directory`.
+    As a trial begins, the stores of all but the best three before it are deleted.
 
     Example:
 
@@ -105,6 +111,18 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
         self._watch: EpochWatch | None = None  # During an epoch.
         self._history: list[TrainedEpoch] = []  # Of this `fit`.
         self._validated: ValidatedWeights | None = None
+        self._executions: collections.Counter[Path] = collections.Counter()
+        self._trial: RunningTrial | None = None  # Until its first `fit` begins.
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """KerasTuner makes a copy for each execution of a trial, which gets its own store."""
+        memo[id(self)] = twin = type(self).__new__(type(self))
+        twin.__dict__.update(copy.deepcopy(vars(self), memo))
+        if trial := RunningTrial.find():
+            self._executions[first := trial.folder(self._folder, 1)] += 1
+            twin._folder = trial.folder(self._folder, self._executions[first])
+            twin._trial, twin._overwrite = trial, True
+        return twin
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
         if "epochs" not in (self.params or {}):
@@ -114,6 +132,9 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
             )
         warn_if_regression(self.model)
         self._close()
+        if self._trial:
+            self._trial.make_room(self._folder)
+            self._trial = None
         self._sampler = dataclasses.replace(self._sampler, steps=None)
 
     def on_epoch_begin(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
@@ -146,7 +167,7 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
             self._ended.add(batch)
 
     def on_test_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
-        def copy() -> None:
+        def take() -> None:
             self._validated = ValidatedWeights(self.model)
 
         # Unlike in `on_test_begin`, every other callback has now swapped in what it wants scored.
@@ -155,7 +176,7 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
                 self._open()
             self._validated = None
             finish_write(self._folder)
-            self._attempt(f"epoch {self._trained + 1}", copy)
+            self._attempt(f"epoch {self._trained + 1}", take)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         watch, self._watch = self._watch, None
@@ -288,7 +309,7 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
                 writer.manifest.progress.states.append(later_state)
             change(writer, weights)
 
-        def copy() -> None:
+        def take() -> None:
             validated, self._validated = self._validated, None
             weights = validated.weights if validated else weights_for_chief(self.model)
             later_state = validated.later_state(self.model) if validated else None
@@ -297,7 +318,7 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
                 start_write(self._folder, functools.partial(self._attempt, what, work))
 
         finish_write(self._folder)  # First, so that there is never a second copy.
-        self._attempt(what, copy)
+        self._attempt(what, take)
 
     def _attempt(self, what: str, work: Callable[[], None]) -> None:
         """Turns any failure into a warning, in whichever thread it happens."""

@@ -114,6 +114,6 @@ def _steps(path: Path) -> int | None:
 def _refuse(cause: str, otherwise: str = "") -> NoReturn:
     raise ValueError(
         f"These checkpoints are not the epochs of one run: {cause}. A store holds one run, since "
-        "an average with another run's weights is no sound model. Make a store for each run and "
-        f"search each, or pass each model to `keras_pcs.calibrate`.{otherwise}"
+        "an average with another run's weights is no sound model. Load each run's model, and pass "
+        f"the list to `PredecessorCombinationSearch` or `keras_pcs.calibrate`.{otherwise}"
     )

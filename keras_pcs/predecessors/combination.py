@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-OWN_RUN = 0  # The user's. Any other was trained by a search.
+OWN_RUN = 0  # The user's. A search numbers its own from 1, and the user's other models from -1.
 
 
 class Predecessor(NamedTuple):
@@ -50,5 +50,5 @@ def require_combination(combination: object) -> None:
     if combination is None:
         raise ValueError(
             "`combination` is None. A result's is None where your own model won, or further "
-            "training did. Its weights are then in `result.model`."
+            "training or a soup did. Its weights are then in `result.model`."
         )

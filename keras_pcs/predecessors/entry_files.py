@@ -19,13 +19,13 @@ class EntryFiles:
 
     def __init__(self, folder: Path, manifest: Manifest, entry: Entry) -> None:
         self._manifest, self._entry = manifest, entry
-        self._paths = [folder / name for name in entry.files]
+        self.paths = tuple(folder / name for name in entry.files)
         self._names = manifest.tensor_names()
 
     def read(self, wanted: Collection[int], verified: Collection[int] = ()) -> Weights:
         """Reads some weights, and verifies those that are not yet `verified`."""
         weights: Weights = {}
-        for path in self._paths:
+        for path in self.paths:
             with self._opened(path, wanted) as (file, present):
                 found = {index: file.get_tensor(name) for index, name in present.items()}
             for index, value in found.items():
@@ -34,13 +34,13 @@ class EntryFiles:
                     raise self._altered(path, index)
             weights |= found
         if len(weights) < len(wanted):
-            raise self._damaged(self._paths[0], "some weights are missing")
+            raise self._damaged(self.paths[0], "some weights are missing")
         return weights
 
     def read_parts(self, wanted: Mapping[int, slice | tuple[slice, ...]]) -> Weights:
         """Reads a part of each of some weights, which no checksum can verify."""
         parts: Weights = {}
-        for path in self._paths:
+        for path in self.paths:
             with self._opened(path, wanted) as (file, present):
                 for index, name in present.items():
                     whole = file.get_slice(name)
@@ -56,11 +56,11 @@ class EntryFiles:
             rows = slice(low, min(low + step, shape[0]))
             # Opened anew each time, since what was read of a mapped file counts as memory in use.
             if (part := self.read_parts({index: rows}).get(index)) is None:
-                raise self._damaged(self._paths[0], "some weights are missing")
+                raise self._damaged(self.paths[0], "some weights are missing")
             crc = checksum(part, crc)
             yield rows, part
         if crc != self._entry.checksums[index]:
-            raise self._altered(self._paths[0], index)
+            raise self._altered(self.paths[0], index)
 
     @contextlib.contextmanager
     def _opened(self, path: Path, wanted: Collection[int]) -> Iterator[tuple[Any, dict[int, str]]]:

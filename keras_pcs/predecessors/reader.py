@@ -52,7 +52,8 @@ class StoreReader:
             raise FileNotFoundError(
                 f"{str(folder)!r} holds no predecessors. Train with "
                 "`callbacks=[PredecessorCheckpoint(directory)]`, or import the checkpoints of an "
-                "earlier run with `PredecessorStore.from_checkpoints`."
+                "earlier run with `PredecessorStore.from_checkpoints`. A search also works without "
+                "a `directory`."
             )
         if model is not None:
             require_built(model)
@@ -61,8 +62,10 @@ class StoreReader:
         self.folder = folder
         self.manifest = manifest
         self._entries = _entries(manifest)
-        self._attached: tuple[Path, Collection[Predecessor]] = folder, ()
-        self._verified: dict[Predecessor, set[int]] = collections.defaultdict(set)
+        self._elsewhere: dict[Predecessor, tuple[Path, Manifest]] = {}
+        self._lenders: list[StoreReader] = []
+        # By the files' names, which change with their contents.
+        self._verified: dict[tuple[Path, ...], set[int]] = collections.defaultdict(set)
         self._sound = manifest.own_run.sound
         self.epochs = [entry.epoch for entry in self._sound]
         self.history = manifest.own_run.history
@@ -77,15 +80,25 @@ class StoreReader:
         manifest = read_manifest(folder)
         if manifest and manifest.weights != self.manifest.weights:
             raise ValueError(f"{str(folder)!r} is from another network. Delete that folder.")
-        found = _entries(manifest) if manifest else {}
-        further = {key: entry for key, entry in found.items() if key.run != OWN_RUN}
-        for key in [*self._attached[1], *further]:
-            self._verified.pop(key, None)
-        self._entries, self._attached = _entries(self.manifest) | further, (folder, further)
+        for key in [key for key in self._elsewhere if key.run > OWN_RUN]:
+            del self._elsewhere[key], self._entries[key]
+        if manifest:
+            further = {key: e for key, e in _entries(manifest).items() if key.run != OWN_RUN}
+            self._add(further, folder, manifest)
 
-    def is_attached(self, reference: Reference) -> bool:
-        """Tells whether a predecessor is in that other store."""
-        return predecessor_of(reference) in self._attached[1]
+    def borrow(self, run: int, other: "StoreReader") -> None:
+        """Reads another store's own run under a negative number. It must share the `constants`."""
+        entries = {Predecessor(run, epoch): other.entry(epoch) for epoch in other.epochs}
+        self._add(entries, other.folder, other.manifest)
+        self._lenders.append(other)  # A temporary store lasts only as long as its reader.
+
+    def is_elsewhere(self, reference: Reference) -> bool:
+        """Tells whether a predecessor is in one of those other stores."""
+        return predecessor_of(reference) in self._elsewhere
+
+    def epoch_of(self, checksums: list[int]) -> float | None:
+        """Returns the last of `epochs` that has these weights."""
+        return next((e.epoch for e in self._sound[::-1] if e.checksums == checksums), None)
 
     def epochs_of(self, run: int) -> list[float]:
         """Returns those of any run, in order."""
@@ -104,8 +117,8 @@ class StoreReader:
 
     def read(self, reference: Reference, indices: Collection[int]) -> Weights:
         """Reads some weights of one predecessor."""
-        verified = self._verified[self._stored(reference)]
-        weights = self._files(reference).read(indices, verified)
+        files = self._files(reference)
+        weights = files.read(indices, verified := self._verified[files.paths])
         verified.update(weights)
         return weights
 
@@ -192,9 +205,13 @@ class StoreReader:
                 shares[self._stored(reference).short] += float(share)
         return dict(shares)
 
+    def _add(self, entries: dict[Predecessor, Entry], folder: Path, manifest: Manifest) -> None:
+        self._entries |= entries
+        self._elsewhere |= dict.fromkeys(entries, (folder, manifest))
+
     def _files(self, reference: Reference) -> EntryFiles:
-        folder = self._attached[0] if self.is_attached(reference) else self.folder
-        return EntryFiles(folder, self.manifest, self.entry(reference))
+        place = self._elsewhere.get(predecessor_of(reference), (self.folder, self.manifest))
+        return EntryFiles(*place, self.entry(reference))
 
     def _stored(self, reference: Reference) -> Predecessor:
         if (wanted := predecessor_of(reference)) in self._entries:

@@ -87,7 +87,7 @@ class PredecessorStore:
         if not isinstance(combination, Mapping):
             raise TypeError(
                 f"`combination` must map blocks to epochs. Received: {combination!r}. A result's "
-                "is None where your own weights won, or further training did."
+                "is None where your own weights won, or further training or a soup did."
             )
         reader = StoreReader(self._folder, model)
         parts = reader.parts(model, combination)

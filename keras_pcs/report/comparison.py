@@ -13,7 +13,7 @@ from keras_pcs.report.compare.pixel_examples import Picture
 from keras_pcs.report.compare.rows import Lineup, NamedScore
 from keras_pcs.report.findings import Findings, RowFindings, strict_json
 from keras_pcs.report.page.render import render_summary, save_page
-from keras_pcs.report.text import layout, subgroups, summary
+from keras_pcs.report.text import layout, subgroups, summary, unmeasured
 from keras_pcs.report.text.calibration import describe_fault
 from keras_pcs.report.text.closing import verdict
 from keras_pcs.report.text.names import names_by_output
@@ -103,6 +103,25 @@ def findings_of(comparison: Comparison) -> Findings:
 def with_facts(comparison: Comparison, facts: Sequence[tuple[str, str]]) -> Comparison:
     """Returns the same comparison with these headings and texts on its page."""
     return Comparison(dataclasses.replace(comparison._findings, facts=list(facts)))
+
+
+def with_unmeasured_result(
+    comparison: Comparison, result: str, notes: Sequence[layout.Section]
+) -> Comparison:
+    """Returns what still holds of a comparison when the user gets a network that is not in it."""
+    findings = comparison._findings
+    changed = dataclasses.replace(
+        findings,
+        answer=unmeasured.answer(result, findings.answer[1]),
+        verdict=unmeasured.verdict(),
+        outcome="undecided",
+        result=result,
+        sections=[*unmeasured.without_result(findings.sections, findings.result), *notes],
+        faults=[],
+        pictures=[],
+        labels=[],
+    )
+    return Comparison(changed)
 
 
 def with_examples(comparison: Comparison, examples: int) -> Comparison:

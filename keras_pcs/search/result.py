@@ -1,7 +1,6 @@
 """What a search returns."""
 
 import dataclasses
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,11 +14,11 @@ from keras_pcs.data.checks.overlap import overlaps
 from keras_pcs.data.ids import of_rows, read_ids
 from keras_pcs.data.reading import HeldOutData, open_held_out
 from keras_pcs.data.wrappers import Coding
-from keras_pcs.engine.ensemble import joined
+from keras_pcs.engine.ensemble import joined, running, warn_if_unprepared
 from keras_pcs.engine.held_out import read_held_out
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.heads.head import Head
-from keras_pcs.models.preprocessors import has_preprocessor, preprocessing_of
+from keras_pcs.models.preprocessors import preprocessing_of
 from keras_pcs.predecessors.combination import Combination
 from keras_pcs.report.compare.judging_data import JudgingData
 from keras_pcs.report.compare.rows import Lineup, Row
@@ -29,7 +28,7 @@ from keras_pcs.report.findings import strict_json
 from keras_pcs.report.page.illustrations import SearchHistory
 from keras_pcs.report.page.render import render_fragment, save_page
 from keras_pcs.report.text.names import name_subgroups
-from keras_pcs.search.ensemble_row import describe_cost, running
+from keras_pcs.search.ensemble_row import describe_cost
 from keras_pcs.search.other_outputs import describe_moves
 from keras_pcs.search.outcome import SearchOutcome
 from keras_pcs.search.page_facts import identified
@@ -54,7 +53,7 @@ class SearchResult:
             calibration is already in it, and it loads without `keras_pcs`.
         combination: Which epochs it was made from, as `PredecessorStore.load_into` takes them.
             Any training, new batch-norm statistics and calibration came after that. None where the
-            user's own weights won, or the further training that a budget bought.
+            user's own weights won, or a soup of several runs, or further training.
         calibration: The calibration that is in `model`.
         thresholds: One for each class or label, at which `model` predicts each as often as the
             user's model did. A sigmoid says yes where its probability is above its threshold, and a
@@ -86,20 +85,16 @@ class SearchResult:
     def candidate(self, name: str) -> keras.Model:
         """Returns any row of the summary, such as `"plain average"`, as a calibrated model.
 
-        After a budget that trained siblings, `"ensemble"` gives their mean as one stock model.
+        Of several models, or after a budget that trained siblings, `"ensemble"` gives their mean as
+        one stock model.
         """
         if name not in (contenders := self._verdict.contenders):
             raise ValueError(f"The summary's rows are {list(contenders)}. Received: {name!r}.")
         row = contenders[name]
         blueprint = self._outcome.blueprint
-        if row.members and has_preprocessor(blueprint.model):
-            # Nothing would stop a raw image from going into a model that expects a scaled one.
-            warnings.warn(
-                "The ensemble is a plain model without the preprocessor. Give it "
-                "`model.preprocessor(x)`.",
-                stacklevel=2,
-            )
-        blueprint = joined(blueprint, row.members) if row.members else blueprint
+        if row.members:
+            warn_if_unprepared(blueprint)
+            blueprint = joined(blueprint, row.members)
         return blueprint.build(row.weights, row.calibration)
 
     def compare(self, data: Any, *, groups: Any = None, by: Any = None) -> Comparison:
@@ -134,7 +129,7 @@ class SearchResult:
             notes.append(_UNCHECKED)
         for name, contender in contenders.items():
             members = contender.members
-            network = running(blueprint, members) if members else working
+            network = running(joined(blueprint, members)) if members else working
             network.load(contender.weights)
             raw = network.predict_finite(samples, "data")
             rows.append(Row.of(name, raw, contender.calibration, eligible=not members))

@@ -74,9 +74,17 @@ class _Inputs(msgspec.Struct, omit_defaults=True):
         return np.full_like(blank, "a") if blank.dtype == object else blank
 
 
+class _Network(msgspec.Struct):
+    model: str
+    layers: int
+    heads: tuple[Head, ...]
+
+
 class _Member(msgspec.Struct):
-    weights: str
+    weights: str | _Network  # Its changes to the user's model, or else a model of its own.
     temperatures: list[float]
+    share: float = 1.0
+    calibration: dict[str, Any] | None = None
 
 
 class _Row(msgspec.Struct):
@@ -115,12 +123,7 @@ def write_outcome(folder: Path, outcome: SearchOutcome) -> None:
     if index.exists() and f'"{_FORMAT}"'.encode() not in index.read_bytes():
         raise FileExistsError(f"{str(index)!r} is not a saved result. Choose another folder.")
     own = next(iter(verdict.contenders.values())).weights
-    model, names = blueprint.build(own, Calibration()), set()
-    # The inputs that could test this later are the user's, and are not saved.
-    heads = tuple(
-        dataclasses.replace(head, mixable=into_head.commutes(model, head, blueprint.sample))
-        for head in blueprint.heads
-    )
+    names = set()
 
     def add(suffix: str, write: Callable[[Path], object]) -> str:
         with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-result-") as scratch:
@@ -133,6 +136,25 @@ def write_outcome(folder: Path, outcome: SearchOutcome) -> None:
         changed = {str(i): w for i, w in weights.items() if not np.array_equal(w, own[i])}
         return add(".safetensors", lambda path: write_tensors(path, changed))
 
+    def network(blueprint: Blueprint, weights: Mapping[int, np.ndarray]) -> _Network:
+        model = blueprint.build(weights, Calibration())
+        # The inputs that could test this later are the user's, and are not saved.
+        heads = tuple(
+            dataclasses.replace(head, mixable=into_head.commutes(model, head, blueprint.sample))
+            for head in blueprint.heads
+        )
+        file = add(".keras", functools.partial(_save_model, model))
+        return _Network(file, len(all_layers(model)), heads)
+
+    def member(teacher: Teacher) -> _Member:
+        weights, temperatures, share, other, calibration = teacher
+        return _Member(
+            network(other, weights) if other else changes(weights),
+            list(temperatures),
+            share,
+            None if calibration is None else calibration_to_dict(calibration),
+        )
+
     def row(name: str, contender: Contender) -> _Row:
         combination = contender.combination
         return _Row(
@@ -140,13 +162,8 @@ def write_outcome(folder: Path, outcome: SearchOutcome) -> None:
             changes(contender.weights),
             calibration_to_dict(contender.calibration),
             None if combination is None else save_combination(combination),
-            [_Member(changes(m.weights), list(m.temperatures)) for m in contender.members],
+            list(map(member, contender.members)),
         )
-
-    def save_model(path: Path) -> None:
-        with replacing(path) as partial:
-            model.save(partial)
-        _warn_if_unloadable(model, path)
 
     objective: Any = outcome.objective
     known = type(objective) in _OBJECTIVES.values()
@@ -154,9 +171,7 @@ def write_outcome(folder: Path, outcome: SearchOutcome) -> None:
         fields = _Index(
             format=_FORMAT,
             format_version=FORMAT_VERSION,
-            model=add(".keras", save_model),
-            layers=len(all_layers(model)),
-            heads=heads,
+            **msgspec.structs.asdict(network(blueprint, own)),
             inputs=_Inputs.of(blueprint.sample),
             rows=[row(*item) for item in verdict.contenders.items()],
             winner=verdict.winner,
@@ -176,6 +191,12 @@ def write_outcome(folder: Path, outcome: SearchOutcome) -> None:
                 remove(path)
 
 
+def _save_model(model: keras.Model, path: Path) -> None:
+    with replacing(path) as partial:
+        model.save(partial)
+    _warn_if_unloadable(model, path)
+
+
 def _warn_if_unloadable(model: keras.Model, path: Path) -> None:
     """A search copies a model without a `get_config`, but Keras may be unable to load it."""
     if names := [type(layer).__name__ for layer in all_layers(model) if has_no_config(layer)]:
@@ -186,7 +207,7 @@ def _warn_if_unloadable(model: keras.Model, path: Path) -> None:
                 f"Keras cannot load this model again, so neither will `load_result`. Give "
                 f"{names[0]!r} a `get_config` that returns its constructor's arguments, and keep "
                 "the store until then: the same search resumes from its journal.",
-                stacklevel=6,
+                stacklevel=7,
             )
 
 
@@ -219,9 +240,22 @@ def _outcome(folder: Path, index: _Index, custom: Any, seen: list[Used]) -> Sear
     def weights(name: str) -> Mapping[int, np.ndarray]:
         return ChainMap(park_tensors(_checked(folder, name)), own)  # type: ignore[arg-type]
 
+    def teacher(member: _Member) -> Teacher:
+        saved, fitted = member.weights, member.calibration
+        calibration = None if fitted is None else calibration_from_dict(fitted)
+        if isinstance(saved, str):
+            return Teacher(weights(saved), member.temperatures, member.share, None, calibration)
+        other = _load_model(_checked(folder, saved.model), saved.layers, custom)
+        blueprint = Blueprint(other, saved.heads, index.inputs.blank())
+        return Teacher({}, member.temperatures, member.share, blueprint, calibration)
+
+    def is_sound(member: Teacher) -> bool:
+        heads = member.blueprint.heads if member.blueprint else index.heads
+        return len(member.temperatures) == len(heads) == len(index.heads) and 0 < member.share <= 1
+
     for row in index.rows:
-        members = [Teacher(weights(m.weights), m.temperatures) for m in row.members]
-        if any(len(m.temperatures) != len(index.heads) for m in members) or (
+        members = list(map(teacher, row.members))
+        if not all(map(is_sound, members)) or (
             members and row.name in (index.winner, index.rows[0].name)
         ):
             raise ValueError("the ensemble does not match the other rows")
@@ -232,7 +266,9 @@ def _outcome(folder: Path, index: _Index, custom: Any, seen: list[Used]) -> Sear
             members,
         )
     comparison = from_state(index.comparison)
-    if list(comparison.rows) != list(contenders) or index.winner not in contenders:
+    # Those that no sample could measure come last, and have no row.
+    shown = list(contenders)[: max(len(comparison.rows), 1)]
+    if list(comparison.rows) != shown or index.winner not in contenders:
         raise ValueError("the rows do not match the summary")
     if not index.heads:
         raise ValueError("no output is scored")

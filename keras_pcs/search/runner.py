@@ -9,13 +9,15 @@ from collections.abc import Iterator
 import keras
 
 from keras_pcs.calibration.fit.scaling import warn_if_at_bound
-from keras_pcs.search import spending
+from keras_pcs.engine.blueprint import Blueprint
+from keras_pcs.search import given_models, spending
 from keras_pcs.search.clock import Clock
 from keras_pcs.search.outcome import SearchOutcome, Verdict
 from keras_pcs.search.page_facts import identified
 from keras_pcs.search.progress import Reporter
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.verdict import decide
+from keras_pcs.stages.cool_down import CoolDown
 from keras_pcs.stages.facts import facts_of
 from keras_pcs.stages.further.stage import FurtherTraining
 from keras_pcs.stages.plan import Budget, Plan, Planned, plan
@@ -39,7 +41,7 @@ def conclude(study: Study, budget: Budget, clock: Clock, verbose: int) -> Search
     further = planned.further
     if further:
         further.ledger(study).read()  # The records of an earlier call may refer to its runs.
-    steps = [*planned.steps, *planned.bought * (budget.epochs is not None or clock.is_set)]
+    steps = [*planned.steps, *planned.bought * planned.buys]
     work = {step.stage.kind: _work_left(step, study, facts.epoch) for step in steps}
     notes = [study.data.split.note] if study.data.split.note else []
     progress = Reporter(work | {_VERDICT: facts.samples}, clock.deadline, verbose)
@@ -57,10 +59,15 @@ def conclude(study: Study, budget: Budget, clock: Clock, verbose: int) -> Search
         with progress.stage(_VERDICT) as words:
             spent = spending.account(study, further, planned.epochs, budget.epochs)
             told = spending.describe(study, further, spent, planned.advice, clock.is_set)
-            verdict = decide(study, [*notes, *told], further.members(study) if further else [])
+            has_trained = bool(spent.cycles or study.records(CoolDown.kind))
+            sections = [*notes, *given_models.describe(study, facts, has_trained), *told]
+            members = study.others.ensemble() or (further.members(study) if further else [])
+            blueprint = study.working.detached_blueprint()
+            student = further.unjudged(study) if further else None
+            verdict = decide(study, blueprint, sections, members, student)
             words.append(verdict.winner)
     warn_if_at_bound(verdict.contenders[verdict.winner].calibration)
-    return _result(study, verdict, spent)
+    return _result(study, verdict, blueprint, spent)
 
 
 @contextlib.contextmanager
@@ -70,9 +77,13 @@ def _reporting(study: Study, progress: Reporter) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        progress.say(
-            f"Interrupted. What was finished is in {study.journal_folder}; the same call resumes."
-        )
+        where = f"What was finished is in {study.journal_folder}; the same call resumes."
+        if study.scratch:
+            where = (
+                "The same call on this object resumes. To resume in another process too, pass a "
+                "`journal_directory`."
+            )
+        progress.say(f"Interrupted. {where}")
         raise
     finally:
         study.working.meter, study.tell = idle
@@ -82,8 +93,10 @@ def _reporting(study: Study, progress: Reporter) -> Iterator[None]:
 def _work_left(step: Planned, study: Study, epoch: float) -> float:
     if isinstance(stage := step.stage, FurtherTraining):
         return max(step.work - epoch * stage.spent(stage.ledger(study).read()), 0)
-    is_finished = stage.kind != Trials.kind and study.records(stage.kind)
-    return 0 if is_finished else step.work
+    if stage.kind == Trials.kind:  # The plan has allowed for those that are done.
+        return step.work
+    wanted = max(stage.count, 1) if isinstance(stage, Trials) else 1
+    return step.work * max(1 - len(study.records(stage.kind)) / wanted, 0)
 
 
 def _take(step: Planned, study: Study, notes: list[str]) -> str:
@@ -95,7 +108,7 @@ def _take(step: Planned, study: Study, notes: list[str]) -> str:
     scores = [record.trial.score for record in study.records(stage.kind)]
     notes += [step.note] if step.note and not (step.skipped and scores) else []
     if not scores:
-        return f"skipped, because {step.skipped}" if step.skipped else "no candidate"
+        return f"skipped, because {step.skipped}" if step.skipped else stage.unrecorded
     if not math.isfinite(min(scores)):
         notes.append(f"There was no {stage.title}: its predictions were not finite.")
         return "its predictions were not finite"
@@ -103,15 +116,16 @@ def _take(step: Planned, study: Study, notes: list[str]) -> str:
     return f"{study.settings.objective.name} {min(scores):.4f}{among}"
 
 
-def _result(study: Study, verdict: Verdict, spent: spending.Spending) -> SearchResult:
+def _result(
+    study: Study, verdict: Verdict, blueprint: Blueprint, spent: spending.Spending
+) -> SearchResult:
     tried = [record.trial for record in study.records(Trials.kind, Finalist.kind)]
     versions = {"keras": keras.version(), "backend": keras.backend.backend()}
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # Run from a checkout.
         versions["keras_pcs"] = importlib.metadata.version("keras-pcs")
     settings, frames = as_json(study.identity.settings), study.data.coding.frames
     settings |= {"frames": frames} if frames else {}
-    blueprint, objective = study.working.detached_blueprint(), study.settings.objective.spec
-    seen = study.data.split.seen
+    objective, seen = study.settings.objective.spec, study.data.split.seen
     outcome = SearchOutcome(verdict, blueprint, tried, objective, settings, versions, seen, spent)
     verdict = dataclasses.replace(verdict, comparison=identified(verdict.comparison, outcome))
     return SearchResult(dataclasses.replace(outcome, verdict=verdict))

@@ -1,11 +1,11 @@
 """Predecessor Combination Search."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from keras_pcs.data.wrappers import unwrap
+from keras_pcs.data.folds import read_folds
 from keras_pcs.engine.fine_tuning import FineTuning
-from keras_pcs.engine.working import WorkingModel
+from keras_pcs.engine.given import read_models
 from keras_pcs.models.blocks import BlockSpec
 from keras_pcs.models.heads.detect import Hints, OutputSpec
 from keras_pcs.predecessors.combination import Combination, require_combination
@@ -13,15 +13,15 @@ from keras_pcs.search.clock import Clock
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.runner import conclude, plan_of
 from keras_pcs.stages.plan import Budget
-from keras_pcs.storage.files import PathLike, local_folder
+from keras_pcs.storage.files import PathLike
 from keras_pcs.strategies.base import Strategy
 from keras_pcs.study.candidate import Candidate
-from keras_pcs.study.data import GivenData, read_data
-from keras_pcs.study.journal import journal_root
+from keras_pcs.study.data import GivenData
 from keras_pcs.study.objectives import ObjectiveSpec
+from keras_pcs.study.opening import open_study
 from keras_pcs.study.records import Trial
-from keras_pcs.study.run import Run
 from keras_pcs.study.settings import SearchSettings, check_amounts, check_counts
+from keras_pcs.study.stores import read_stores
 from keras_pcs.study.study import Study
 
 
@@ -40,11 +40,17 @@ class PredecessorCombinationSearch:
 
     Args:
         model: The trained classifier. Neither it nor its optimizer is changed. It may be a fitted
-            `keras.wrappers.SKLearnClassifier`, and all data then have its labels.
-        directory: The folder of its predecessors.
+            `keras.wrappers.SKLearnClassifier`, and all data then have its labels. It may also be a
+            list of classifiers with the same inputs and classes, or a KerasTuner tuner that has
+            searched. The first, or the best trial, is the baseline and gives the result its
+            architecture.
+        directory: The folder of its predecessors, or None if it has none. For several models, a
+            list with a folder or None for each. For a tuner, the folder of its callback.
         train_data: What it was trained on: `(x, y)`, `(x, y, sample_weight)`, or a
-            `tf.data.Dataset`, `PyDataset` or `DataLoader` of such batches.
-        validation_data: Samples that it was not trained on, in any of those forms.
+            `tf.data.Dataset`, `PyDataset` or `DataLoader` of such batches. For the models of a
+            cross-validation, the first one's data or, as arrays, those of all the folds.
+        validation_data: Samples that no model was trained on, in any of those forms. For the models
+            of a cross-validation, a list with each one's own held-out samples.
         unlabelled_data: More inputs, without labels, in any form that `predict` takes. A student
             learns from them, so they need a `budget`.
         perturb: `"auto"` tries small random changes that suit the inputs, such as shifts of an
@@ -86,6 +92,7 @@ class PredecessorCombinationSearch:
         batch_size: For arrays. By default it is inferred from training, or else 32.
         validation_steps: How many batches of `validation_data` to use.
         journal_directory: Where searches are recorded. By default, `searches` in `directory`.
+            With neither, the record lasts only as long as this object.
         cache_bytes: The device memory that predecessors, teachers and inputs may fill. By default,
             up to a quarter of all that it has, and without an accelerator at most 1 GiB. The
             summary says if a stage had to do with less than it wanted.
@@ -95,7 +102,7 @@ class PredecessorCombinationSearch:
     def __init__(
         self,
         model: Any,
-        directory: PathLike,
+        directory: PathLike | Sequence[PathLike | None] | None = None,
         *,
         train_data: Any,
         validation_data: Any,
@@ -127,10 +134,13 @@ class PredecessorCombinationSearch:
             objective, strategy, fine_tune, blend, calibration, cache_bytes, seed, perturb
         )
         hints = Hints(output, from_logits, multi_label, ignore_label)
-        model, coding = unwrap(model)
+        models = read_models(model)
+        stores = read_stores(directory, models)
+        folds = read_folds(validation_data, len(models.each), models.first)
         given = GivenData(
             train_data=train_data,
-            validation_data=validation_data,
+            validation_data=folds.pop(next(iter(folds))),
+            other_folds=folds,
             unlabelled_data=unlabelled_data,
             holdout=holdout,
             groups=groups,
@@ -140,17 +150,8 @@ class PredecessorCombinationSearch:
             class_names=class_names,
             batch_size=batch_size,
             validation_steps=validation_steps,
-        ).encoded(coding)
-        folder = local_folder(directory)
-        journals = journal_root(folder, journal_directory)
-        run = Run.open(model, folder, blocks)
-        training = given.open_training(run, settings)
-        (x, y, _), constants = training.first, run.reader.constants
-        working = WorkingModel(
-            model, x, hints=hints, labels=y, constants=constants, fixed=run.fixed
-        )
-        data = read_data(given, training, run, working, settings)
-        self._study = Study(settings, run, data, working, journals)
+        ).encoded(models.coding)
+        self._study = open_study(models, stores, given, settings, hints, blocks, journal_directory)
 
     def search(
         self,
@@ -171,7 +172,8 @@ class PredecessorCombinationSearch:
                 `"auto"`, it is by default as many as a budget allows. 0 skips them.
             budget: The work of the whole search, in epochs of your training and counting earlier
                 calls. Four times your own training is a good start. The search stops early where
-                nothing pays, and leaves out the stages that a small budget does not cover.
+                nothing pays, and leaves out the stages that a small budget does not cover. Several
+                models get twice your training by default, on top of the usual stages.
             max_seconds: A budget by the clock, for this call. With both, the smaller one holds.
             verbose: 0 is silent. Otherwise each stage prints a line, and a terminal or a notebook
                 also shows a bar with the time left.
@@ -189,6 +191,7 @@ class PredecessorCombinationSearch:
             combination: As for `PredecessorStore.load_into`. What it omits takes the last epoch.
         """
         require_combination(combination)
+        self._study.run.require_past("`evaluate`")
         trials = plan_of(self._study).trials
         return trials.in_full(self._study, Candidate(trials.kind, combination))[1].trial
 

@@ -4,10 +4,11 @@ import dataclasses
 import math
 from collections.abc import Iterator
 
+from keras_pcs.predecessors.combination import OWN_RUN
 from keras_pcs.report.text.layout import Section, TextTable
 from keras_pcs.report.text.tables import number
 from keras_pcs.stages.further.stage import FurtherTraining
-from keras_pcs.stages.pairing import steady_nll
+from keras_pcs.stages.pairing import own_nll
 from keras_pcs.study.study import Study
 
 _MOSTLY = 0.8  # Of a budget. Above that, what is left over needs no explanation.
@@ -15,7 +16,7 @@ _MOSTLY = 0.8  # Of a budget. Above that, what is left over needs no explanation
 
 @dataclasses.dataclass(frozen=True)
 class SpentCycle:
-    """One cycle that has ended. Its `nll` is None if it diverged."""
+    """One cycle that has ended. Its `nll` is None if it diverged, or no sample could score it."""
 
     role: str
     epochs: float
@@ -62,16 +63,22 @@ def describe(
     if further is None:
         return
     ledger = further.ledger(study).read()
-    if spent.cycles:
+    if spent.cycles and study.others.folds:
+        yield _folds(spent, further.unjudged(study) is not None)
+    elif spent.cycles:
         titles = [cycle.title for cycle in ledger.cycles if cycle.ending]
-        yield _table(spent, titles, steady_nll(study, study.evidence(study.own)))
+        yield _table(spent, titles, own_nll(study))
     if not all(cycle.ending for cycle in ledger.cycles):
         yield (
             "Some further training is unfinished, and has been saved. The call that began it goes "
             "on from there, and so does one with a larger `budget` or `max_seconds`."
         )
     elif spent.given is None and not timed:
-        yield from [advice] if advice and not spent.cycles else []
+        yield from (
+            [advice]
+            if advice and (study.others.shares.keys() - {OWN_RUN} or not spent.cycles)
+            else []
+        )
     elif not spent.cycles:
         yield "No further training fitted into what was left after the other stages."
     elif further.spent(ledger) + further.conclusion < _MOSTLY * further.epochs:
@@ -83,6 +90,14 @@ def describe(
             yield "No further training paid here, so the search stopped early."
     if study.data.unlabelled and not any(cycle.teachers for cycle in spent.cycles):
         yield "`unlabelled_data` went unused: they are for a student, and none was trained."
+
+
+def _folds(spent: Spending, is_sound: bool) -> str:
+    epochs, teachers = sum(cycle.epochs for cycle in spent.cycles), spent.cycles[0].teachers
+    return (
+        f"The search spent {spent.spent:.0f} epochs. A student learned from {teachers} folds' "
+        f"models for {epochs:.1f} epochs" + ("." if is_sound else ", but its training failed.")
+    )
 
 
 def _table(spent: Spending, titles: list[str], own: float) -> TextTable:

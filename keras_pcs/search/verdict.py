@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_pcs.calibration.calibrators import Calibrator, calibrator_for_model
-from keras_pcs.calibration.maps import describe, rescale
+from keras_pcs.calibration.calibrators import Calibrator
+from keras_pcs.calibration.maps import Calibration, describe, rescale
 from keras_pcs.decisions.thresholds import fit_thresholds
+from keras_pcs.engine.blueprint import Blueprint
 from keras_pcs.engine.ensemble import ENSEMBLE
 from keras_pcs.engine.student import Teacher
 from keras_pcs.report.compare.judging_data import JudgingData
 from keras_pcs.report.compare.rows import Lineup, Row
-from keras_pcs.report.comparison import compare_rows
+from keras_pcs.report.comparison import compare_rows, with_unmeasured_result
 from keras_pcs.report.text.layout import Section
+from keras_pcs.report.text.unmeasured import no_row
 from keras_pcs.search.choice import Entrant, preferences
 from keras_pcs.search.ensemble_row import describe_cost, ensemble_row
 from keras_pcs.search.other_outputs import describe_moves
@@ -63,18 +65,34 @@ class _Choice(NamedTuple):
     winner: str
 
 
-def decide(study: Study, notes: Sequence[Section], members: Sequence[Teacher] = ()) -> Verdict:
-    """Chooses on predictions that nothing was fitted to. A holdout then checks the choice."""
+def decide(
+    study: Study,
+    blueprint: Blueprint,
+    notes: Sequence[Section],
+    members: Sequence[Teacher] = (),
+    student: Candidate | None = None,
+) -> Verdict:
+    """Chooses on predictions that nothing was fitted to. A holdout then checks the choice.
+
+    Args:
+        study: Its journal is open.
+        blueprint: What the result's models are built from.
+        notes: For the summary.
+        members: Those of the ensemble, if there is one.
+        student: That of several folds. The validation samples cannot rank it, so it is preferred.
+    """
     working, split, own = study.working, study.data.split, study.own.kind
     study.loader.load(study.own)
-    calibrator = calibrator_for_model(
-        study.settings.method, working.network, working.heads, working.blueprint.sample
-    )
+    calibrator = working.calibrator(study.settings.method)
     leaders: dict[str, _Leader] = {}
     for record in study.leaders():
         leader = _calibrate(study, record, calibrator, leaders.values())
         leaders[leader.ranked.name] = leader
-    choice = _choose(study, leaders)
+    order = _order(study, leaders)
+    unranked = _unranked(study, student, leaders[own].contender.calibration) if student else None
+    if unranked and unranked.held:
+        leaders[unranked.ranked.name], order = unranked, [unranked.ranked.name, *order]
+    choice = _checked(study, leaders, order)
     contenders = {name: leader.contender for name, leader in leaders.items()}
     contenders[own], baseline = _baseline(study, calibrator, contenders[own])
 
@@ -87,8 +105,9 @@ def decide(study: Study, notes: Sequence[Section], members: Sequence[Teacher] = 
     moves = describe_moves(working, contenders[own], chosen, samples)
     rows = [leader.shown for leader in leaders.values()]
     if members:
-        contenders[ENSEMBLE], row = ensemble_row(study, members)
-        rows, notes = [*rows, row], [*notes, describe_cost(members)]
+        contenders[ENSEMBLE], row = ensemble_row(study, blueprint, members)
+        rows += [row] if row else []
+        notes = [*notes, describe_cost(members) if row else no_row(ENSEMBLE)]
     comparison = compare_rows(
         Lineup(rows, choice.winner, baseline, returned, thresholds),
         study.settings.objective,
@@ -97,7 +116,25 @@ def decide(study: Study, notes: Sequence[Section], members: Sequence[Teacher] = 
         pictures=pictures,
         seed=study.settings.seed,
     )
-    return Verdict(contenders, choice.winner, comparison, thresholds)
+    if not unranked or unranked.held:
+        return Verdict(contenders, choice.winner, comparison, thresholds)
+    name, chosen = unranked.ranked.name, unranked.contender
+    comparison = with_unmeasured_result(comparison, name, notes)
+    thresholds = _thresholds(leaders[own], unranked, chosen)
+    return Verdict(contenders | {name: chosen}, name, comparison, thresholds)
+
+
+def _unranked(study: Study, student: Candidate, calibration: Calibration) -> _Leader:
+    """Gives the folds' student the first model's calibration, whose scale of logits it has.
+
+    Its predictions of the ranking samples serve only the thresholds, which read no label.
+    """
+    name, holdout = student.kind, study.data.split.holdout
+    held = None
+    if study.has_fresh_holdout:
+        held = Row.of(name, study.predict(student, holdout), calibration)
+    contender = Contender(study.loader.weights(student), calibration, None)
+    return _Leader(student, contender, Row.of(name, study.predict(student), calibration), held)
 
 
 def _calibrate(
@@ -121,13 +158,16 @@ def _calibrate(
     return _Leader(candidate, contender, ranked, held)
 
 
-def _choose(study: Study, leaders: Mapping[str, _Leader]) -> _Choice:
+def _order(study: Study, leaders: Mapping[str, _Leader]) -> list[str]:
+    """Returns the rows that are preferred, the best first."""
     if study.data.split.kind is None:
-        best = study.recipes[min(study.leaders(), key=lambda record: record.standing).kind].title
-        return _Choice(best, best)
-    objective, own = study.settings.objective, study.own.kind
+        return [study.recipes[min(study.leaders(), key=lambda record: record.standing).kind].title]
     entrants = [Entrant(leader.ranked, leader.crossed) for leader in leaders.values()]
-    order = preferences(entrants, objective, study.settings.seed)
+    return preferences(entrants, study.settings.objective, study.settings.seed)
+
+
+def _checked(study: Study, leaders: Mapping[str, _Leader], order: list[str]) -> _Choice:
+    objective, own = study.settings.objective, study.own.kind
     if not study.data.split.holdout:
         return _Choice(order[0], order[0])
 

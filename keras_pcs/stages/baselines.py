@@ -9,7 +9,7 @@ import numpy as np
 from keras_pcs.engine.working import REFRESH_SAMPLES
 from keras_pcs.stages.heat import Heat
 from keras_pcs.stages.stage import Stage
-from keras_pcs.study.candidate import OWN_KIND, Candidate
+from keras_pcs.study.candidate import OWN_KIND
 from keras_pcs.study.study import Study
 
 
@@ -85,7 +85,7 @@ class PlainAverage(Stage):
         if not study.records(self.kind):
             epochs = study.run.reader.epochs
             later = [e for e in epochs[:-2] if e > self.start * epochs[-1]] + epochs[-2:]
-            study.record(study.refresh(_mean_of(later, self.kind, study), self.refresh_samples))
+            study.record(study.refresh(study.mean_of(self.kind, later), self.refresh_samples))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,23 +115,27 @@ class GreedyAverage(_AmongEpochs):
         else:
             alone |= {epoch: study.score_epoch(epoch) for epoch in epochs if epoch not in alone}
             first, *others = sorted(alone, key=alone.__getitem__)
-
-        def estimate(epochs: list) -> float:
-            candidate = _mean_of(epochs, self.kind, study)
-            return study.score(candidate, study.screen(candidate, len(study.samples))).trial.score
-
-        kept, rejected, tried = [first], 0, len(epochs)
-        best = estimate(kept) if study.working.norms or first not in alone else alone[first]
-        for epoch in others:
-            score, tried = estimate([*kept, epoch]), tried + 1
-            if score < best:
-                kept, best, rejected = [*kept, epoch], score, 0
-            elif (rejected := rejected + 1) == self.patience:
-                break
-        mean = _mean_of(sorted(kept), self.kind, study)
-        study.record(study.refresh(mean, self.refresh_samples), tried=tried)
+        known = None if study.working.norms else alone.get(first)
+        kept, tried = greedy_mean(study, [first, *others], known, self.patience)
+        mean = study.mean_of(self.kind, sorted(kept))
+        study.record(study.refresh(mean, self.refresh_samples), tried=len(epochs) + tried)
 
 
-def _mean_of(epochs: Sequence[float], kind: str, study: Study) -> Candidate:
-    shares = dict.fromkeys(epochs, 1 / len(epochs))
-    return Candidate(kind, {block: dict(shares) for block in study.choices})
+def greedy_mean(
+    study: Study, ranked: Sequence[Any], first_score: float | None, patience: int
+) -> tuple[list[Any], int]:
+    """Keeps each predecessor that improves the mean. Returns those, and the number of tries."""
+
+    def estimate(predecessors: list[Any]) -> float:
+        candidate = study.mean_of("", predecessors)
+        return study.score(candidate, study.screen(candidate, len(study.samples))).trial.score
+
+    kept, rejected, tried = [ranked[0]], 0, 0
+    best = estimate(kept) if first_score is None else first_score
+    for predecessor in ranked[1:]:
+        score, tried = estimate([*kept, predecessor]), tried + 1
+        if score < best:
+            kept, best, rejected = [*kept, predecessor], score, 0
+        elif (rejected := rejected + 1) == patience:
+            break
+    return kept, tried

@@ -12,6 +12,7 @@ from keras_pcs.stages.baselines import EarlyStopping
 from keras_pcs.stages.cross_fit import CrossFitting, mean
 from keras_pcs.stages.lessons import Lesson
 from keras_pcs.stages.pairing import paired_nll
+from keras_pcs.stages.rates import rates_of
 from keras_pcs.stages.stage import Stage
 from keras_pcs.stages.trials import Finalist
 from keras_pcs.study.candidate import Candidate
@@ -103,7 +104,7 @@ class CoolDown(Cooling):
     def run(self, study: Study) -> None:
         if study.records(self.kind):
             return
-        (start, tried), (last, peak) = self._start(study), study.rates
+        (start, tried), (last, peak, _) = self._start(study), rates_of(study)
         least, plain = self.least_rate * peak, Lesson(study)
         if not self.perturbation:
             return self.cool(study, start, plain, max(last, least), tried)

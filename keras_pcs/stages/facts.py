@@ -8,6 +8,8 @@ import numpy as np
 
 from keras_pcs.engine.training import TRAINING_COST
 from keras_pcs.stages.blend.stage import blended_bytes
+from keras_pcs.stages.rates import needs_probe, stated_rates
+from keras_pcs.stages.soups.admission import Ingredient, ingredients
 from keras_pcs.study.settings import SearchSettings
 from keras_pcs.study.study import Study
 
@@ -19,6 +21,7 @@ class Facts:
     Attributes:
         settings: What the user asked for.
         last_epoch: How long they trained.
+        has_past: Whether they have a store.
         predecessors: How many are stored.
         combinations: How many different trials there can be.
         logged_stops: How many epochs were the best by a figure that `fit` logged.
@@ -45,6 +48,10 @@ class Facts:
         unlabelled: The name of the unlabelled data.
         other_outputs: Whether the model has outputs that are not scored.
         has_positions: Whether it labels tokens or pixels.
+        needs_rate: Whether a probe has to find the learning rate.
+        given_bytes: The size of each other model that is in the ensemble of the user's.
+        folds: Whether those are of a cross-validation.
+        ingredients: The runs that can be averaged.
     """
 
     settings: SearchSettings
@@ -75,6 +82,11 @@ class Facts:
     unlabelled: str | None
     other_outputs: bool
     has_positions: bool
+    has_past: bool = True
+    needs_rate: bool = False
+    given_bytes: tuple[int, ...] = ()
+    folds: bool = False
+    ingredients: tuple[Ingredient, ...] = ()
 
     @property
     def epoch(self) -> int:
@@ -88,7 +100,7 @@ def facts_of(study: Study) -> Facts:
     epochs, menu = study.run.reader.epochs, study.data.menu
     return Facts(
         settings=study.settings,
-        last_epoch=epochs[-1],
+        last_epoch=study.run.length(math.ceil(study.data.steps)),
         predecessors=len(epochs),
         combinations=math.prod(map(len, study.choices.values())),
         logged_stops=len(study.run.logged_stops),
@@ -107,7 +119,7 @@ def facts_of(study: Study) -> Facts:
         judged=split.kind is not None,
         held_out=split.holdout is not None,
         steps=study.data.steps,
-        ended_high=study.settings.screened and 2 * study.rates[0] > study.rates[1],
+        ended_high=study.settings.screened and _ended_high(study),
         has_norms=bool(study.working.norms),
         inputs=menu.inputs,
         perturbations=tuple(change.stamp for change in menu.for_labels),
@@ -115,7 +127,17 @@ def facts_of(study: Study) -> Facts:
         unlabelled=study.data.unlabelled.name if study.data.unlabelled else None,
         has_positions=any(head.kind.rank for head in study.working.heads),
         other_outputs=bool(study.settings.screened and study.working.other_outputs),
+        has_past=study.run.has_past,
+        needs_rate=needs_probe(study),
+        given_bytes=tuple(study.others.members[run].size for run in study.others.shares if run),
+        folds=bool(study.others.folds),
+        ingredients=ingredients(study),
     )
+
+
+def _ended_high(study: Study) -> bool:
+    last, peak, _ = stated_rates(study)
+    return 2 * last > peak and (study.run.model.compiled or not needs_probe(study))
 
 
 def _can_train_on_validation(study: Study) -> bool:

@@ -119,7 +119,7 @@ class TaughtLesson(Lesson):
         if teaching.is_noisy:
             sharpened = (np.multiply(t.temperatures, teaching.sharpening) for t in teachers)
             pairs = zip(teachers, sharpened, strict=True)
-            teachers, softening = [Teacher(t.weights, own.tolist()) for t, own in pairs], 1
+            teachers, softening = [t._replace(temperatures=own.tolist()) for t, own in pairs], 1
         with study.working.replicas.scope():
             optimizer, seed = study.fine_tuner.new_optimizer(), study.settings.seed
             self._student = Student(
@@ -128,7 +128,9 @@ class TaughtLesson(Lesson):
         self.trainer = self._student.trainer
 
     def training(self, seed: int) -> Iterator[Batch]:
-        unlabelled, own = self._study.data.unlabelled, super().training(seed)
+        data = self._study.data
+        unlabelled = data.unlabelled
+        own = self._passes(self._study.others.taught or data.training, seed)
         others, share = self._passes(unlabelled.data, seed) if unlabelled else own, self._share
         for step in itertools.count():
             batch = next(others if int((step + 1) * share) > int(step * share) else own)
@@ -151,8 +153,8 @@ class TaughtLesson(Lesson):
         return min(share, self._teaching.most_unlabelled)
 
     def _period(self) -> int:
-        if not self._unlabelled:
-            return super()._period()
+        if not self._unlabelled:  # Folds together are at most twice one's training data.
+            return super()._period() * (2 if self._study.others.taught else 1)
         return math.ceil(self._unlabelled / self._share / self._study.data.training.batch_size)
 
     def _perturbed(self, batch: Batch, seed: list[int]) -> Batch:

@@ -16,6 +16,11 @@ def steady_nll(study: Study, raw: Predictions) -> float:
     return scores.nll(_calibrated(study, raw)) if np.isfinite(raw.logits).all() else math.inf
 
 
+def own_nll(study: Study) -> float:
+    """Returns that of the user's model."""
+    return study.remembered("own NLL", lambda: steady_nll(study, study.evidence(study.own)))
+
+
 def paired_nll(study: Study, first: Predictions, second: Predictions) -> float:
     """Returns the same of the mean of two networks' calibrated logits.
 

@@ -9,6 +9,7 @@ import math
 import sys
 from typing import NamedTuple, cast
 
+from keras_pcs.engine.selection import MOST_MEMBERS
 from keras_pcs.engine.training import TRAINING_COST
 from keras_pcs.engine.working import REFRESH_SAMPLES
 from keras_pcs.stages.baselines import EarlyStopping, GreedyAverage, OwnModel, PlainAverage
@@ -18,10 +19,20 @@ from keras_pcs.stages.cool_down import CoolDown, Cooling
 from keras_pcs.stages.facts import Facts
 from keras_pcs.stages.further.conclusion import FurtherCoolDown, FurtherFinalist, FurtherTrials
 from keras_pcs.stages.further.cycling import Cycling
+from keras_pcs.stages.further.folds import FoldsCycling, FoldsRace, FoldsStudent
 from keras_pcs.stages.further.race import Race
 from keras_pcs.stages.further.stage import FurtherTraining
 from keras_pcs.stages.heat import Heat
 from keras_pcs.stages.lessons import Teaching
+from keras_pcs.stages.rates import PROBE_SAMPLES, PROBE_STEPS, USUAL_PROBES
+from keras_pcs.stages.soups.stages import (
+    GreedySoup,
+    SoupBlend,
+    SoupFinalist,
+    SoupTrials,
+    UniformSoup,
+    windows_of,
+)
 from keras_pcs.stages.stage import Stage
 from keras_pcs.stages.trials import Finalist, Trials
 from keras_pcs.study.study import Recipe
@@ -38,6 +49,7 @@ _MOST_TEACHERS = 4
 _TOO_SURE = 1.1  # A model that needs a higher temperature has overfitted somewhat.
 _HASTE = 2
 _USUAL_BUDGET = 4  # Times the user's training.
+_FOR_SEVERAL = 2  # The same, for the further training that several models get without a budget.
 # The epochs that the constructor takes, and the passes over the validation data of the verdict.
 _SETTING_UP, _JUDGING_PASSES = 0.3, 4
 _ALL_FROZEN = "every weight that changed in training is now frozen"
@@ -85,9 +97,11 @@ class Plan(NamedTuple):
 
     Attributes:
         steps: Those of every search, in the order in which they run.
-        bought: Those that follow where there is a budget, or none if no weight may be trained.
+        bought: Those that follow where there is a budget, or the user gave several models. There
+            are none if no weight may be trained.
         trials: The stage among the first that runs trials.
         epochs: The work of the first, in all.
+        buys: Whether the others run.
         advice: Whether a budget is likely to pay, for a search without one.
     """
 
@@ -95,6 +109,7 @@ class Plan(NamedTuple):
     bought: list[Planned]
     trials: Trials
     epochs: float
+    buys: bool
     advice: str | None
 
     @property
@@ -122,20 +137,37 @@ def plan(facts: Facts, budget: Budget) -> Plan:
         spent += step.work
         return step
 
+    def trying(stage: Trials, finalist: type[Finalist], done: int) -> list[Planned]:
+        nonlocal spent
+        steps = _trials_and_finalist(stage, finalist, facts, budget._replace(trials_done=done))
+        spent += steps[1].work + _trial_work(facts) * done
+        spent += steps[0].work if math.isfinite(steps[0].work) else 0
+        return steps
+
+    is_probing = settings.screened and facts.needs_rate
+    spent += is_probing * USUAL_PROBES * _probe_work(facts)
+    soups = list(map(within, _whole_soups(facts)))
+    learned = [within(_blend(facts))] if soups and settings.blend else []
     cool_down = [within(_cool_down(facts))] if settings.screened else []
-    average = within(Planned(PlainAverage(), facts.samples + _refreshing(facts)))
-    stopping = within(_early_stopping(facts))
-    blend = [within(_blend(facts))] if settings.blend else []
-    greedy = within(_greedy_average(facts))
-    trials, each = _trials(facts, budget, room - spent), _trial_work(facts)
-    tried = _trials_and_finalist(trials, facts, budget)
-    spent += tried[1].work + each * budget.trials_done
-    spent += tried[0].work if math.isfinite(tried[0].work) else 0
-    steps = [Planned(OwnModel(), facts.samples), stopping, average, greedy, *tried]
-    allowed = (room - spent) / facts.epoch if budget.epochs is not None or budget.timed else 0
-    bought = _bought(facts, trials, max(allowed, 0)) if settings.screened else []
-    advice = _advice(facts, spent / facts.epoch) if settings.screened else None
-    return Plan([*steps, *cool_down, *blend], bought, trials, spent / facts.epoch, advice)
+    if soups:
+        soups += trying(_soup_trials(facts, budget, room - spent), SoupFinalist, 0)
+    own, blend = [], []
+    if facts.has_past:
+        average = within(Planned(PlainAverage(), facts.samples + _refreshing(facts)))
+        stopping = within(_early_stopping(facts))
+        # The learned soup has the model's own epochs among its sets.
+        blend = [within(_blend(facts))] if settings.blend and not soups else []
+        own = [stopping, average, within(_greedy_average(facts))]
+    trials = _trials(facts, budget, room - spent)
+    own += trying(trials, Finalist, budget.trials_done) if facts.has_past else []
+    steps = [Planned(OwnModel(), facts.samples), *own, *soups, *cool_down, *blend, *learned]
+
+    has_budget = budget.epochs is not None or budget.timed
+    unasked = _FOR_SEVERAL * facts.last_epoch if facts.given_bytes else 0
+    allowed = max((room - spent) / facts.epoch, 0) if has_budget else unasked
+    bought = _bought(facts, trials, allowed) if settings.screened else []
+    advice = _advice(facts, spent / facts.epoch + unasked) if settings.screened else None
+    return Plan(steps, bought, trials, spent / facts.epoch, has_budget or bool(unasked), advice)
 
 
 def left_out(step: Planned, reason: str) -> Planned:
@@ -145,6 +177,11 @@ def left_out(step: Planned, reason: str) -> Planned:
 
 def _refreshing(facts: Facts) -> float:
     return facts.has_norms * min(REFRESH_SAMPLES / facts.worth, facts.training_samples)
+
+
+def _probe_work(facts: Facts) -> float:
+    training = PROBE_STEPS * facts.epoch / facts.steps
+    return training + min(PROBE_SAMPLES / facts.worth, facts.samples)
 
 
 def _is_well_trained(facts: Facts) -> bool:
@@ -194,6 +231,25 @@ def _greedy_average(facts: Facts) -> Planned:
     return Planned(stage, stage.most_tried * facts.samples)
 
 
+def _whole_soups(facts: Facts) -> list[Planned]:
+    if not facts.ingredients:
+        return []
+    once, tries = facts.samples + _refreshing(facts), len(facts.ingredients) * facts.samples
+    return [
+        Planned(UniformSoup(facts.ingredients), once),
+        Planned(GreedySoup(facts.ingredients), once + tries),
+    ]
+
+
+def _soup_trials(facts: Facts, budget: Budget, room: float) -> Trials:
+    """They are always screened. Any other `fine_tune` is for the trials within the first run."""
+    count = USUAL_TRIALS if budget.trials is None else budget.trials
+    if math.isfinite(room):
+        room -= facts.samples + _refreshing(facts)
+        count = min(count, max(int(room / _screening_work(facts)), 0))
+    return SoupTrials(facts.settings.strategy, count=count, ingredients=facts.ingredients)
+
+
 def _trials(facts: Facts, budget: Budget, room: float) -> Trials:
     """Where no further training can follow, the trials take all that a budget leaves."""
     settings, count = facts.settings, budget.trials
@@ -208,16 +264,22 @@ def _trials(facts: Facts, budget: Budget, room: float) -> Trials:
     return stage if settings.screened else dataclasses.replace(stage, screening=None, width=0)
 
 
+def _screening_work(facts: Facts) -> float:
+    return min(cast(int, Trials.screening) // facts.worth, facts.samples)
+
+
 def _trial_work(facts: Facts) -> float:
     if facts.settings.screened:
-        return min(cast(int, Trials.screening) // facts.worth, facts.samples)
+        return _screening_work(facts)
     if not (tuning := facts.settings.fine_tuning):
         return facts.samples + _refreshing(facts)
     share = min((tuning.steps_per_epoch or math.inf) / facts.steps, 1)
     return facts.samples + tuning.epochs * share * facts.epoch
 
 
-def _trials_and_finalist(stage: Trials, facts: Facts, budget: Budget) -> tuple[Planned, Planned]:
+def _trials_and_finalist(
+    stage: Trials, finalist: type[Finalist], facts: Facts, budget: Budget
+) -> list[Planned]:
     if budget.trials == 0:
         trials = Planned(stage, skipped="none was asked for")
     elif not stage.count:
@@ -225,15 +287,22 @@ def _trials_and_finalist(stage: Trials, facts: Facts, budget: Budget) -> tuple[P
     elif stage.count == sys.maxsize:
         trials = Planned(stage, math.inf)
     else:
-        left = min(stage.count, facts.combinations) - budget.trials_done
-        trials = Planned(stage, max(left, 0) * _trial_work(facts))
+        most = math.inf if isinstance(stage, SoupTrials) else facts.combinations
+        each = _screening_work(facts) if stage.screening else _trial_work(facts)
+        trials = Planned(stage, max(min(stage.count, most) - budget.trials_done, 0) * each)
     if stage.screening and (budget.trials_done or not trials.skipped):
-        return trials, Planned(Finalist(stage), facts.samples + _refreshing(facts))
-    return trials, Planned(Finalist(stage), skipped="no trial was screened")
+        return [trials, Planned(finalist(stage), facts.samples + _refreshing(facts))]
+    return [trials, Planned(finalist(stage), skipped="no trial was screened")]
+
+
+def _cooling_epochs(facts: Facts) -> float:
+    return min(_COOL_DOWN_EPOCHS, _LONGEST_SHARE * facts.last_epoch)
 
 
 def _cool_down(facts: Facts) -> Planned:
-    epochs = min(_COOL_DOWN_EPOCHS, _LONGEST_SHARE * facts.last_epoch)
+    epochs = _cooling_epochs(facts)
+    if not (facts.weight_bytes or facts.has_past):
+        return left_out(Planned(CoolDown(epochs)), "every weight is frozen")
     steps = min(round(_PROBING_SHARE * epochs * facts.steps), _MOST_PROBE_STEPS)
     # So short a training gains from a perturbation only where the model has overfitted. But one
     # that the user brought is always tried.
@@ -261,12 +330,15 @@ def _bought(facts: Facts, trials: Trials, epochs: float) -> list[Planned]:
     """Returns the steps on which a budget's remaining `epochs` are spent."""
     # A student learns only the scored outputs, and its teachers all stay on the device.
     fitting = facts.settings.cache_bytes // max(sum(facts.weight_bytes), 1)
+    given = facts.settings.cache_bytes // max(sum(facts.weight_bytes), *facts.given_bytes, 1)
     # A teacher's labels of tokens or pixels would not move with a noisy student's inputs.
     is_noisy = bool(facts.unlabelled and facts.perturbations and not facts.has_positions)
-    race = Race(
+    is_noisy &= not facts.folds  # Nothing could calibrate what sharpened teachers have taught.
+    race = (FoldsRace if facts.folds else Race)(
         length=max(facts.last_epoch, 1 / facts.steps),
         perturbations=facts.perturbations,
         most_teachers=0 if facts.other_outputs else min(_MOST_TEACHERS, fitting),
+        most_given=min(MOST_MEMBERS, max(given, 1)),
         is_noisy=is_noisy,
         favours_training_on=facts.inputs == "images",
         overfitted=facts.temperature > _TOO_SURE,
@@ -276,10 +348,12 @@ def _bought(facts: Facts, trials: Trials, epochs: float) -> list[Planned]:
         shortest=_FEWEST_STEPS / facts.steps,
     )
     inputs, teaching = (facts.for_students, facts.unlabelled), Teaching(is_noisy=is_noisy)
+    if facts.folds:
+        student = FoldsStudent(race, FoldsCycling(inputs=inputs, teaching=teaching), epochs=epochs)
+        return [_spending(student, facts, epochs * facts.epoch)]
     further = FurtherTraining(race, Cycling(inputs=inputs, teaching=teaching))
     searching = FurtherTrials(trials.strategy, count=_FEW_TRIALS)
-    length = min(_COOL_DOWN_EPOCHS, _LONGEST_SHARE * facts.last_epoch)
-    cooling = _cooling(FurtherCoolDown(length, further=further), facts)
+    cooling = _cooling(FurtherCoolDown(_cooling_epochs(facts), further=further), facts)
     if not _cools_on_labels(facts):
         cooling = Planned(cooling.stage, skipped="it would only add the validation labels")
     conclusion = [
@@ -289,22 +363,39 @@ def _bought(facts: Facts, trials: Trials, epochs: float) -> list[Planned]:
     ]
     work = sum(step.work for step in conclusion)
     further = dataclasses.replace(further, conclusion=work / facts.epoch, epochs=epochs)
+    return [_spending(further, facts, epochs * facts.epoch - work), *conclusion]
+
+
+def _spending(stage: FurtherTraining, facts: Facts, work: float) -> Planned:
+    """Returns its step, with a sentence if a student lacks some or all of its teachers."""
     if not facts.weight_bytes:
-        return [Planned(further, skipped=_ALL_FROZEN), *conclusion]
-    note = None
-    if race.most_teachers < _MOST_TEACHERS and not facts.other_outputs:
-        needed = _MOST_TEACHERS * sum(facts.weight_bytes)
+        return Planned(stage, skipped=_ALL_FROZEN)
+    fitting, wanted, note = stage.race.most_teachers, _MOST_TEACHERS, None
+    if facts.given_bytes:
+        fitting = stage.race.most_given if fitting else 0
+        wanted = min(len(facts.given_bytes) + 1, MOST_MEMBERS)
+    if facts.other_outputs and facts.given_bytes:
+        note = "There was no student: it would not learn the outputs that are not scored."
+    elif fitting < wanted and not facts.other_outputs:
+        needed = wanted * max(sum(facts.weight_bytes), *facts.given_bytes, 1)
         note = (
-            f"`cache_bytes` has room for {fitting} of a student's {_MOST_TEACHERS} teachers. All "
-            f"of them need `cache_bytes={needed:_}`."
+            f"`cache_bytes` has room for {fitting} of a student's {wanted} teachers. All of them "
+            f"need `cache_bytes={needed:_}`."
         )
-    return [Planned(further, max(epochs * facts.epoch - work, 1), note=note), *conclusion]
+    return Planned(stage, max(work, 1), note=note)
 
 
 def _advice(facts: Facts, spent: float) -> str:
     """Goes by what a budget has bought on such inputs in the benchmarks."""
-    epochs = math.ceil(max(_USUAL_BUDGET * facts.last_epoch, _USUAL_BUDGET * spent))
+    epochs = math.ceil(
+        max(_USUAL_BUDGET * facts.last_epoch, (2 if facts.given_bytes else _USUAL_BUDGET) * spent)
+    )
     call = f"`search(budget={epochs})`"
+    if facts.given_bytes:
+        return (
+            "Without a budget, several models get at most twice your training for a student or "
+            f"other further training. {call} goes on from here, and may gain more."
+        )
     if facts.inputs in ("images", "text") and facts.one_label:
         return (
             f"A budget is likely to pay: on {facts.inputs}, further training has usually lowered "
@@ -326,7 +417,7 @@ def _blend(facts: Facts) -> Planned:
     stage, note = _blend_within_memory(facts)
     if not facts.weight_bytes:
         reason: str | None = _ALL_FROZEN
-    elif _is_well_trained(facts) and _cools_on_labels(facts):
+    elif _is_well_trained(facts) and _cools_on_labels(facts) and not facts.ingredients:
         reason = (
             "on a run with this much training data that has not overfitted, it would add time and "
             "nothing to the cool-down"
@@ -345,7 +436,8 @@ def _blend(facts: Facts) -> Planned:
 def _blend_within_memory(facts: Facts) -> tuple[Blend, str | None]:
     """Returns the blend that fits in `cache_bytes`, and a sentence on what that leaves out."""
     room, total = facts.settings.cache_bytes, sum(facts.weight_bytes)
-    wanted, fewest = min(_MOST_SETS, facts.predecessors), min(_FEWEST_SETS, facts.predecessors)
+    there = len(windows_of(facts.ingredients)) or facts.predecessors
+    wanted, fewest = min(_MOST_SETS, there), min(_FEWEST_SETS, there)
     # A weight's sets are copied on their way to the device.
     each = max(1, total, 2 * max(facts.weight_bytes, default=0))
     resident = room // each >= fewest
@@ -365,4 +457,7 @@ def _blend_within_memory(facts: Facts) -> tuple[Blend, str | None]:
         f"To stay within `cache_bytes`, the blend {', and '.join(cuts)}. The full blend needs "
         f"`cache_bytes={max(wanted * each, for_optimizer):_}`."
     )
-    return Blend(sets, resident, polishing), note if cuts else None
+    stage = Blend(sets, resident, polishing)
+    if facts.ingredients:
+        stage = SoupBlend(sets, resident, polishing, ingredients=facts.ingredients)
+    return stage, note if cuts else None

@@ -20,11 +20,13 @@ class Stage(abc.ABC):
         kind: Names its records. Journals hold this text.
         version: Raise it when the code changes what `run` makes.
         builds_on: The kinds of candidate that it reads. It is redone when those change.
+        unrecorded: What its line of progress says if it has run and recorded nothing.
     """
 
     kind: ClassVar[str]
     version: ClassVar[int] = 1
     builds_on: ClassVar[tuple[str, ...]] = ()
+    unrecorded: ClassVar[str] = "no candidate"
 
     @property
     def title(self) -> str:

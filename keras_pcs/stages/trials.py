@@ -1,7 +1,6 @@
 """The strategy's trials, and a full run of the best where they were only screened."""
 
 import dataclasses
-import functools
 import math
 import time
 from collections.abc import Iterable, Sequence
@@ -10,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from keras_pcs.engine.working import REFRESH_SAMPLES
-from keras_pcs.predecessors.combination import Combination, Reference
+from keras_pcs.predecessors.combination import OWN_RUN, Combination, Predecessor, Reference
 from keras_pcs.predecessors.manifest import best_epochs
 from keras_pcs.stages.stage import Stage
 from keras_pcs.strategies.base import Strategy
@@ -47,38 +46,44 @@ class Trials(Stage):
         """Returns the epochs that each block can take."""
         return study.choices
 
-    def reference(self, study: Study, epoch: float) -> Reference:
-        """Returns the predecessor that one of those stands for."""
-        return epoch
+    def source(self, study: Study) -> int:
+        """Returns the run whose epochs those are."""
+        return OWN_RUN
 
     def logged(self, study: Study) -> list[float]:
         """Returns those that were the best by a figure that `fit` logged."""
         return list(best_epochs(study.run.reader.manifest.entries).values())
 
+    def first_picks(self, study: Study) -> list[Picks]:
+        """Returns the first trials, which are the free baselines in the trials' own terms."""
+        choices = self.choices(study)
+        last = max(epochs[-1] for epochs in choices.values())
+        centres = [last, last / (1 + self.width), *self.logged(study)] if self.width else []
+        return [{b: _nearest(e, centre) for b, e in choices.items()} for centre in centres]
+
     def proposals(self, study: Study, history: Iterable[int]) -> Proposals:
         """Sets the strategy to work."""
         # Screening is so quick that reading its blocks would show, so it is proposed ahead.
         ahead, weights = int(bool(self.screening)), study.settings.objective.term_weights
-        # The first trials are the free baselines, in the trials' own terms.
-        choices = self.choices(study)
-        last = max(epochs[-1] for epochs in choices.values())
-        centres = [last, last / (1 + self.width), *self.logged(study)] if self.width else []
-        first = [{b: _nearest(e, centre) for b, e in choices.items()} for centre in centres]
         budget = self.count or math.inf  # A tuner keeps the count itself.
         return Proposals(
             self.strategy,
-            choices,
+            self.choices(study),
             weights,
             study.settings.seed,
             ahead,
             history,
-            first,
+            self.first_picks(study),
             budget,
         )
 
     def windows(self, study: Study, picks: Picks, most: int | None = None) -> Combination:
         """Returns the mix that some picks stand for. A window narrows towards the last epoch."""
-        choices, named = self.choices(study), functools.partial(self.reference, study)
+        choices, run = self.choices(study), self.source(study)
+
+        def named(epoch: float) -> Reference:
+            return Predecessor(run, epoch).short
+
         mix: dict[str, Any] = {block: named(epoch) for block, epoch in picks.items()}
         for block, centre in picks.items() if self.width else ():
             epochs = choices[block]

@@ -8,6 +8,7 @@ import shutil
 import stat
 import tempfile
 import threading
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
@@ -139,6 +140,14 @@ class FolderLock:
         self._lock.release()
         if self._held.get(self.folder) is self:
             del self._held[self.folder]
+
+
+class TemporaryFolder:
+    """A folder that is deleted with this object. `tempfile`'s own would warn of that."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="keras-pcs-")).resolve()
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 @contextlib.contextmanager

@@ -4,15 +4,21 @@ import dataclasses
 import math
 from typing import Any, Self
 
+import keras
+import numpy as np
+
 from keras_pcs.data.checks.groups import given_groups
 from keras_pcs.data.reading import TrainingData, open_held_out, open_training
+from keras_pcs.data.streams import is_stream
 from keras_pcs.data.tables import Table
 from keras_pcs.data.unlabelled import Unlabelled, open_unlabelled
 from keras_pcs.data.wrappers import Coding
+from keras_pcs.engine.fine_tuning import steps_taken
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.preprocessors import preprocessing_of
 from keras_pcs.perturbations.base import Menu
 from keras_pcs.perturbations.menu import find_menu
+from keras_pcs.predecessors.manifest import Progress
 from keras_pcs.report.text.names import read_names_of_outputs
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.study.label_check import check_labels
@@ -24,10 +30,14 @@ from keras_pcs.study.store_check import require_same_run
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class GivenData:
-    """The search's arguments of these names, and the `coding` in which they are."""
+    """The search's arguments of these names, and the `coding` in which they are.
+
+    Of folds, `validation_data` is the first, and `other_folds` has the rest by their names.
+    """
 
     train_data: Any
     validation_data: Any
+    other_folds: dict[str, Any]
     unlabelled_data: Any
     holdout: Any
     groups: Any
@@ -50,17 +60,40 @@ class GivenData:
             self,
             train_data=train_data,
             validation_data=coding.encode(self.validation_data, "validation_data"),
+            other_folds={name: coding.encode(own, name) for name, own in self.other_folds.items()},
             unlabelled_data=coding.inputs(self.unlabelled_data, "unlabelled_data"),
             holdout=coding.encode(self.holdout, "holdout"),
             class_names=coding.classes if self.class_names is None else self.class_names,
+            groups=self._first_groups(),
             coding=coding,
         )
 
-    def open_training(self, run: Run, settings: SearchSettings) -> TrainingData:
-        """Opens `train_data`, in the batches that trained the model."""
-        steps = settings.fine_tuning.steps_per_epoch if settings.fine_tuning else None
-        in_training, prepare = run.reader.manifest.progress.steps, preprocessing_of(run.model)
-        return open_training(self.train_data, self.batch_size, steps, in_training, prepare)
+    def open_training(
+        self, model: keras.Model, progress: Progress | None, settings: SearchSettings
+    ) -> TrainingData:
+        """Opens `train_data`, in the batches that trained the model. `progress` is its store's."""
+        return open_training(
+            self.train_data,
+            self.batch_size,
+            settings.fine_tuning.steps_per_epoch if settings.fine_tuning else None,
+            progress.steps if progress else None,
+            preprocessing_of(model),
+            steps_in_all=0 if progress else steps_taken(model),
+            fold=self.validation_data if self.other_folds else None,
+        )
+
+    def with_first_fold(self, training: TrainingData, model: keras.Model) -> TrainingData:
+        """Returns `training` with whatever `open_training` left out."""
+        if is_stream(self.train_data):
+            return training
+        size, prepare = training.batch_size, preprocessing_of(model)
+        return open_training(self.train_data, size, None, None, prepare)
+
+    def _first_groups(self) -> Any:
+        """Only the first fold is ever split, so a list with each fold's groups stands for its."""
+        groups, count = self.groups, 1 + len(self.other_folds)
+        is_listed = count > 1 and isinstance(groups, list | tuple) and len(groups) == count
+        return groups[0] if is_listed and np.ndim(groups[0]) else groups
 
 
 @dataclasses.dataclass(frozen=True)

@@ -148,21 +148,26 @@ class Journal:
             raise _damaged(self._lines, error) from None
 
 
-def journal_root(store: Path, given: PathLike | None) -> Path:
+def journal_root(store: Path | None, given: PathLike | None) -> Path | None:
     """Returns the folder that holds a store's journals, given the user's `journal_directory`."""
+    if store is None:
+        return _writable(local_folder(given)) if given else None
     if not given and (store / "searches").is_symlink():
         raise ValueError(
             f"{str(store / 'searches')!r} is a link, and nothing outside a store is opened. If you "
             "trust it, pass it as `journal_directory`."
         )
-    root = local_folder(given or store / "searches")
+    return _writable(local_folder(given or store / "searches"))
+
+
+def _writable(root: Path) -> Path:
     existing = next(folder for folder in (root, *root.parents) if folder.exists())
     if not os.access(existing, os.W_OK | os.X_OK):
         # No error yet: `evaluate`, and a tuner with a folder of its own, never write there.
         warnings.warn(
             f"{str(existing)!r} is read-only, so `search` will be unable to keep its journal. Pass "
             "a writable `journal_directory`.",
-            stacklevel=3,
+            stacklevel=5,
         )
     return root
 

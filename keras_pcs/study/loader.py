@@ -99,11 +99,11 @@ class Loader:
     def in_store_terms(self, combination: Combination) -> Combination | None:
         """Restates a combination so that `PredecessorStore.load_into` loads what `load` does.
 
-        It is None for one of further training, whose runs are not in the user's store.
+        It is None for one of further training or a soup, whose runs are not in the user's store.
         """
         manifest = self._reader.manifest
         named = (reference for _, shares in self._parts(combination) for reference, _ in shares)
-        if any(map(self._reader.is_attached, named)):
+        if any(map(self._reader.is_elsewhere, named)):
             return None
         parts = self._reader.parts(self._working.original, combination, self.blocks)
         kept = {n: c for n, c in combination.items() if manifest.blocks.get(n) == parts[n]}

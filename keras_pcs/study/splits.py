@@ -186,5 +186,5 @@ def _warn_if_few(validation: Samples, task: Task) -> None:
     if shortage := task.shortage(validation):
         warnings.warn(
             f"`validation_data` has too few samples for its figures to mean much: {shortage}",
-            stacklevel=5,
+            stacklevel=6,
         )

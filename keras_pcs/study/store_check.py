@@ -37,13 +37,13 @@ _UNTRAINED = (
 _UNRELATED = (
     "{folder} is the store of another run: its epochs grew from other initial weights than the "
     "model, as those of another seed or fold do. Pass the folder that this model's training "
-    "filled. If it filled none, use `keras_pcs.calibrate`."
+    "filled. If it filled none, leave out `directory`."
 )
 _EXPOSED = (
     "{folder} holds epochs of another run, such as another fold's: epoch {epoch} fits "
     "`validation_data` as if it had been trained on them, and the model does not. Any gain would "
     "be an illusion. Give each run its own folder, and pass the one that this model's training "
-    "filled. If it filled none, use `keras_pcs.calibrate`."
+    "filled. If it filled none, leave out `directory`."
 )
 
 
@@ -146,8 +146,7 @@ def compare_fits(
 ) -> Fits | None:
     """Runs the model and an epoch on some samples of each kind. `working` ends as it began."""
     try:
-        known = some_training_samples(working, training, validation)
-        parts = [validation.some(working.task.fewer(_SAMPLES)), known]
+        parts = both_kinds(working, training, validation)
         own = [working.predict(part) for part in parts]
     except ValueError:  # Training labels may have a form that only the user's loss reads.
         return None
@@ -156,7 +155,13 @@ def compare_fits(
         stored = [working.predict(part) for part in parts]
     finally:
         transfer_weights(working.original, working.network, working.loose)
+    return fits_of(parts, own, stored)
 
+
+def fits_of(
+    parts: Sequence[Samples], own: Sequence[Predictions], stored: Sequence[Predictions]
+) -> Fits:
+    """Compares two networks' predictions of the samples that `both_kinds` returned."""
     scores = np.column_stack([_briers(parts, each) for each in (own, stored)])
     held_out = np.arange(len(scores)) < len(parts[0])
     units = np.arange(len(scores))
@@ -167,6 +172,12 @@ def compare_fits(
     gaps = _gaps(scores[kept], held_out[kept], classes[kept], units[kept])
     lead = np.subtract(*scores[kept & held_out].T).mean()
     return Fits(*gaps, float(lead), _correlation(own[0], stored[0]))
+
+
+def both_kinds(working: WorkingModel, training: TrainingData, validation: Samples) -> list[Samples]:
+    """Returns some validation samples, and some training samples."""
+    known = some_training_samples(working, training, validation)
+    return [validation.some(working.task.fewer(_SAMPLES)), known]
 
 
 def some_training_samples(working: WorkingModel, training: TrainingData, like: Samples) -> Samples:

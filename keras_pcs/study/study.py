@@ -4,10 +4,10 @@ import collections
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from keras_pcs.engine.fine_tuning import FineTuner
 from keras_pcs.engine.working import WorkingModel
@@ -16,16 +16,19 @@ from keras_pcs.scoring.nll import MANY_LOGITS
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.storage.disk_weights import ParkedWeights
+from keras_pcs.storage.files import TemporaryFolder
 from keras_pcs.study.candidate import OWN_KIND, Candidate
 from keras_pcs.study.data import Data
 from keras_pcs.study.identity import Identity, Probes, describe_search, probe_search
 from keras_pcs.study.journal import Journal
 from keras_pcs.study.journal_migration import earlier_identity
 from keras_pcs.study.loader import Loader
+from keras_pcs.study.others import Others
 from keras_pcs.study.records import Record, assess
 from keras_pcs.study.run import Run
 from keras_pcs.study.settings import SearchSettings
 
+_T = TypeVar("_T")
 _LOGITS = -1  # Where a candidate's cross-fitted logits stand among its weights, in the journal.
 
 
@@ -47,7 +50,8 @@ class Study:
         run: The user's model and its store.
         data: What to train and score on.
         working: The copy, which holds the user's weights.
-        journals: The folder that holds the journal.
+        journals: The folder that holds the journal. Without one, it lasts as long as the study.
+        others: The user's other models.
 
     Attributes:
         own: The user's model.
@@ -55,15 +59,24 @@ class Study:
         choices: For each block that changed in training, the epochs at which it differs.
         identity: What the journal is known by.
         recipes: Those of the open journal, by kind, in the order in which their stages run.
+        scratch: The temporary folder of the journals, if they have no other.
         journal_folder: That of the journal that was last opened.
         tell: Prints a line of a long stage's progress.
     """
 
     def __init__(
-        self, settings: SearchSettings, run: Run, data: Data, working: WorkingModel, journals: Path
+        self,
+        settings: SearchSettings,
+        run: Run,
+        data: Data,
+        working: WorkingModel,
+        journals: Path | None,
+        others: Others,
     ) -> None:
         self.settings, self.run, self.data = settings, run, data
-        self.working, self.journals = working, journals
+        self.working, self.others = working, others
+        self.scratch = None if journals else TemporaryFolder()
+        self.journals = journals or cast(TemporaryFolder, self.scratch).path
         self.own = Candidate(OWN_KIND, None, ParkedWeights.of(run.model, working.loose))
         self.samples = data.split.ranking
         self.loader = Loader(working, run.reader, run.blocks, settings.cache_bytes)
@@ -73,11 +86,12 @@ class Study:
             FineTuner(working, tuning, data.training, settings.seed) if tuning else None
         )
         self.identity = Identity(
-            describe_search(settings, run, data, working, self.fine_tuner),
+            describe_search(settings, run, data, working, self.fine_tuner) | others.to_settings(),
             probe_search(settings.objective, data, working, self.fine_tuner, self.samples),
             functools.partial(earlier_identity, data.split, settings.seed, self._probe),
         )
         self.tell: Callable[[str], None] = lambda line: None
+        self._remembered: dict[Hashable, Any] = {}
         self._epoch_scores: dict[tuple[float, int], float] = {}
         # The latest record, and the best of each kind, with their predictions.
         self._latest: tuple[Record, Predictions] | None = None
@@ -89,11 +103,16 @@ class Study:
         settings = self.settings
         return assess(self.own, self._own_predictions, settings.objective, settings.method, False)
 
-    @functools.cached_property
-    def rates(self) -> tuple[float, float]:
-        """The learning rate at which the user's training ended, and the highest that it had."""
-        assert self.fine_tuner
-        return self.fine_tuner.rates(self.run.reader.history)
+    @property
+    def has_fresh_holdout(self) -> bool:
+        """Whether the holdout is data of its own, which no fold's model has seen either."""
+        return self.data.split.kind == "data"
+
+    def remembered(self, key: Hashable, compute: Callable[[], _T]) -> _T:
+        """Returns what `compute` returned when it was first called under this key."""
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        return self._remembered[key]
 
     @functools.cached_property
     def scaling(self) -> str | None:
@@ -157,6 +176,11 @@ class Study:
     def whole(self, kind: str, epoch: Reference) -> Candidate:
         """Returns the candidate that takes every block from one epoch."""
         return Candidate(kind, dict.fromkeys(self.choices, epoch))
+
+    def mean_of(self, kind: str, predecessors: Sequence[Reference]) -> Candidate:
+        """Returns the candidate in which every block is the mean of some predecessors."""
+        shares = dict.fromkeys(predecessors, 1 / len(predecessors))
+        return Candidate(kind, {block: dict(shares) for block in self.choices})
 
     def try_epoch(self, epoch: float, samples: Samples) -> tuple[Record, Predictions]:
         """Scores one whole predecessor on `samples`, which are all or `some` of the study's."""

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, cast
+from typing import Any
 
 import grpc
 import keras
@@ -17,7 +17,6 @@ from keras_pcs.search.clock import Clock
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.runner import conclude, plan_of
 from keras_pcs.search.search import PredecessorCombinationSearch, study_of
-from keras_pcs.stages.further.stage import FurtherTraining
 from keras_pcs.stages.plan import USUAL_TRIALS, Budget
 from keras_pcs.stages.trials import Finalist, Trials
 from keras_pcs.storage.files import PathLike, local_folder
@@ -82,6 +81,7 @@ class PredecessorTuner(keras_tuner.Tuner):
                 "erase the others' trials. Use a new `project_name`."
             )
         self._study = study = study_of(search)
+        study.run.require_past("`PredecessorTuner`")
         self._plan = plan_of(study)
         self._own_oracle = oracle = _read_oracle(oracle, max_trials, study, self._plan.trials)
         space.tolerate_failures(oracle)
@@ -229,10 +229,10 @@ class PredecessorTuner(keras_tuner.Tuner):
     def _train_further(self, epochs: float | None) -> None:
         """Takes cycles beside the chief, which holds the journal. They need only its folder."""
         study, budget = self._study, Budget(0, epochs, trials_done=len(self.oracle.trials))
-        step = next(iter(plan_of(study, budget).bought), None)
-        if epochs is not None and step and not step.skipped:
+        planned = plan_of(study, budget)
+        if planned.buys and planned.further and not planned.bought[0].skipped:
             study.journal_folder = self._project.folder
-            cast(FurtherTraining, step.stage).take_part(study)
+            planned.further.take_part(study)
 
     def _run_loop(self, oracle: Any, log_folders: list[str]) -> None:
         """Runs KerasTuner's own loop, or on the chief its server."""

@@ -1,26 +1,20 @@
-"""A calibration map in Keras's own layers.
-
-Keras loads no bare operation from an `.h5` file, and a bare operation drops the mask. So all the
-arithmetic is done by layers, and by such as hand a mask on.
-"""
+"""A calibration map in Keras's own layers."""
 
 import dataclasses
-import itertools
-from collections.abc import Callable
 from typing import Any
 
-import keras
 import numpy as np
 from keras import layers, ops
 
+from keras_pcs.calibration.fold.arithmetic import Arithmetic
 from keras_pcs.calibration.maps import ENTROPY_OFFSET, Calibration, linear_map
-from keras_pcs.models.heads.head import MASKED_LOGIT, PROBABILITY_FLOOR, Head
+from keras_pcs.models.heads.head import MASKED_LOGIT, Head
 from keras_pcs.models.heads.kinds import CROWDING_OFFSET
 
 
 @dataclasses.dataclass
-class MapLayers:
-    """Makes the layers of one calibration, in single precision under any policy.
+class MapLayers(Arithmetic):
+    """Makes the layers of one calibration.
 
     Attributes:
         head: The output's head.
@@ -43,9 +37,9 @@ class MapLayers:
 
         Args:
             values: A symbolic tensor.
-            prefix: Starts the layers' names. Automatic ones could meet those of a loaded model.
+            prefix: Starts the layers' names.
         """
-        self._names = (f"{prefix}_{number}" for number in itertools.count(1))
+        self._name_from(prefix)
         head, calibration = self.head, self.calibration
         exact = self.unsquashed or head.from_logits
         if self.mask_rank is not None and (self.masked or self.mask_rank == len(values.shape)):
@@ -72,9 +66,9 @@ class MapLayers:
             # ONNX has no `expm1`, but `1 - exp(x)` is `tanh(-x / 2) * (1 + exp(x))`.
             rest = self._log(self._activation("tanh", self._affine(values, -0.5)))
             return self._layer(layers.Subtract)([self._activation("log_sigmoid", values), rest])
-        logs = self._log(values)
         if head.is_sigmoid:
-            return self._layer(layers.Subtract)([logs, self._log(self._affine(values, -1, 1))])
+            return self._log_odds(values)
+        logs = self._log(values)
         if not self.masked:
             return logs
         hidden = self._affine(self._operation(ops.sign, values), -MASKED_LOGIT, MASKED_LOGIT)
@@ -107,9 +101,7 @@ class MapLayers:
         if calibration.matrix is None:
             logits = self._affine(logits, 1 / calibration.temperature, shift.tolist())
         else:
-            dense = self._layer(layers.Dense, size, trainable=False)
-            logits = dense(logits)
-            dense.set_weights([linear_map(calibration, size), shift])
+            logits = self._linear(logits, linear_map(calibration, size), shift)
         if calibration.bend is not None:
             (logits,) = self._bent([self._activation("log_softmax", logits)], calibration.bend)
         if floor := calibration.floor:
@@ -168,23 +160,3 @@ class MapLayers:
 
     def _power(self, values: Any, offset: float, exponent: float) -> Any:
         return self._activation("exponential", self._affine(self._log(values, offset), exponent))
-
-    def _log(self, values: Any, offset: float = PROBABILITY_FLOOR) -> Any:
-        # Rounding can take a probability a little below 0.
-        return self._operation(ops.log, self._affine(self._activation("relu", values), 1, offset))
-
-    def _affine(self, values: Any, scale: float, shift: float | list[float] = 0.0) -> Any:
-        if scale == 1 and not np.any(shift):
-            return values
-        return self._layer(layers.Rescaling, float(scale), shift)(values)
-
-    def _operation(self, function: Callable[[Any], Any], values: Any) -> Any:
-        # Keras 3.13 cannot load a function of `keras.ops` as an activation, but can its operation.
-        blank = keras.Input(())
-        return self._activation(keras.Model(blank, function(blank)).operations[-1], values)
-
-    def _activation(self, activation: Any, values: Any) -> Any:
-        return self._layer(layers.Activation, activation)(values)
-
-    def _layer(self, kind: type[keras.Layer], *args: Any, **options: Any) -> keras.Layer:
-        return kind(*args, **options, dtype="float32", name=next(self._names))

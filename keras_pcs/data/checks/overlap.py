@@ -82,7 +82,7 @@ def check_equal_rows(held_out: np.ndarray, used: Used, name: str, used_name: str
         )
     warnings.warn(
         f"{message} So few matter little, and may be chance duplicates. Drop them to silence this.",
-        stacklevel=5,
+        stacklevel=6,
     )
 
 

@@ -56,6 +56,8 @@ class Illustration(NamedTuple):
 
 def illustrate(findings: Findings, history: SearchHistory | None) -> list[Illustration]:
     """Draws the page's plots, in order."""
+    if not findings.is_measured:
+        return []
     drawn = [
         draw(findings) for draw in (_reliability, _pictures, _subgroups, _abstaining, _benefit)
     ]
@@ -140,7 +142,8 @@ def _benefit(findings: Findings) -> Illustration | None:
 def _combination(taken: Mapping[str, Any] | None, findings: Findings) -> Illustration:
     title = "Which epochs each block took"
     if taken is None and findings.result != findings.rows[0].name:
-        return Illustration(title, "None of your own run's: the result is from further training.")
+        text = "None of your own run's alone: the result is from further training, or is a soup."
+        return Illustration(title, text)
     if taken is None:
         return Illustration(title, "None: the result keeps your own model's weights.")
     height = combination_height(len(taken))

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import keras
@@ -10,6 +10,7 @@ import numpy as np
 from keras import ops
 
 from keras_pcs.engine.working import WorkingModel
+from keras_pcs.models.weights import initializer_of
 from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.stages.blend.descent import Descending, Descent
 
@@ -81,7 +82,9 @@ class Mixer(Descent):
             centre = stack.mean(axis=0)
             self.variance += float(np.mean([np.square(row - centre).sum() for row in stack]))
             self._stacks.append(
-                self.add_weight(shape=stack.shape, initializer=_given(stack), trainable=False)
+                self.add_weight(
+                    shape=stack.shape, initializer=initializer_of(stack), trainable=False
+                )
             )
         self._positions = np.array(positions)
         self._blocks = np.array([blocks[position] for position in positions])
@@ -129,8 +132,3 @@ class Mixer(Descent):
 
     def _substituted(self) -> contextlib.AbstractContextManager:
         return keras.StatelessScope(list(self._mixed()))
-
-
-def _given(array: np.ndarray) -> Callable[..., Any]:
-    """Returns an initializer, which spares the zeros that an `assign` would replace."""
-    return lambda shape, dtype=None: ops.convert_to_tensor(array, dtype)

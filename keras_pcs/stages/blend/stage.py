@@ -4,12 +4,13 @@ import dataclasses
 import functools
 import gc
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from keras_pcs.calibration.maps import rescale
-from keras_pcs.predecessors.combination import Combination
+from keras_pcs.predecessors.combination import Combination, Reference
 from keras_pcs.report.compare.rows import Row
 from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.stages.blend.mixing import Mixer, Mixing
@@ -58,11 +59,20 @@ class Blend(Stage):
         final = dataclasses.replace(mean(study, best.copies), combination=combination)
         study.record(*self.cross_fitting.finish(study, best, final))
 
+    def members(self, study: Study) -> list[list[Reference]]:
+        """Returns the predecessors of each set."""
+        epochs = study.run.reader.epochs
+        return [[epochs[n] for n in part] for part in np.array_split(range(len(epochs)), self.sets)]
+
+    def nearness(self, sets: Sequence[Sequence[Any]], picks: list[Any]) -> np.ndarray:
+        """Returns how near each of a trial's picks is to each set."""
+        centres = np.searchsorted([members[-1] for members in sets[:-1]], np.array(picks))
+        return np.exp(-0.5 * (np.arange(len(sets)) - centres[:, None]) ** 2)
+
     def _mixed(self, study: Study) -> tuple[Crossed, Combination, float]:
         """Returns the copies' blends, their mean shares, and how far the weights spread."""
         reader, sizes, crossing = study.run.reader, blended_bytes(study), self.cross_fitting
-        parts = np.array_split(np.arange(len(reader.epochs)), self.sets)
-        sets = [[reader.epochs[number] for number in part] for part in parts]
+        sets = self.members(study)
         numbers = {i: n for n, part in enumerate(study.loader.changing.values()) for i in part}
         blocks = {index: numbers[index] for index in sizes}
         start = self._start(study, sets)[: max(blocks.values()) + 1]
@@ -96,15 +106,13 @@ class Blend(Stage):
         }
         return crossed, combination, math.sqrt(mixer.variance / (sum(sizes.values()) / 4))
 
-    def _start(self, study: Study, sets: list[list[float]]) -> np.ndarray:
+    def _start(self, study: Study, sets: list[list[Reference]]) -> np.ndarray:
         """Returns each block's first shares: half even, half near where the best trials were."""
-        trials = [record.trial for record in study.records(Trials.kind) if not record.trial.failed]
+        trials = [r.trial for r in study.records(*self.builds_on) if not r.trial.failed]
         elite = sorted(trials, key=lambda t: t.score)[: math.ceil(self.elite * len(trials))]
         start = np.full((len(study.choices), len(sets)), 1 / len(sets))
-        ends = [members[-1] for members in sets[:-1]]
         for trial in elite:
-            centres = np.searchsorted(ends, np.array([trial.combination[b] for b in study.choices]))
-            bumps = np.exp(-0.5 * (np.arange(len(sets)) - centres[:, None]) ** 2)
+            bumps = self.nearness(sets, [trial.combination[block] for block in study.choices])
             start += bumps / bumps.sum(axis=1, keepdims=True) / len(elite)
         return start / start.sum(axis=1, keepdims=True)
 

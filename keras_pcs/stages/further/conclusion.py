@@ -3,9 +3,10 @@
 import dataclasses
 from typing import Any
 
-from keras_pcs.predecessors.combination import Reference, predecessor_of
+from keras_pcs.predecessors.combination import predecessor_of
 from keras_pcs.stages.cool_down import Cooling
 from keras_pcs.stages.further.stage import FurtherTraining
+from keras_pcs.stages.rates import rates_of
 from keras_pcs.stages.trials import Finalist, Trials
 from keras_pcs.study.proposals import Choices
 from keras_pcs.study.study import Study
@@ -29,8 +30,8 @@ class FurtherTrials(Trials):
     def choices(self, study: Study) -> Choices:
         return dict.fromkeys(study.choices, study.run.reader.epochs_of(best_run(study)))
 
-    def reference(self, study: Study, epoch: float) -> Reference:
-        return best_run(study), epoch
+    def source(self, study: Study) -> int:
+        return best_run(study)
 
     def logged(self, study: Study) -> list[float]:
         return []
@@ -59,4 +60,4 @@ class FurtherCoolDown(Cooling):
             cycles = self.further.ledger(study).read().cycles
             lesson = self.further.cycling.lesson(study, cycles, run := best_run(study), run)
             start = dataclasses.replace(study.candidate(best), kind=self.kind)
-            self.cool(study, start, lesson, self.least_rate * study.rates[1], best.tried)
+            self.cool(study, start, lesson, self.least_rate * rates_of(study).peak, best.tried)

@@ -1,6 +1,7 @@
 """Training one cycle, so that its predecessors are stored and a kill loses little of it."""
 
 import dataclasses
+import itertools
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -8,19 +9,19 @@ from collections.abc import Iterator, Sequence
 import keras
 import numpy as np
 
-from keras_pcs.calibration.fit.scaling import fit_scaling
+from keras_pcs.engine.members import tempered
 from keras_pcs.engine.student import Teacher
 from keras_pcs.engine.training import falling_rates
 from keras_pcs.engine.working import REFRESH_SAMPLES
 from keras_pcs.models.weights import copy_weights
 from keras_pcs.perturbations.base import Perturbation
 from keras_pcs.predecessors.combination import OWN_RUN, predecessor_of
-from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.stages.further.cycle import Cycle, Ending
 from keras_pcs.stages.further.ledger import Ledger
 from keras_pcs.stages.further.starts import sibling_start
 from keras_pcs.stages.lessons import Lesson, TaughtLesson, Teaching
 from keras_pcs.stages.pairing import paired_nll, steady_nll
+from keras_pcs.stages.rates import rates_of
 from keras_pcs.storage.tensor_files import park_tensors, write_tensors
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.study import Study
@@ -56,7 +57,8 @@ class Cycling:
         """Returns what a run learns from, for a network that starts at the end of another."""
         if not (cycle := cycles[run - 1]).teachers:
             return Lesson(study, self.perturbation(study, cycle))
-        teachers = [teacher_of(study, cycles, teacher) for teacher in cycle.teachers]
+        pairs = itertools.zip_longest(cycle.teachers, cycle.shares, fillvalue=1)
+        teachers = [teacher_of(study, cycles, int(own), share) for own, share in pairs]
         return TaughtLesson(study, teachers, self.teaching, _temperatures_of(study, cycles, start))
 
     def train(
@@ -65,13 +67,13 @@ class Cycling:
         """Trains and scores a run, from wherever it was saved. At the deadline it returns None."""
         cycle, seed = cycles[run - 1], study.settings.seed + (run << 20)
         if cycle.start is None:
-            start, is_new = sibling_start(study, "", seed)
+            start, is_new = sibling_start(study, seed)
             rate = cycle.rate if is_new else 1  # A higher one would wipe out the pretraining.
         else:
             start, rate = _as_start(study, cycle.start), cycle.rate
         count = math.ceil(cycle.epochs * study.data.steps)
         warmup = max(round(self.warmup[0] * count), min(self.warmup[1], count // 2), 1)
-        rates = falling_rates(study.rates[1] * rate, count, warmup)
+        rates = falling_rates(rates_of(study).peak * rate, count, warmup)
         marks = np.linspace(count, count / 2, 1 if cycle.role == "probe" else self.stored)
         lesson = self.lesson(study, cycles, run, cycle.start or OWN_RUN)
         course = _Course(study, ledger, run, lesson, seed, self.saving_seconds, deadline)
@@ -84,11 +86,13 @@ class Cycling:
                 ledger.store(copy_weights(study.working.network), at)
 
         trained = study.train(start, steps)
-        if course.done < count:
-            return None
+        return None if course.done < count else self.ending(study, cycle, trained)
+
+    def ending(self, study: Study, cycle: Cycle, trained: Candidate) -> Ending:
+        """Scores the network that a cycle has made."""
         raw, partner = study.predict(trained), study.evidence(end_of(study, cycle.partner))
         nll = steady_nll(study, raw)
-        temperatures = _temperatures(raw) if math.isfinite(nll) else ()
+        temperatures = tempered(raw)[0] if math.isfinite(nll) else ()
         return Ending(nll, paired_nll(study, partner, raw), temperatures)
 
 
@@ -99,17 +103,20 @@ def end_of(study: Study, run: int, kind: str = "") -> Candidate:
     return study.whole(kind, (run, study.run.reader.epochs_of(run)[-1]))
 
 
-def teacher_of(study: Study, cycles: Sequence[Cycle], run: int) -> Teacher:
+def teacher_of(study: Study, cycles: Sequence[Cycle], run: int, share: float = 1) -> Teacher:
     """Returns a run's last weights and its temperatures.
 
     A fuller calibration would carry the validation labels into a student that they then judge.
     """
-    return Teacher(study.loader.weights(end_of(study, run)), _temperatures_of(study, cycles, run))
+    if run < OWN_RUN:
+        return study.others.members[run].teacher(share)
+    weights = study.loader.weights(end_of(study, run))
+    return Teacher(weights, _temperatures_of(study, cycles, run), share)
 
 
 def _temperatures_of(study: Study, cycles: Sequence[Cycle], run: int) -> tuple[float, ...]:
     ending = None if run == OWN_RUN else cycles[run - 1].ending
-    return ending.temperatures if ending else _temperatures(study.evidence(study.own))
+    return ending.temperatures if ending else tempered(study.evidence(study.own))[0]
 
 
 def _as_start(study: Study, run: int) -> Candidate:
@@ -117,11 +124,6 @@ def _as_start(study: Study, run: int) -> Candidate:
     if run == OWN_RUN and study.run.reader.constants != set(study.working.fixed):
         return study.whole("", study.run.reader.epochs[-1])
     return end_of(study, run)
-
-
-def _temperatures(raw: Predictions) -> tuple[float, ...]:
-    fitted = fit_scaling(raw, "temperature")
-    return tuple(float(own.temperature) for own in fitted.outputs or [fitted])
 
 
 @dataclasses.dataclass

@@ -96,7 +96,7 @@ class Ledger:
 def _parse(fields: dict[str, Any], version: int) -> Account:
     account = msgspec.convert(fields, Account)
     for run, cycle in enumerate(account.cycles, 1):
-        earlier = [cycle.start or OWN_RUN, cycle.partner, *cycle.teachers]
+        earlier = [cycle.start or OWN_RUN, cycle.partner, *(t for t in cycle.teachers if t > 0)]
         if not (0 < cycle.epochs < 1e9 and all(0 <= other < run for other in earlier)):
             raise ValueError(f"cycle {run} has no length, or builds on no earlier one")
     return account

@@ -1,8 +1,8 @@
 """Which further training comes next, given how the cycles so far have ended.
 
-There are two roads. One trains the user's model on. The other trains siblings, and then a student
-of them all. Each is probed, and the budget goes where the forecast is best. Like `plan`, this reads
-no data and no clock, so that every process comes to the same answer.
+There are two roads. One trains the user's model on. The other trains a student of siblings, or of
+the other models that the user gave. Each is probed, and the budget goes where the forecast is best.
+Like `plan`, this reads no data and no clock, so that every process comes to the same answer.
 """
 
 import dataclasses
@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from keras_pcs.predecessors.combination import OWN_RUN
-from keras_pcs.stages.further.cycle import Cycle, Role, pace_of
+from keras_pcs.stages.further.cycle import Cycle, Role, Team, pace_of
 
 
 class Standings:
@@ -19,9 +19,11 @@ class Standings:
 
     Attributes:
         nll: Each run's, the user's own first.
+        team: The teachers, if the user gave several models.
     """
 
     def __init__(self, own_nll: float, cycles: Sequence[Cycle]) -> None:
+        self.team: Team | None = None
         self.cycles = {run: cycle for run, cycle in enumerate(cycles, 1) if cycle.ending}
         self.nll = {OWN_RUN: own_nll} | {
             r: c.ending.nll for r, c in self.cycles.items() if c.ending
@@ -36,6 +38,16 @@ class Standings:
         return min(
             [OWN_RUN, *(self.runs(*roles) if roles else self.cycles)], key=self.nll.__getitem__
         )
+
+    @property
+    def partner(self) -> int:
+        """The best run that continues the user's."""
+        return self.best("probe", "training on")
+
+    @property
+    def given(self) -> int:
+        """How many of the user's other models are among the teachers."""
+        return sum(run < OWN_RUN for run in self.team.runs) if self.team else 0
 
     def paired(self, run: int) -> float:
         """Returns a run's NLL together with its partner."""
@@ -67,6 +79,7 @@ class Race:
         length: The user's training, in epochs.
         perturbations: The stamps of those for labels.
         most_teachers: The user's model and its siblings, in all. With none, there is no student.
+        most_given: The same where the user gave several models.
         is_noisy: Whether a student learns from unlabelled data what its teachers do not know. It
             then needs no sibling, and a share of the budget is kept for it.
         favours_training_on: Whether siblings go untried while training on pays. On images, a
@@ -99,6 +112,7 @@ class Race:
     haste: float = dataclasses.field(compare=False)
     scoring: float
     shortest: float
+    most_given: int = dataclasses.field(default=0, compare=False)
     probe: float = 0.1
     first_stretch: float = 1 / 3
     sibling: float = 2 / 3
@@ -130,7 +144,8 @@ class Race:
         going_on = self._training_on(so_far, left - kept)
         if going_on and so_far.gain(going_on.forecast, so_far.best()) < self.worthwhile:
             going_on = None
-        is_settled = so_far.runs("sibling") or (self.favours_training_on and (going_on or kept))
+        has_teachers = so_far.runs("sibling") or so_far.given
+        is_settled = has_teachers or (self.favours_training_on and (going_on or kept))
         if not is_settled and (first := self._siblings(so_far, left, most=1)):
             return first
         offers = [offer for offer in (going_on, self._teaching(so_far, left)) if offer]
@@ -148,7 +163,7 @@ class Race:
         """Returns the best run that continues the user's, and the best siblings."""
         sound = (run for run in so_far.runs("sibling") if math.isfinite(so_far.nll[run]))
         siblings = sorted(sound, key=so_far.nll.__getitem__)[: max(self.most_teachers - 1, 0)]
-        return so_far.best("probe", "training on"), *siblings
+        return so_far.partner, *siblings
 
     def _probes(self, so_far: Standings, left: float, whole: float) -> list[Cycle]:
         """Returns them if there were none, or only those of a much smaller budget."""
@@ -190,10 +205,8 @@ class Race:
 
     def _siblings(self, so_far: Standings, left: float, most: int) -> list[Cycle]:
         """Returns as many as leave half of the rest for a student."""
-        wanted, partner = (
-            self.most_teachers - 1 - len(so_far.runs("sibling")),
-            self.teachers(so_far)[0],
-        )
+        wanted = self.most_teachers - 1 - len(so_far.runs("sibling")) - so_far.given
+        partner = so_far.partner
         if wanted < 1:
             return []
         least = max(self.sibling * self.length, self.shortest)
@@ -214,25 +227,34 @@ class Race:
             start, nll = so_far.cycles[students[-1]].start or OWN_RUN, so_far.nll[students[-1]]
             forecast = nll - (so_far.nll[start] - nll) / 2
             pays = so_far.gain(forecast, so_far.best()) >= self.worthwhile
+        elif so_far.team and so_far.given:
+            # On images a student keeps less, so training on comes first while that pays well.
+            kept = self.kept / (1 + self.favours_training_on)
+            forecast = so_far.nll[so_far.partner] * (1 - kept * so_far.team.gain)
+            pays = so_far.gain(forecast, so_far.partner) >= self.worthwhile
         elif siblings:
             partner = so_far.cycles[min(siblings)].partner
             # An ensemble of n removes 1 - 1/n of what sets its members apart.
             gain = 2 * (so_far.nll[partner] - so_far.paired(min(siblings)))
             forecast = so_far.nll[partner] - self.kept * (1 - 1 / self.most_teachers) * gain
-            pays = so_far.gain(forecast, self.teachers(so_far)[0]) >= self.worth_a_student
+            pays = so_far.gain(forecast, so_far.partner) >= self.worth_a_student
         else:
             return None
-        more = self._siblings(so_far, left, self.most_teachers) if siblings else []
+        more = self._siblings(so_far, left, self.most_teachers) if siblings or so_far.given else []
         cycles = more or self._student(so_far, left)
         return _Offer(forecast, cycles) if pays and cycles else None
 
-    def _student(self, so_far: Standings, left: float) -> list[Cycle]:
-        teachers, longest = self.teachers(so_far), self.longest_student * self.length
-        room = (left - self.scoring) / pace_of(len(teachers))
+    def _student(self, so_far: Standings, left: float, start: int | None = None) -> list[Cycle]:
+        teachers, shares, sizes, _ = so_far.team or Team(self.teachers(so_far))
+        longest = self.longest_student * self.length
+        room = (left - self.scoring) / pace_of(sum(sizes) or len(teachers))
         epochs = room if room < 2 * longest else longest
         if not self.most_teachers or epochs < max(self.probe * self.length, self.shortest):
             return []
-        return [Cycle("student", epochs, so_far.best(), teachers=teachers, rate=self.haste)]
+        student = Cycle(
+            "student", epochs, so_far.best() if start is None else start, rate=self.haste
+        )
+        return [dataclasses.replace(student, teachers=teachers, shares=shares, sizes=sizes)]
 
     def _has(self, so_far: Standings, role: Role, epochs: float) -> bool:
         return any(2 * so_far.cycles[run].epochs >= epochs for run in so_far.runs(role))

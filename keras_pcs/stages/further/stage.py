@@ -5,14 +5,21 @@ import gc
 import math
 import time
 
+import numpy as np
+
+from keras_pcs.engine.members import tempered
+from keras_pcs.engine.selection import Likelihoods, mixed_nll, select
 from keras_pcs.engine.student import Teacher
+from keras_pcs.predecessors.combination import OWN_RUN
 from keras_pcs.predecessors.fingerprints import fingerprint
+from keras_pcs.stages.further.cycle import Team
 from keras_pcs.stages.further.cycling import Cycling, end_of, teacher_of
 from keras_pcs.stages.further.ledger import Account, Ledger
 from keras_pcs.stages.further.race import Race, Standings
-from keras_pcs.stages.pairing import steady_nll
+from keras_pcs.stages.pairing import own_nll
 from keras_pcs.stages.stage import Stage
 from keras_pcs.storage.files import remove
+from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.study import Study
 
 
@@ -42,7 +49,31 @@ class FurtherTraining(Stage):
 
     def standings(self, study: Study, account: Account) -> Standings:
         """Returns how an account's cycles have ended."""
-        return Standings(steady_nll(study, study.evidence(study.own)), account.cycles)
+        so_far = Standings(own_nll(study), account.cycles)
+        so_far.team = self.team(study, so_far) if study.others.members else None
+        return so_far
+
+    def team(self, study: Study, so_far: Standings) -> Team:
+        """Selects among the user's run as trained on, its siblings and the other models."""
+        members, folder = study.others.members, self.ledger(study).folder
+
+        def likelihoods(run: int) -> Likelihoods:
+            if run in members:
+                return members[run].likelihoods
+            end = end_of(study, run)
+            return study.remembered((folder, run), lambda: tempered(study.predict(end))[1])
+
+        runs = [*self.race.teachers(so_far), *list(members)[1:]]
+        each = list(map(likelihoods, runs))
+        shares = select(each, self.race.most_given)
+        gain = 1 - mixed_nll(each, shares) / max(mixed_nll(each[:1], np.ones(1)), 1e-12)
+        kept = {run: float(share) for run, share in zip(runs, shares, strict=True) if share}
+        sizes = (members[min(run, OWN_RUN)].size / members[OWN_RUN].size for run in kept)
+        return Team(tuple(kept), tuple(kept.values()), tuple(sizes), gain)
+
+    def unjudged(self, study: Study) -> Candidate | None:
+        """Returns a network that it has trained, and that no validation sample can judge."""
+        return None
 
     def spent(self, account: Account) -> float:
         """Returns the epochs of all that has ended."""
@@ -120,7 +151,7 @@ class FurtherTraining(Stage):
                 change = self.cycling.perturbation(study, cycle)
                 what = f"{cycle.title}, {cycle.epochs:.3g} epochs"
                 what += f" with {change.name}" if change else ""
-                study.tell(f"      {what}: NLL {ending.nll:.4f}")
+                study.tell(f"      {what}" + f": NLL {ending.nll:.4f}" * (not study.others.folds))
         if cycle.teachers:
             gc.collect()  # A student holds its teachers, in circles of references.
         return True

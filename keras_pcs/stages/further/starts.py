@@ -10,18 +10,22 @@ from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.study import Study
 
 
-def sibling_start(study: Study, kind: str, seed: int) -> tuple[Candidate, bool]:
+def sibling_start(study: Study, seed: int) -> tuple[Candidate, bool]:
     """Returns new weights or a pretrained run's first predecessor, and whether they are new.
 
     What the user's training never changed stays as it is.
     """
     network, reader = study.working.network, study.run.reader
-    first = study.whole(kind, reader.epochs[0])
+    first = study.whole("", reader.epochs[0])
     if is_pretrained(network):
         return first, False
     sample = map_arrays(lambda array: array[:2], study.data.training.first.x)
     changing = [index for indices in study.loader.changing.values() for index in indices]
+    if not study.run.has_past:  # No store shows whether the others were learned or given.
+        changing = [index for index in changing if network.weights[index].trainable]
     new = ParkedWeights.of(untrained_copy(network, sample, seed), changing)
+    if not study.run.has_past:
+        return Candidate("", first.combination, new), True
 
     def is_inherited(index: int) -> bool:
         """Tells whether a weight began further from any new draw than training then took it."""
@@ -32,4 +36,4 @@ def sibling_start(study: Study, kind: str, seed: int) -> tuple[Candidate, bool]:
     sizes = {i: np.prod(shape) for i in changing if len(shape := network.weights[i].shape) > 1}
     if 2 * sum(size for index, size in sizes.items() if is_inherited(index)) > sum(sizes.values()):
         return first, False
-    return Candidate(kind, first.combination, new), True
+    return Candidate("", first.combination, new), True

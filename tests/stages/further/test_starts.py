@@ -18,7 +18,7 @@ def test_new_weights_follow_the_seed_and_leave_frozen_ones_and_the_user_alone(tm
     model = toys.network()
     model.get_layer("first").trainable = False
     own, seed = study(model, tmp_path), model.get_layer("head").kernel_initializer.seed
-    (first, is_new), (again, _), (other, _) = (sibling_start(own, "", s) for s in (1, 1, 2))
+    (first, is_new), (again, _), (other, _) = (sibling_start(own, s) for s in (1, 1, 2))
     assert is_new
     assert list(first.weights) == [2, 3, 4, 5]
     assert toys.same_weights(first.weights.values(), again.weights.values())
@@ -31,6 +31,6 @@ def test_new_weights_follow_the_seed_and_leave_frozen_ones_and_the_user_alone(tm
 def test_a_fine_tune_is_known_by_its_weights(tmp_path):
     model = toys.oracle()
     model.compile(keras.optimizers.Adam(1e-3), toys.LOSS)
-    start, is_new = sibling_start(study(model, tmp_path), "", 1)
+    start, is_new = sibling_start(study(model, tmp_path), 1)
     assert not is_new
     assert (set(start.combination.values()), dict(start.weights)) == ({1}, {})

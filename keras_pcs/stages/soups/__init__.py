@@ -1,0 +1,1 @@
+"""Averages across runs that shared a start."""
