@@ -1,7 +1,10 @@
 """What the suites need of a search beyond its public API. No other benchmark opens a study."""
 
+import contextlib
 import dataclasses
+import functools
 import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,7 @@ from keras_pcs.search import runner
 from keras_pcs.search.search import study_of
 from keras_pcs.stages.further.cycling import teacher_of
 from keras_pcs.stages.lessons import Lesson, TaughtLesson, Teaching
+from keras_pcs.stages.soups.stages import SoupTrials
 
 
 def step_seconds(
@@ -56,3 +60,21 @@ def screen_everything(search: PredecessorCombinationSearch, count: int) -> dict[
         for chosen in itertools.product(*epochs.values())
     ]
     return {"epochs": epochs, "scores": np.round(scores, 6).reshape([count] * len(epochs)).tolist()}
+
+
+@contextlib.contextmanager
+def soup_space(
+    search: PredecessorCombinationSearch,
+) -> Iterator[tuple[tuple[int, ...], Callable[[tuple[int, ...]], float]]]:
+    """Yields each block's number of picks in a finished search, and what screens some picks."""
+    study = study_of(search)
+    planned = runner.plan_of(study)
+    (trials,) = (step.stage for step in planned.steps if isinstance(step.stage, SoupTrials))
+    choices = trials.choices(study)
+
+    @functools.cache
+    def score(picks: tuple[int, ...]) -> float:
+        return trials.attempt(study, dict(zip(choices, picks, strict=True)))[1].trial.score
+
+    with study.opened(planned.recipes):
+        yield tuple(map(len, choices.values())), score

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.figures import change
 from benchmarks.records import Record
 
 Cell = Callable[[list[Record]], str]
@@ -26,3 +27,18 @@ def spread(values: Sequence[float], digits: int = 2, sign: str = "") -> str:
     """Returns the mean, and the standard deviation of several values."""
     deviation = f" ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else ""
     return f"{np.mean(values):{sign}.{digits}f}{deviation}"
+
+
+def against(row: str, reference: str) -> Cell:
+    """Returns the cell of one row's change in NLL against another's, in percent."""
+    return lambda runs: spread([change(run, row, reference) for run in runs], 1, "+")
+
+
+def share_of_gain(row: str, rival: str, reference: str) -> Cell:
+    """Returns the cell of how much of a rival's gain over `reference` a row has."""
+
+    def cell(runs: list[Record]) -> str:
+        ours, most = (sum(change(run, own, reference) for run in runs) for own in (row, rival))
+        return f"{ours / most:.0%}" if most else ""
+
+    return cell

@@ -68,7 +68,7 @@ def _distilled(
     **options: float,
 ) -> keras.Model:
     teachers, inputs = (
-        [run.reloaded(), *siblings(run, _SIBLINGS)],
+        [run.reloaded(), *(own.model for own in siblings(run, _SIBLINGS))],
         keras.Input(model.input_shape[1:], dtype=model.inputs[0].dtype),
     )
     for number, network in enumerate([model, *teachers]):

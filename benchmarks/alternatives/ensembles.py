@@ -17,11 +17,11 @@ from keras_pcs.scoring.predictions import Predictions
 LAST, CALIBRATED, ENSEMBLE = "last epoch, temperature", "`calibrate`", "ensemble of four"
 
 
-def siblings(run: Run, count: int) -> list[keras.Model]:
-    """Returns the models of up to three other seeds, trained in the same way on the same data."""
+def siblings(run: Run, count: int) -> list[Run]:
+    """Returns the runs of up to three other seeds, trained in the same way on the same data."""
     seeds = [*WELL_TRAINED_SEEDS.get(run.name, (3, 4, 5)), FIRST_TUNING_SEED]
     others = [seed for seed in seeds if seed != run.seed][:count]
-    return [trained(run.options, run.name, seed, like=run).model for seed in others]
+    return [trained(run.options, run.name, seed, like=run) for seed in others]
 
 
 def calibrated(run: Run, models: Sequence[keras.Model]) -> dict[str, float]:
@@ -41,5 +41,5 @@ def references(run: Run) -> dict[str, dict[str, float]]:
     return {
         LAST: figures_of(temperature(known)(test)),
         CALIBRATED: calibrated(run, [run.model]),
-        ENSEMBLE: calibrated(run, [run.model, *siblings(run, 3)]),
+        ENSEMBLE: calibrated(run, [run.model, *(own.model for own in siblings(run, 3))]),
     }

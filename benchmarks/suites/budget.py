@@ -13,7 +13,7 @@ from benchmarks.figures import change, figures_of, predictions_of
 from benchmarks.options import Options
 from benchmarks.records import Case, Record, grouped
 from benchmarks.suites import well_trained
-from benchmarks.tables import Cell, crossed, spread
+from benchmarks.tables import against, crossed, share_of_gain
 from benchmarks.tasks.run import Run, trained, verdict
 
 OURS, _DEFAULT = "our budget", "our default"
@@ -42,16 +42,6 @@ def _default(run: Run) -> keras.Model:
 def tables(records: list[Record]) -> list[str]:
     """Returns the gains beside the ensemble's, and where the budget went."""
 
-    def against(row: str, reference: str) -> Cell:
-        return lambda runs: spread([change(run, row, reference) for run in runs], 1, "+")
-
-    def share(reference: str) -> Cell:
-        def cell(runs: list[Record]) -> str:
-            ours, most = (sum(change(r, row, reference) for r in runs) for row in (OURS, ENSEMBLE))
-            return f"{ours / most:.0%}"
-
-        return cell
-
     def worst(runs: list[Record]) -> str:
         return f"{max(change(run, OURS, _DEFAULT) for run in runs):+.2f}"
 
@@ -69,8 +59,8 @@ def tables(records: list[Record]) -> list[str]:
     columns = grouped(records, "task")
     lines = {
         **{f"NLL %, {row}": against(row, LAST) for row in (CALIBRATED, _DEFAULT, OURS, ENSEMBLE)},
-        "share of the ensemble's gain": share(LAST),
-        "the same, counted from `calibrate`": share(CALIBRATED),
+        "share of the ensemble's gain": share_of_gain(OURS, ENSEMBLE, LAST),
+        "the same, counted from `calibrate`": share_of_gain(OURS, ENSEMBLE, CALIBRATED),
         "NLL % against our default, worst run": worst,
         "error %, last epoch → ours": error,
         "budget spent": spent,

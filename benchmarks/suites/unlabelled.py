@@ -6,7 +6,7 @@ from benchmarks.alternatives.ensembles import CALIBRATED
 from benchmarks.figures import change, figures_of, predictions_of
 from benchmarks.options import Options
 from benchmarks.records import Case, Record, grouped
-from benchmarks.tables import Cell, crossed, spread
+from benchmarks.tables import against, crossed
 from benchmarks.tasks import registry
 from benchmarks.tasks.run import trained
 
@@ -33,10 +33,6 @@ def measure(options: Options, task: str, seed: int) -> dict[str, Any]:
 
 def tables(records: list[Record]) -> list[str]:
     """Returns the gain of the same budget without and with the unlabelled data."""
-
-    def against(row: str, reference: str) -> Cell:
-        return lambda runs: spread([change(run, row, reference) for run in runs], 1, "+")
-
     lines = {
         "without them, against `calibrate`": against(_WITHOUT, CALIBRATED),
         "with them, against `calibrate`": against(_WITH, CALIBRATED),

@@ -78,6 +78,7 @@ def _minilm(rate: float, lora: bool) -> Task:
         epochs=4,
         batch_size=32,
         from_logits=True,
+        num_predecessors=16,
     )
 
 
@@ -177,22 +178,16 @@ FEW_LABELS = {
     ),
 }
 
+# These are cross-validated.
+FOLDED = ["clothes-10k", "banking77", "unweighted-loans"]
+
 TRANSFORMERS = {"minilm": _minilm(2e-4, lora=False), "minilm-lora": _minilm(5e-3, lora=True)}
 
-
-def _fine_tune(rate: float) -> Task:
-    return Task(
-        partial(images.cifar10, 4096),
-        networks.pretrained_resnet18,
-        lambda steps: AdamW(_warmed(rate, steps, steps // 10), 0.01),
-        epochs=4,
-        batch_size=64,
-        num_predecessors=8,
-    )
-
-
 # One pretrained network at four rates, as a user would try them.
-FINE_TUNES = {f"fine-tune-{rate}": _fine_tune(rate) for rate in (1e-3, 2e-3, 5e-4, 1.5e-3)}
+FINE_TUNES = {
+    f"minilm-{rate}": dataclasses.replace(_minilm(rate, lora=False), epochs=3, num_predecessors=6)
+    for rate in (2e-4, 3e-4, 4e-4, 5e-4)
+}
 
 
 def _thousand(validation: int) -> Task:
@@ -245,6 +240,7 @@ LONG_TABLES = {
 
 # Each of these serves one or two suites.
 _SINGLE = {
+    "clothes-10k": Task(partial(images.fashion_mnist, 10_000), networks.plain_convnet, _adam(), 15),
     "table-thinned": dataclasses.replace(WELL_TRAINED["table-constant"], data=columns.rarely_late),
     "unbeatable": Task(
         partial(simulated.bent_splits, 51_200, 50_000),
@@ -295,6 +291,7 @@ _TOYS = {
         from_logits=True,
     ),
 }
+TOY_FINE_TUNES = dict.fromkeys(["toy-1", "toy-2"], _TOYS["toy-logits"])
 
 TASKS = (
     WELL_TRAINED
@@ -308,4 +305,5 @@ TASKS = (
     | LONG_TABLES
     | _SINGLE
     | _TOYS
+    | TOY_FINE_TUNES
 )

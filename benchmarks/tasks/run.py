@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,9 @@ from benchmarks.options import Options
 from benchmarks.tasks.registry import TASKS
 from benchmarks.tasks.splits import Splits
 from benchmarks.tasks.task import Task
+from benchmarks.timing import StepTimer
 
+Search = keras_pcs.PredecessorCombinationSearch
 LAST = "last.keras"  # The trained model, beside its predecessors.
 
 
@@ -45,19 +49,9 @@ class Run:
         """Returns another copy of the model, with its optimizer's state."""
         return keras.saving.load_model(self.store / LAST)
 
-    @contextlib.contextmanager
-    def searching(self, **settings: Any) -> Iterator[keras_pcs.PredecessorCombinationSearch]:
-        """Yields a search of the store. Its journal is new, so nothing is taken from another."""
-        with tempfile.TemporaryDirectory() as journal:
-            usual = {
-                "train_data": self.task.train_data(self.data),
-                "validation_data": self.data.validation,
-                "groups": self.data.groups,
-                "journal_directory": journal,
-                "seed": self.seed,
-                **self.options.search_settings,
-            }
-            yield keras_pcs.PredecessorCombinationSearch(self.model, self.store, **usual | settings)
+    def searching(self, **settings: Any) -> AbstractContextManager[Search]:
+        """Returns `search_of` this run alone."""
+        return search_of([self], **settings)
 
     def search(self, **settings: Any) -> keras_pcs.SearchResult:
         """Runs a search, and prints its summary."""
@@ -65,6 +59,23 @@ class Run:
             result = search.search(self.options.num_trials, verbose=0)
         print(result.summary(), flush=True)
         return result
+
+
+@contextlib.contextmanager
+def search_of(runs: Sequence[Run], **settings: Any) -> Iterator[Search]:
+    """Yields a search of some runs' stores. Its journal is new, so it resumes nothing."""
+    first, models, stores = runs[0], [run.model for run in runs], [run.store for run in runs]
+    with tempfile.TemporaryDirectory() as journal:
+        usual = {
+            "train_data": first.task.train_data(first.data),
+            "validation_data": first.data.validation,
+            "groups": first.data.groups,
+            "journal_directory": journal,
+            "seed": first.seed,
+            **first.options.search_settings,
+        }
+        given = (models, stores) if runs[1:] else (first.model, first.store)
+        yield Search(*given, **usual | settings)
 
 
 def trained(options: Options, name: str, seed: int, *, like: Run | None = None) -> Run:
@@ -92,6 +103,30 @@ def trained(options: Options, name: str, seed: int, *, like: Run | None = None) 
         )
         save_last(model, store)
     return Run(name, task, seed, data, keras.saving.load_model(store / LAST), store, options)
+
+
+def fine_tuned(options: Options, name: str, seed: int, order: int = 0) -> tuple[Run, float]:
+    """Returns a run and the CPU seconds of a warm epoch. A finished run is read from its store.
+
+    Runs of one seed start from the same weights. An `order` gives one other batches.
+    """
+    task, store = TASKS[name], options.runs / f"{name}-{seed}"
+    data = task.data(seed)
+    model, steps = task.new_model(data, seed, jit_compile=False), task.steps(data)
+    if (timed := store / "epoch.json").exists():
+        stored = keras_pcs.PredecessorStore(store)
+        stored.load_into(model, dict.fromkeys(stored.blocks, task.epochs))
+        model.optimizer.iterations.assign(task.epochs * steps)
+    else:
+        if order:
+            keras.utils.set_random_seed(seed + order)
+        checkpoint = keras_pcs.PredecessorCheckpoint(
+            store, num_predecessors=task.num_predecessors, overwrite=True
+        )
+        callbacks = [checkpoint, timer := StepTimer()]
+        model.fit(**task.fit_arguments(data), epochs=task.epochs, callbacks=callbacks, verbose=2)
+        timed.write_text(json.dumps(timer.cpu_seconds(steps, cold=steps)))
+    return Run(name, task, seed, data, model, store, options), json.loads(timed.read_text())
 
 
 def save_last(model: keras.Model, store: Path) -> None:

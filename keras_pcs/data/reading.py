@@ -182,7 +182,8 @@ def _infer_batch_size(samples: int, in_epoch: int | None, in_all: int) -> int:
     def oddness(size: int) -> float:
         """Several sizes may give whole epochs, and one that gives only a few steps always does."""
         epochs, is_round = in_all / steps[size], size & (size - 1) != 0
-        return abs(math.log2(epochs / USUAL_EPOCHS)) + abs(math.log2(size / 64)) / 2 + is_round
+        doublings_off = abs(math.log2(size / np.clip(size, 32, 256)))
+        return abs(math.log2(epochs / USUAL_EPOCHS)) + 1.5 * doublings_off + is_round
 
     whole = (s for s in steps if 8 <= s <= 4096 and steps[s] > 2 and not in_all % steps[s])
     return min(whole, key=oddness, default=_KERAS_BATCH_SIZE)

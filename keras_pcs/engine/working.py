@@ -165,16 +165,7 @@ class WorkingModel:
             inputs = cache.get(table.rows[filled].tobytes(), read) if cache else read()
             self.task.write_logits(logits, samples, positions, view.predict_on_batch(inputs))
             self.meter(len(positions))
-        p = samples.predictions(logits)
-        own = logits[np.arange(len(p)), p.labels]
-        hidden = np.any([head.hides(own) for head in self.heads], axis=0)
-        if len(rows := np.unique(table.rows[samples.owners[hidden & (p.weights > 0)]])):
-            raise ValueError(
-                f"The mask of the model's softmax rules out the label of {len(rows)} of the "
-                f"samples, first in row {rows.min()}. No calibration can give such a label any "
-                "probability. Correct the mask or the label, or give those samples a weight of 0."
-            )
-        return p
+        return samples.predictions(logits)
 
     def outputs(self, inputs: Any) -> Any:
         """Runs the network on one batch, up to its logits."""
@@ -193,7 +184,19 @@ class WorkingModel:
                 f"The model predicts NaN or infinity for {len(rows)} of the {len(samples)} samples "
                 f"in `{name}`, first in row {rows[0]}. {advice}"
             )
+        self._refuse_masked_labels(samples, predictions)
         return predictions
+
+    def _refuse_masked_labels(self, samples: Samples, p: Predictions) -> None:
+        """A mask follows the inputs alone. A candidate that has diverged may have logits as low."""
+        own = p.logits[np.arange(len(p)), p.labels]
+        hidden = np.any([head.hides(own) for head in self.heads], axis=0)
+        if len(rows := np.unique(samples.table.rows[samples.owners[hidden & (p.weights > 0)]])):
+            raise ValueError(
+                f"The mask of the model's softmax rules out the label of {len(rows)} of the "
+                f"samples, first in row {rows.min()}. No calibration can give such a label any "
+                "probability. Correct the mask or the label, or give those samples a weight of 0."
+            )
 
     def evened(self, table: Table) -> Table:
         """Returns the table, in batches that the replicas can share."""

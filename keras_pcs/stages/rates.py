@@ -12,7 +12,7 @@ from keras_pcs.study.study import Study
 
 PROBE_STEPS, PROBE_SAMPLES, USUAL_PROBES = 24, 1024, 4
 _HARM = 0.045  # The share by which a probe may raise the calibrated NLL.
-_FACTOR, _MOST_PROBES = 10**0.5, 7
+_FACTOR, _MOST_RISES, _MOST_FALLS = 10**0.5, 3, 6
 _TRUSTED = 0.1, 5  # Within these multiples of the finding, the optimizer's own rate stands.
 
 
@@ -53,11 +53,17 @@ def rates_of(study: Study) -> Rates:
 
 def highest_harmless(nll_after: Callable[[float], float], first: float) -> float:
     """Goes up or down from the `first` rate, to the highest at which a few steps do little harm."""
-    limit = (1 + _HARM) * nll_after(0)
-    rate, rising = first, nll_after(first) <= limit
-    for _ in range(_MOST_PROBES - 1):
+    best = nll_after(0)
+
+    def is_harmless(rate: float) -> bool:
+        nonlocal best  # A model that still learns is held to what a lower rate has gained.
+        best = min(best, nll := nll_after(rate))
+        return nll <= (1 + _HARM) * best
+
+    rate, rising = first, is_harmless(first)
+    for _ in range(_MOST_RISES if rising else _MOST_FALLS):
         following = rate * _FACTOR if rising else rate / _FACTOR
-        if (nll_after(following) <= limit) != rising:
+        if is_harmless(following) != rising:
             return rate if rising else following
         rate = following
     return rate

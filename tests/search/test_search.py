@@ -233,7 +233,7 @@ def test_a_budget_of_seconds(run, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("keras_pcs.search.clock.time", Clock)
     monkeypatch.setattr("keras_pcs.stages.trials.time", Clock)
     trials = search.search(max_seconds=70).trials
-    assert len(trials) == 70 - (len(records(tmp_path)) - len(trials) - 1) > 50
+    assert len(trials) == 61  # The other stages have the other seconds.
     assert (
         f"NLL {min(t.score for t in trials):.4f}, the best of {len(trials)}"
         in capsys.readouterr().out
