@@ -15,7 +15,7 @@ SUITES = {
     "seeds": "what one network gains from four runs, beside their ensemble",
     "folds": "`calibrate` and the search on five folds, beside scikit-learn's calibration",
     "sweep": "the default search of a KerasTuner sweep, beside its best trial",
-    "soups": "soups of four fine-tunes of ResNet-18, and the strategies' regret among them",
+    "soups": "soups of four fine-tunes of MiniLM, and the strategies' regret among them",
     "small": "the default search on five runs that overfit a few thousand samples",
     "kinds": "the same for several labels, tokens and pixels",
     "thresholds": "whether `result.thresholds` keep the decisions on several labels",

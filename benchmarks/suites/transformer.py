@@ -1,5 +1,6 @@
 """A fine-tuned transformer: MiniLM on Banking77 through KerasHub, in full and with LoRA."""
 
+import json
 from typing import Any
 
 import keras
@@ -10,8 +11,8 @@ from benchmarks.options import Options
 from benchmarks.records import Case, Record
 from benchmarks.tables import table
 from benchmarks.tasks import registry
-from benchmarks.tasks.run import fine_tuned, verdict
-from benchmarks.timing import Stopwatch
+from benchmarks.tasks.run import Run, verdict
+from benchmarks.timing import StepTimer, Stopwatch
 
 _OURS, _OWN = "our default", "`calibrate`"
 
@@ -21,7 +22,7 @@ def cases(options: Options) -> list[Case]:
 
 
 def measure(options: Options, task: str, seed: int) -> dict[str, Any]:
-    run, epoch = fine_tuned(options, task, seed)
+    run, epoch = _trained(options, task, seed)
     data, size = run.data, run.task.batch_size
     with Stopwatch() as watch:
         result = run.search(batch_size=size)
@@ -39,6 +40,23 @@ def measure(options: Options, task: str, seed: int) -> dict[str, Any]:
 
     rows = {_OWN: scored(result.candidate("your model")), _OURS: scored(result.model)}
     return verdict(result) | {"seconds": {"all": watch.cpu_seconds, "epoch": epoch}, "rows": rows}
+
+
+def _trained(options: Options, name: str, seed: int) -> tuple[Run, float]:
+    """Returns a run and the CPU seconds of a warm epoch. A finished run is read from its store."""
+    task, store = registry.TASKS[name], options.runs / f"{name}-{seed}"
+    data = task.data(seed)
+    model, steps = task.new_model(data, seed, jit_compile=False), task.steps(data)
+    if (timed := store / "epoch.json").exists():
+        stored = keras_pcs.PredecessorStore(store)
+        stored.load_into(model, dict.fromkeys(stored.blocks, task.epochs))
+        model.optimizer.iterations.assign(task.epochs * steps)
+    else:
+        checkpoint = keras_pcs.PredecessorCheckpoint(store, num_predecessors=16, overwrite=True)
+        callbacks = [checkpoint, timer := StepTimer()]
+        model.fit(**task.fit_arguments(data), epochs=task.epochs, callbacks=callbacks, verbose=2)
+        timed.write_text(json.dumps(timer.cpu_seconds(steps, cold=steps)))
+    return Run(name, task, seed, data, model, store, options), json.loads(timed.read_text())
 
 
 def _figures(y: np.ndarray, logits: np.ndarray, weights: Any = None) -> dict[str, float]:

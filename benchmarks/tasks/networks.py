@@ -16,6 +16,13 @@ def mlp(inputs: int, widths: list[int], outputs: int, head: str = "softmax") -> 
     return keras.Sequential([keras.Input((inputs,)), *hidden, layers.Dense(outputs, head)])
 
 
+def same_start() -> keras.Model:
+    """A small MLP whose weights are the same at every seed, as a pretrained network's are."""
+    start = keras.initializers.GlorotUniform(seed=1)
+    stack = [layers.Dense(8, "relu", True, start), layers.Dense(4, "softmax", True, start)]
+    return keras.Sequential([keras.Input((20,)), *stack])
+
+
 def table_mlp(features: int) -> keras.Model:
     """Three hidden layers with dropout, and one sigmoid."""
     hidden = [
@@ -249,23 +256,30 @@ def bag_of_words() -> keras.Model:
 
 def minilm(lora: bool) -> keras.Model:
     """`all-MiniLM-L6-v2` with a new head, through KerasHub. It takes text, and returns logits."""
-    import huggingface_hub
     import keras_hub
 
-    preset = huggingface_hub.snapshot_download(
-        "sentence-transformers/all-MiniLM-L6-v2",
-        allow_patterns=["*.json", "*.txt", "model.safetensors"],
-    )
     model = keras_hub.models.BertTextClassifier(
-        keras_hub.models.BertBackbone.from_preset(preset),
+        keras_hub.models.BertBackbone.from_preset(texts.minilm_preset()),
         num_classes=texts.INTENTS,
-        preprocessor=keras_hub.models.BertTextClassifierPreprocessor(
-            keras_hub.models.BertTokenizer.from_preset(preset), sequence_length=24
-        ),
+        preprocessor=texts.minilm_preprocessor(),
     )
     if lora:
         model.backbone.enable_lora(8)
     return model
+
+
+def pooled_minilm() -> keras.Model:
+    """The same encoder on token ids, with the mean over its tokens and a head of zeros."""
+    import keras_hub
+
+    ids = keras.Input((texts.PIECES,), dtype="int32")
+    mask = keras.ops.cast(keras.ops.not_equal(ids, 0), "int32")
+    inputs = {"token_ids": ids, "padding_mask": mask, "segment_ids": keras.ops.zeros_like(ids)}
+    tokens = keras_hub.models.BertBackbone.from_preset(texts.minilm_preset())(inputs)
+    mean = layers.GlobalAveragePooling1D()(tokens["sequence_output"], mask=mask)
+    # At a rate that suits the encoder, the head would otherwise learn too slowly.
+    head = layers.Dense(texts.INTENTS, "softmax", kernel_initializer="zeros")
+    return keras.Model(ids, head(layers.Rescaling(8)(mean)))
 
 
 def large_embedding() -> keras.Model:

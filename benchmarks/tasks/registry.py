@@ -78,7 +78,6 @@ def _minilm(rate: float, lora: bool) -> Task:
         epochs=4,
         batch_size=32,
         from_logits=True,
-        num_predecessors=16,
     )
 
 
@@ -183,11 +182,20 @@ FOLDED = ["clothes-10k", "banking77", "unweighted-loans"]
 
 TRANSFORMERS = {"minilm": _minilm(2e-4, lora=False), "minilm-lora": _minilm(5e-3, lora=True)}
 
+
+def _fine_tune(rate: float) -> Task:
+    return Task(
+        texts.banking77_pieces,
+        networks.pooled_minilm,
+        lambda steps: AdamW(_warmed(rate, steps, steps // 10), 0.01),
+        epochs=3,
+        batch_size=32,
+        num_predecessors=6,
+    )
+
+
 # One pretrained network at four rates, as a user would try them.
-FINE_TUNES = {
-    f"minilm-{rate}": dataclasses.replace(_minilm(rate, lora=False), epochs=3, num_predecessors=6)
-    for rate in (2e-4, 3e-4, 4e-4, 5e-4)
-}
+FINE_TUNES = {f"minilm-{rate}": _fine_tune(rate) for rate in (1e-4, 1.5e-4, 2e-4, 3e-4)}
 
 
 def _thousand(validation: int) -> Task:
@@ -291,7 +299,7 @@ _TOYS = {
         from_logits=True,
     ),
 }
-TOY_FINE_TUNES = dict.fromkeys(["toy-1", "toy-2"], _TOYS["toy-logits"])
+TOY_FINE_TUNES = dict.fromkeys(["toy-1", "toy-2"], _toy(simulated.bent, networks.same_start))
 
 TASKS = (
     WELL_TRAINED

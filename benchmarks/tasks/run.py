@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -17,7 +16,6 @@ from benchmarks.options import Options
 from benchmarks.tasks.registry import TASKS
 from benchmarks.tasks.splits import Splits
 from benchmarks.tasks.task import Task
-from benchmarks.timing import StepTimer
 
 Search = keras_pcs.PredecessorCombinationSearch
 LAST = "last.keras"  # The trained model, beside its predecessors.
@@ -103,30 +101,6 @@ def trained(options: Options, name: str, seed: int, *, like: Run | None = None) 
         )
         save_last(model, store)
     return Run(name, task, seed, data, keras.saving.load_model(store / LAST), store, options)
-
-
-def fine_tuned(options: Options, name: str, seed: int, order: int = 0) -> tuple[Run, float]:
-    """Returns a run and the CPU seconds of a warm epoch. A finished run is read from its store.
-
-    Runs of one seed start from the same weights. An `order` gives one other batches.
-    """
-    task, store = TASKS[name], options.runs / f"{name}-{seed}"
-    data = task.data(seed)
-    model, steps = task.new_model(data, seed, jit_compile=False), task.steps(data)
-    if (timed := store / "epoch.json").exists():
-        stored = keras_pcs.PredecessorStore(store)
-        stored.load_into(model, dict.fromkeys(stored.blocks, task.epochs))
-        model.optimizer.iterations.assign(task.epochs * steps)
-    else:
-        if order:
-            keras.utils.set_random_seed(seed + order)
-        checkpoint = keras_pcs.PredecessorCheckpoint(
-            store, num_predecessors=task.num_predecessors, overwrite=True
-        )
-        callbacks = [checkpoint, timer := StepTimer()]
-        model.fit(**task.fit_arguments(data), epochs=task.epochs, callbacks=callbacks, verbose=2)
-        timed.write_text(json.dumps(timer.cpu_seconds(steps, cold=steps)))
-    return Run(name, task, seed, data, model, store, options), json.loads(timed.read_text())
 
 
 def save_last(model: keras.Model, store: Path) -> None:

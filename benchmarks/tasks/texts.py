@@ -14,6 +14,7 @@ EMOTIONS, TAGS, INTENTS = 28, 17, 77
 # How many codes there are for words: of comments with one emotion, of requests, and otherwise.
 COMMENT_WORDS, REQUEST_WORDS, WORDS, AFFIXES = 6000, 2000, 8000, 2000
 COMMENT_LENGTH, REQUEST_LENGTH, SENTENCE_LENGTH = 30, 32, 48
+PIECES = 24  # Of a request, for MiniLM.
 
 _Words = tuple[str, ...]
 
@@ -127,6 +128,33 @@ def banking77_strings(seed: int) -> Splits:
     parts = order[:2048], order[-768:], order[2048:][: len(test[1])]
     train, validation, spare = ((x[rows], y[rows]) for rows in parts)
     return Splits(train, validation, test, spare=spare)
+
+
+def banking77_pieces(seed: int) -> Splits:
+    """The same requests as MiniLM's token ids. For tuning, half train and the spare ones test."""
+    prepare, data = minilm_preprocessor(), banking77_strings(seed)
+    parts = [data.train, data.validation, data.test]
+    if seed >= FIRST_TUNING_SEED and data.spare:
+        parts = [tuple(a[:1024] for a in data.train), data.validation, data.spare]
+    return Splits(*((np.asarray(prepare(list(x))["token_ids"]), y) for x, y in parts))
+
+
+def minilm_preprocessor() -> keras.Layer:
+    """Returns KerasHub's, which turns requests into that network's inputs."""
+    import keras_hub
+
+    tokenizer = keras_hub.models.BertTokenizer.from_preset(minilm_preset())
+    return keras_hub.models.BertTextClassifierPreprocessor(tokenizer, sequence_length=PIECES)
+
+
+def minilm_preset() -> str:
+    """Downloads `all-MiniLM-L6-v2`, and returns its folder."""
+    import huggingface_hub
+
+    return huggingface_hub.snapshot_download(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        allow_patterns=["*.json", "*.txt", "model.safetensors"],
+    )
 
 
 def _comments(*names: str) -> list[tuple[_Words, list[int]]]:

@@ -19,14 +19,15 @@ from keras_pcs.models.heads.head import Head
 from keras_pcs.models.preprocessors import has_preprocessor
 
 ENSEMBLE = "ensemble"
-# A matrix and a shift that restate two classes' probabilities in so many units.
-_IN_UNITS = {1: ([[0.0], [1.0]], [0.0]), 2: ([[-1.0, 1.0]], [1.0, 0.0])}
+# The matrix that restates two classes' logits in so many units.
+_IN_UNITS = {1: np.array([[-1.0], [1.0]]), 2: np.array([[0.0, 1.0]])}
 
 
 def joined(blueprint: Blueprint, members: Sequence[Teacher]) -> Blueprint:
     """Returns a blueprint whose model, with its present weights, is the mean of some networks.
 
-    The mean is of their calibrated probabilities, and comes in the form of `blueprint`'s outputs.
+    The mean is of their calibrated logits, and comes in the form of `blueprint`'s outputs. A mean
+    of probabilities would be underconfident, and folds leave no samples on which to mend that.
     An output that is not scored is the first member's. No head's weights could hold a further
     calibration, so that is added after it.
     """
@@ -79,22 +80,18 @@ class _Mean(Arithmetic):
         self._name_from(prefix)
 
     def of(self, heads: Sequence[Head], outputs: list[Any], shares: np.ndarray, like: Head) -> Any:
-        """Returns the mean of the members' probabilities, in the form of the head `like`."""
+        """Returns the mean of the members' logits, in the form of the head `like`."""
         parts = [
-            self._affine(self._probabilities(head, head.output.pick(own), like.units), share)
+            self._affine(self._logits(head, head.output.pick(own), like.units), share)
             for head, own, share in zip(heads, outputs, shares, strict=True)
         ]
         mean = self._layer(layers.Add)(parts) if parts[1:] else parts[0]
-        if like.from_logits and like.is_sigmoid:
-            return self._log_odds(mean)
-        return self._log(mean) if like.from_logits or like.logs else mean
+        if like.from_logits and like.logs:
+            return self._activation("log_softmax", mean)
+        return like.output_layer(next(self._names))(mean)
 
-    def _probabilities(self, head: Head, values: Any, units: int) -> Any:
-        if head.from_logits:
-            squashing = dataclasses.replace(head, from_logits=False, logs=False)
-            values = squashing.output_layer(next(self._names))(values)
-        elif head.logs:
-            values = self._activation("exponential", values)
+    def _logits(self, head: Head, values: Any, units: int) -> Any:
+        logits = values if head.from_logits else self._read(head, values)
         if head.units == units:
-            return values
-        return self._linear(values, *map(np.array, _IN_UNITS[units]))
+            return logits
+        return self._linear(logits, _IN_UNITS[units], np.zeros(units))

@@ -34,7 +34,8 @@ def select(each: list[Likelihoods], most: int = MOST_MEMBERS) -> np.ndarray:
     """Returns each model's share, which is 0 for all but `most`.
 
     The model that lowers the NLL most is added again and again, and may be one that is already in.
-    That is repeated on resampled rows, so that the shares follow their noise less.
+    So that the shares follow the rows' noise less, that is repeated on resampled rows, and they
+    are then moved halfway to equal ones.
     """
     values, weights = np.stack([own.values for own in each]), each[0].weights
     kept = np.arange(len(each))
@@ -45,7 +46,7 @@ def select(each: list[Likelihoods], most: int = MOST_MEMBERS) -> np.ndarray:
         best = np.argsort(-found, kind="stable")[: max(most, 1)]
         best = np.sort(best[found[best] >= min(_LEAST_SHARE, found.max())])
         if len(best) == len(kept):
-            return np.bincount(kept, found, len(each))
+            return np.bincount(kept, (found + 1 / len(kept)) / 2, len(each))
         kept = kept[best]
 
 

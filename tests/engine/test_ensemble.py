@@ -108,7 +108,7 @@ def test_a_list_of_no_models_is_refused():
 def test_each_folds_model_is_calibrated_on_its_own_fold():
     models, folds, _ = several.folds()
     alone = [keras_pcs.calibrate(*pair) for pair in zip(models, folds, strict=True)]
-    mean = np.mean([model.predict_on_batch(TEST[0]) for model in alone], axis=0)
+    mean = special.softmax(np.mean([np.log(m.predict_on_batch(TEST[0])) for m in alone], 0), 1)
     together = keras_pcs.calibrate(models, folds)
     np.testing.assert_allclose(together.predict_on_batch(TEST[0]), mean, atol=1e-5)
 

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from keras_pcs.models.heads.head import PROBABILITY_FLOOR
+from keras_pcs.models.heads.head import MASKED_LOGIT, PROBABILITY_FLOOR, Head
 
 
 class Arithmetic:
@@ -22,9 +22,19 @@ class Arithmetic:
         """Names the layers that follow. Automatic names could meet those of a loaded model."""
         self._names = (f"{prefix}_{number}" for number in itertools.count(1))
 
-    def _log_odds(self, probabilities: Any) -> Any:
-        logs = [self._log(probabilities), self._log(self._affine(probabilities, -1, 1))]
-        return self._layer(layers.Subtract)(logs)
+    def _read(self, head: Head, values: Any, masked: bool = False) -> Any:
+        """Does what `Head.logits` does with probabilities, or with a sigmoid's logarithms."""
+        if head.logs:
+            # ONNX has no `expm1`, but `1 - exp(x)` is `tanh(-x / 2) * (1 + exp(x))`.
+            rest = self._log(self._activation("tanh", self._affine(values, -0.5)))
+            return self._layer(layers.Subtract)([self._activation("log_sigmoid", values), rest])
+        logs = self._log(values)
+        if head.is_sigmoid:
+            return self._layer(layers.Subtract)([logs, self._log(self._affine(values, -1, 1))])
+        if not masked:
+            return logs
+        hidden = self._affine(self._operation(ops.sign, values), -MASKED_LOGIT, MASKED_LOGIT)
+        return self._layer(layers.Add)([logs, hidden])
 
     def _linear(self, values: Any, matrix: np.ndarray, shift: np.ndarray) -> Any:
         dense = self._layer(layers.Dense, len(shift), trainable=False)

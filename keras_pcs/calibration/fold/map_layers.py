@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-from keras import layers, ops
+from keras import layers
 
 from keras_pcs.calibration.fold.arithmetic import Arithmetic
 from keras_pcs.calibration.maps import ENTROPY_OFFSET, Calibration, linear_map
@@ -46,7 +46,9 @@ class MapLayers(Arithmetic):
             # Layers expect a mask without the last axis, and a softmax's has it. Its padding is 0.
             values = self._layer(layers.Masking, 0.0 if self.masked else MASKED_LOGIT)(values)
         values = self._permuted(values, head.kind.units_last)
-        logits = self._affine(values if exact else self._read(values), self.softened)
+        logits = self._affine(
+            values if exact else self._read(head, values, self.masked), self.softened
+        )
         # It changes nothing. Its weight keeps a list of all the weights, as `get_weights` and an
         # `.h5` file hold, from fitting a model that lacks these layers.
         logits = self._leaky(logits)
@@ -58,21 +60,6 @@ class MapLayers(Arithmetic):
             logits = self._of_classes(logits, calibration)
             logits = self._activation("log_softmax", logits) if head.logs else logits
         return self._permuted(logits, head.kind.units_back)
-
-    def _read(self, values: Any) -> Any:
-        """Does what `Head.logits` does with probabilities, or with a sigmoid's logarithms."""
-        head = self.head
-        if head.logs:
-            # ONNX has no `expm1`, but `1 - exp(x)` is `tanh(-x / 2) * (1 + exp(x))`.
-            rest = self._log(self._activation("tanh", self._affine(values, -0.5)))
-            return self._layer(layers.Subtract)([self._activation("log_sigmoid", values), rest])
-        if head.is_sigmoid:
-            return self._log_odds(values)
-        logs = self._log(values)
-        if not self.masked:
-            return logs
-        hidden = self._affine(self._operation(ops.sign, values), -MASKED_LOGIT, MASKED_LOGIT)
-        return self._layer(layers.Add)([logs, hidden])
 
     def _of_labels(self, logits: Any, calibration: Calibration) -> Any:
         odds = self._affine(logits, 1 / calibration.temperature)
