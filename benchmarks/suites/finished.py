@@ -15,12 +15,13 @@ from benchmarks.tasks.run import trained, verdict
 from keras_pcs import PredecessorCombinationSearch
 
 _WITH, _WITHOUT = "with its store", "without"
+_UNCOMPILED = ("images-plain", "text-cosine", "banking77", "toy")
 
 
 def cases(options: Options) -> list[Case]:
-    """Leaves out the tables, where a budget gains little. One seed also loses its optimizer."""
+    """Leaves out the tables, where a budget gains little. Some runs also lose their optimizer."""
     gaining = [case for case in well_trained.cases(options) if "table" not in case["task"]]
-    firsts = [runs[0] for runs in grouped(gaining, "task").values()]
+    firsts = [runs[0] for task, runs in grouped(gaining, "task").items() if task in _UNCOMPILED]
     return [
         *(case | {"form": "compiled"} for case in gaining),
         *(case | {"form": "uncompiled"} for case in firsts),
