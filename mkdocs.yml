@@ -50,6 +50,7 @@ nav:
       - recipes/training.md
       - recipes/searching.md
       - recipes/budget.md
+      - recipes/existing.md
       - recipes/kinds.md
       - recipes/judging.md
       - recipes/calibrating.md
@@ -63,6 +64,7 @@ nav:
       - predecessors.md
       - search.md
       - budget.md
+      - models.md
       - checks.md
       - kinds.md
       - report.md

@@ -1,15 +1,18 @@
 """Runs the manual's code."""
 
 import functools
+import itertools
 import re
 import types
 from pathlib import Path
 
 import keras
+import keras_tuner
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn.model_selection
 
 import keras_pcs
 from docs.tools import render_tutorial
@@ -23,7 +26,7 @@ CODE = {name: re.findall(r"^```python\n(.*?)^```", t, re.M | re.S) for name, t i
 # Every other page goes on from the README, with its model, its store and its result.
 APART = {"README.md", "tutorial.md", "paper.md"} | {
     f"recipes/{name}.md"
-    for name in ("training", "calibrating", "deciding", "tools", "kinds", "budget")
+    for name in ("training", "calibrating", "deciding", "tools", "kinds", "budget", "existing")
 }
 Search = keras_pcs.PredecessorCombinationSearch
 
@@ -128,6 +131,31 @@ def test_the_recipes_for_a_budget(monkeypatch):
     run_page("recipes/budget.md", names)
     assert Path("ensemble.keras").exists()
     assert "student of 2 teachers" in names["result"].summary()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:keras_tuner")
+@pytest.mark.filterwarnings("ignore:The temperature fit reached its bound")
+def test_the_recipes_for_existing_models(monkeypatch):
+    def build(rate=0.02):
+        model = toys.network(seed=next(seeds))
+        model.compile(keras.optimizers.Adam(rate), toys.LOSS)
+        return model
+
+    seeds, names = itertools.count(1), users_names() | {"build": build}
+    names["x"], names["y"] = toys.problem(300, 1)
+    brief_searches(monkeypatch, trials=0)
+    fewer = {"epochs": 2, "batch_size": 60, "verbose": 0}
+    small(monkeypatch, keras.Model, "fit", lambda fit, *x, **named: fit(*x, **named | fewer))
+    small(monkeypatch, keras_tuner, "RandomSearch", lambda make, *x, **_: make(*x, max_trials=2))
+    small(
+        monkeypatch, sklearn.model_selection, "StratifiedKFold", lambda make, _, **k: make(2, **k)
+    )
+    names["model"].fit(names["x"], names["y"])
+    run_page("recipes/existing.md", names)
+    for file in ("ensemble.keras", "folds.keras"):
+        assert toys.true_nll(keras.saving.load_model(file)) < 0.9
+    assert len(list(Path("sweep").glob("sweep-*/trial-*"))) == 2
+    assert "greedy soup" in names["result"].to_dict()["rows"]
 
 
 def test_the_recipes_for_calibrating():

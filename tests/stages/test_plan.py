@@ -39,6 +39,24 @@ def steps(budget=None, **changes):
     return {step.stage.kind: step for step in planned(budget, **changes).steps}
 
 
+def test_a_model_without_a_store_gets_the_stages_that_need_no_past():
+    made, probed = planned(has_past=False), planned(has_past=False, needs_rate=True)
+    assert [step.stage.kind for step in made.steps] == ["your model", "cool-down"]
+    assert not made.buys
+    assert probed.epochs - made.epochs == pytest.approx(4 * (24 * 128 + 1024 / 3) / 4000)
+
+
+def test_several_models_get_twice_the_training_unless_a_budget_says_otherwise():
+    made, limited = planned(given_bytes=(900,)), planned(Budget(epochs=30), given_bytes=(900,))
+    assert made.buys
+    assert made.further.epochs == 80
+    assert limited.epochs + limited.further.epochs == pytest.approx(30)
+    (student,) = planned(given_bytes=(900,), folds=True).bought
+    assert student.stage.title == "student"
+    cramped = planned(given_bytes=(2**19, 900)).bought[0]
+    assert "room for 2 of a student's 3 teachers" in cramped.note
+
+
 def test_a_small_run_gets_every_stage():
     made = steps()
     assert list(made) == [

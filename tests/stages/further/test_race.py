@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from keras_pcs.stages.further.cycle import Ending
+from keras_pcs.stages.further.cycle import Ending, Team
 from keras_pcs.stages.further.race import Race, Standings
 
 RACE = Race(
@@ -123,3 +123,23 @@ def test_whatever_happens_it_ends_within_its_budget_and_builds_on_sound_runs(see
         assert race.work(cycles) <= epochs * (1 + 1e-9)
         assert all(cycle.epochs >= race.shortest for cycle in cycles)
         assert raced(ending, epochs, race, cycles) == cycles
+
+
+@pytest.mark.parametrize(
+    ("gain", "learning", "last"),
+    [(0.08, 0, "student"), (0.002, 0, None), (0.02, 0.05, "training on")],
+)
+def test_given_models_take_the_place_of_siblings(gain, learning, last):
+    team, cycles = Team((0, -1, -2, -3), (0.25,) * 4, (1, 1, 2, 2), gain), []
+    ending = world(learning)
+    while len(cycles) < 5:
+        so_far = Standings(1, cycles)
+        so_far.team = team
+        if not (planned := RACE.next_cycles(so_far, 36 - RACE.work(cycles))):
+            break
+        cycles += [dataclasses.replace(c, ending=Ending(*ending(c, so_far), (1,))) for c in planned]
+    assert [cycle.role for cycle in cycles[4:]] == [last] * bool(last)
+    if last == "student":
+        assert (cycles[4].teachers, cycles[4].shares) == team[:2]
+        assert cycles[4].training == pytest.approx(3 * cycles[4].epochs)
+        assert RACE.work(cycles) == pytest.approx(36)
