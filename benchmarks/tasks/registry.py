@@ -195,7 +195,7 @@ def _fine_tune(rate: float) -> Task:
 
 
 # One pretrained network at four rates, as a user would try them.
-FINE_TUNES = {f"minilm-{rate}": _fine_tune(rate) for rate in (1e-4, 1.5e-4, 2e-4, 3e-4)}
+FINE_TUNES = {f"minilm-{rate}": _fine_tune(rate) for rate in (2e-4, 3e-4, 4e-4, 5e-4)}
 
 
 def _thousand(validation: int) -> Task:

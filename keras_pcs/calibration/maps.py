@@ -3,6 +3,7 @@
 Whatever is scored or descended on is calibrated here. `fold` writes the same map into a model.
 """
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -137,6 +138,12 @@ class Calibration:
             None if self.by_label is None else len(self.by_label),
             lambda logits, columns: calibrated_logits(logits, self, columns),
         )
+
+
+def tempering(temperatures: Sequence[float]) -> Calibration:
+    """Returns the calibration that has just a temperature for each output."""
+    parts = tuple(map(Calibration, temperatures))
+    return Calibration(outputs=parts) if parts[1:] else parts[0]
 
 
 def rescale(p: Predictions, calibration: Calibration) -> Predictions:

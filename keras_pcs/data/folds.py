@@ -1,5 +1,6 @@
 """Telling the held-out data of several folds from one set of data, which may be a list too."""
 
+from collections.abc import Collection
 from typing import Any
 
 import keras
@@ -18,6 +19,15 @@ def read_folds(validation_data: Any, count: int, model: keras.Model) -> dict[str
             "own held-out data, in the same order. Otherwise pass one set that no model trained on."
         )
     return {f"validation_data[{number}]": data for number, data in enumerate(validation_data)}
+
+
+def require_new_fold(name: str, contents: str, earlier: Collection[str]) -> None:
+    """Refuses a fold whose `contents` have the name of an earlier one's."""
+    if contents in earlier:
+        raise ValueError(
+            f"`{name}` repeats an earlier set. If no model trained on these samples, pass them "
+            "once, and not in a list."
+        )
 
 
 def _are_several(data: Any, model: keras.Model) -> bool:

@@ -9,13 +9,13 @@ import keras
 from keras_pcs.calibration.fit.families import warn_if_absent
 from keras_pcs.calibration.fit.scaling import check_method, warn_if_at_bound
 from keras_pcs.calibration.maps import Calibration
-from keras_pcs.data.folds import read_folds
+from keras_pcs.data.folds import read_folds, require_new_fold
 from keras_pcs.data.reading import HeldOutData, open_held_out
 from keras_pcs.engine.ensemble import joined, running, warn_if_unprepared
 from keras_pcs.engine.given import read_models
 from keras_pcs.engine.held_out import read_held_out
 from keras_pcs.engine.member_checks import require_same_preprocessing
-from keras_pcs.engine.members import read_members, shares_of
+from keras_pcs.engine.members import read_members, require_unexposed, shares_of
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.heads.detect import Hints, OutputSpec
 from keras_pcs.models.preprocessors import preprocessing_of
@@ -64,6 +64,9 @@ def calibrate(
     require_same_preprocessing(models, next(iter(sets.values())))
     prepare = preprocessing_of(models.first)
     opened = {name: open_held_out(data, name, prepare=prepare) for name, data in sets.items()}
+    contents = [data.name for data in opened.values()]
+    for number, name in enumerate(opened):
+        require_new_fold(name, contents[number], contents[:number])
     table = next(iter(opened.values())).table
     inputs, labels, _ = table.read(next(table.full_batches())[1])
     working = WorkingModel(models.first, inputs, hints=hints, labels=labels)
@@ -73,6 +76,8 @@ def calibrate(
     blueprint = working.blueprint
     if models.each[1:] or models.notes:
         members = read_members(models, working, hints, held_out, method)
+        if not (held_out[1:] or models.is_sweep):
+            require_unexposed(members)
         pairs = zip(members, shares_of(members, working), strict=True)
         warn_if_unprepared(blueprint)
         blueprint = joined(blueprint, [member.teacher(share) for member, share in pairs if share])

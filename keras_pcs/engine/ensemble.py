@@ -11,7 +11,7 @@ from keras import layers
 
 from keras_pcs.calibration.fold.after_head import inputs_for
 from keras_pcs.calibration.fold.arithmetic import Arithmetic
-from keras_pcs.calibration.maps import Calibration
+from keras_pcs.calibration.maps import tempering
 from keras_pcs.engine.blueprint import Blueprint
 from keras_pcs.engine.student import Teacher
 from keras_pcs.engine.working import WorkingModel
@@ -33,9 +33,10 @@ def joined(blueprint: Blueprint, members: Sequence[Teacher]) -> Blueprint:
     """
     models, own_heads = [], []
     for number, member in enumerate(members):
-        own, parts = member.blueprint or blueprint, tuple(map(Calibration, member.temperatures))
-        tempering = Calibration(outputs=parts) if parts[1:] else parts[0]
-        models.append(own.build(member.weights, member.calibration or tempering))
+        own = member.blueprint or blueprint
+        models.append(
+            own.build(member.weights, member.calibration or tempering(member.temperatures))
+        )
         models[-1].name = f"member_{number + 1}"
         own_heads.append(own.heads)
     inputs = inputs_for(blueprint.model, blueprint.sample, blueprint.heads[0].kind)

@@ -128,9 +128,14 @@ def _read_sweep(tuner: Any) -> Models:
 
 
 def _load_trial(tuner: Any, trial: Any) -> keras.Model:
+    # KerasTuner clears Keras's global state before it builds a model.
+    policy, distribution = keras.config.dtype_policy(), keras.distribution.distribution()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Skipping variable loading for optimizer")
         try:
             return tuner.load_model(trial)
         except Exception as error:  # The user's own `build` runs here.
             raise ValueError(f"Its model cannot be loaded: {error}") from error
+        finally:
+            keras.config.set_dtype_policy(policy)
+            keras.distribution.set_distribution(distribution)

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 
 from keras_pcs.calibration.fit.scaling import fit_scaling
-from keras_pcs.calibration.maps import Calibration, rescale
+from keras_pcs.calibration.maps import Calibration, rescale, tempering
 from keras_pcs.data.wrappers import unwrap
 from keras_pcs.engine.blueprint import Blueprint
 from keras_pcs.engine.given import Given, Models, open_sound
@@ -41,7 +41,8 @@ class Member:
         size: Their bytes.
         temperatures: Those that calibrate its heads.
         likelihoods: Of its held-out labels, at those temperatures.
-        calibration: For a fold's model, all that its own held-out data support.
+        raw: For a fold's model, its predictions of that fold.
+        calibration: For such a model, all that its own held-out data support.
         architecture: Returns its blueprint. The first model has None.
     """
 
@@ -51,6 +52,7 @@ class Member:
     size: int
     temperatures: tuple[float, ...]
     likelihoods: Likelihoods
+    raw: Predictions | None
     calibration: Calibration | None
     architecture: Callable[[], Blueprint] | None
 
@@ -103,6 +105,7 @@ def read_members(
             [checksum(value) for value in weights.values()],
             _bytes_of(working.network),
             *tempered(raw),
+            raw.with_logits(raw.logits) if are_folds else None,  # Without its softmax.
             calibration,
             functools.cache(lazy) if number else None,
         )
@@ -122,6 +125,38 @@ def tempered(raw: Predictions) -> tuple[tuple[float, ...], Likelihoods]:
     fitted = fit_scaling(raw, "temperature")
     temperatures = tuple(float(own.temperature) for own in fitted.outputs or [fitted])
     return temperatures, Likelihoods(rescale(raw, fitted))
+
+
+def out_of_fold(members: Sequence[Member]) -> Predictions:
+    """Returns each fold's predictions by its own model, all on the first one's scale of logits.
+
+    They show what the models get wrong in common, such as the bias that class weights leave.
+    """
+    scales = (np.divide(member.temperatures, members[0].temperatures) for member in members)
+    pairs = zip(members, scales, strict=True)
+    return Predictions.pooled(
+        [rescale(m.raw, tempering(own.tolist())) for m, own in pairs if m.raw]
+    )
+
+
+def require_unexposed(members: Sequence[Member]) -> None:
+    """Refuses what looks like the folds' models with one fold's data, without their training data.
+
+    They have one architecture, and all but one fit that fold far better and are not overconfident.
+    """
+    if len({(member.size, len(member.checksums)) for member in members}) > 1:
+        return
+    *others, worst = sorted(members, key=lambda member: member.likelihoods.nll)
+    heat, nll = max(worst.temperatures), worst.likelihoods.nll
+    if all(
+        max(m.temperatures) < min(1.1, heat / 1.2) and m.likelihoods.nll < 0.85 * nll
+        for m in others
+    ):
+        raise ValueError(
+            f"Every model but {worst.given.name} fits `validation_data` as if it had been trained "
+            "on them. For the models of a cross-validation, pass a list with each one's own "
+            "held-out data. If no model has seen these samples, leave that weaker one out."
+        )
 
 
 def shares_of(members: Sequence[Member], first: WorkingModel) -> list[float]:

@@ -23,6 +23,11 @@ class Likelihoods:
         self.values = np.exp(-np.minimum(calibrated.losses[rows[:_MOST_ROWS]], 700))
         self.weights = calibrated.weights[rows[:_MOST_ROWS]]
 
+    @property
+    def nll(self) -> float:
+        """That of the model alone."""
+        return mixed_nll([self], np.ones(1))
+
 
 def mixed_nll(each: list[Likelihoods], shares: np.ndarray) -> float:
     """Returns the NLL of a weighted mean of some models' probabilities."""

@@ -1,6 +1,5 @@
 """The callback that fills a store during `fit`."""
 
-import collections
 import copy
 import dataclasses
 import functools
@@ -111,16 +110,22 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
         self._watch: EpochWatch | None = None  # During an epoch.
         self._history: list[TrainedEpoch] = []  # Of this `fit`.
         self._validated: ValidatedWeights | None = None
-        self._executions: collections.Counter[Path] = collections.Counter()
+        # The trial that it was last copied for, with its sweep's folder and the number of copies.
+        self._copied_for: tuple[Any, Path, int] = None, self._folder, 0
         self._trial: RunningTrial | None = None  # Until its first `fit` begins.
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """KerasTuner makes a copy for each execution of a trial, which gets its own store."""
         memo[id(self)] = twin = type(self).__new__(type(self))
-        twin.__dict__.update(copy.deepcopy(vars(self), memo))
+        twin.__dict__.update(
+            copy.deepcopy(vars(self) | {"_copied_for": (None, self._folder, 0)}, memo)
+        )
         if trial := RunningTrial.find():
-            self._executions[first := trial.folder(self._folder, 1)] += 1
-            twin._folder = trial.folder(self._folder, self._executions[first])
+            latest, sweep, execution = self._copied_for
+            if latest is not trial.trial:
+                sweep, execution = trial.sweep_folder(self._folder, self._overwrite), 0
+            self._copied_for = trial.trial, sweep, execution + 1
+            twin._folder = trial.store(sweep, execution + 1)
             twin._trial, twin._overwrite = trial, True
         return twin
 

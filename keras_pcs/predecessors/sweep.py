@@ -28,7 +28,12 @@ class RunningTrial:
     """A trial that a tuner is about to train."""
 
     tuner: Any
-    trial_id: str
+    trial: Any
+
+    @property
+    def trial_id(self) -> str:
+        """The tuner's name for it."""
+        return self.trial.trial_id
 
     @classmethod
     def find(cls) -> "RunningTrial | None":
@@ -38,21 +43,31 @@ class RunningTrial:
             if frame.f_code.co_name == "run_trial":
                 tuner, trial = map(frame.f_locals.get, ("self", "trial"))
                 if is_tuner(tuner) and hasattr(trial, "trial_id"):
-                    return cls(tuner, trial.trial_id)  # type: ignore[union-attr]
+                    return cls(tuner, trial)
         return None
 
-    def folder(self, root: Path, execution: int) -> Path:
-        """Returns where its store goes. Each of the tuner's projects has a folder in `root`."""
+    def sweep_folder(self, root: Path, overwrite: bool) -> Path:
+        """Returns this sweep's folder. A project that was erased and begun again gets a new one."""
         project = fingerprint([str(Path(self.tuner.project_dir).resolve())])[:8]
-        return root / f"sweep-{project}" / f"{_stem(self.trial_id)}-{execution}"
+        stem, number = root / f"sweep-{project}", 1
+        while Path(f"{stem}-{number + 1}").exists():
+            number += 1
+        oracle, latest = self.tuner.oracle, Path(f"{stem}-{number}")
+        if overwrite or any(t.status != "RUNNING" for t in oracle.get_best_trials(1)):
+            return latest
+        others = (trial_id for trial_id, _ in _stores(latest))
+        is_ours = all(t != self.trial_id and _is_running(oracle, t) for t in others)
+        return latest if is_ours else Path(f"{stem}-{number + 1}")
+
+    def store(self, sweep: Path, execution: int) -> Path:
+        """Returns where one execution's store goes."""
+        return sweep / f"{_stem(self.trial_id)}-{execution}"
 
     def make_room(self, own: Path) -> None:
-        """Deletes the stores of trials that have lost, and what an erased project left in `own`."""
+        """Deletes the stores of trials that have lost, and any earlier attempt's in `own`."""
         oracle = self.tuner.oracle
         kept = {self.trial_id, *(t.trial_id for t in oracle.get_best_trials(KEPT_TRIALS))}
-        for manifest in list(own.parent.glob(f"trial-*/{MANIFEST_NAME}")):
-            store = manifest.parent
-            trial_id = urllib.parse.unquote(store.name.removeprefix("trial-").rpartition("-")[0])
+        for trial_id, store in _stores(own.parent):
             if store == own or not (trial_id in kept or _is_running(oracle, trial_id)):
                 # Another worker may be writing there, or deleting it too.
                 with contextlib.suppress(OSError, RuntimeError), FolderLock(store):
@@ -61,17 +76,24 @@ class RunningTrial:
 
 def holds_sweep(root: Path) -> bool:
     """Tells whether the callback of some sweep was given this folder."""
-    return any(root.glob("sweep-*"))
+    return any(root.glob("sweep-*/trial-*")) and not (root / MANIFEST_NAME).exists()
 
 
-def store_of_trial(root: Path, trial_id: str, model: keras.Model) -> Path | None:
-    """Returns the store of the run that passed through a trial's weights, if it was kept."""
-    state = state_of(model)
-    for folder in sorted(root.glob(f"sweep-*/{_stem(trial_id)}-*")):
+def store_of_trial(root: Path, trial_id: str | None, model: keras.Model) -> Path | None:
+    """Returns the store of the run that passed through a trial's weights, if it has any past."""
+    state, stem = state_of(model), "trial" if trial_id is None else _stem(trial_id)
+    for folder in sorted(root.glob(f"sweep-*/{stem}-*")):
         manifest = read_manifest(folder)
-        if manifest and manifest.entries and state in manifest.progress.states:
+        if manifest and manifest.entries[1:] and state in manifest.progress.states:
             return folder
     return None
+
+
+def _stores(sweep: Path) -> list[tuple[str, Path]]:
+    """Returns each store, after its trial's id."""
+    folders = [manifest.parent for manifest in sweep.glob(f"trial-*/{MANIFEST_NAME}")]
+    ids = (folder.name.removeprefix("trial-").rpartition("-")[0] for folder in folders)
+    return list(zip(map(urllib.parse.unquote, ids), folders, strict=True))
 
 
 def _stem(trial_id: str) -> str:

@@ -1,6 +1,6 @@
 """A classifier's predictions with their labels, in the one form that every score reads."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -66,6 +66,25 @@ class Predictions:
         own = np.arange(len(labels)), labels
         vars(predictions)["ruled_out"] = (probabilities[own] == 0) & (logs[own] < _MILD_FLOOR)
         return predictions
+
+    @classmethod
+    def pooled(cls, each: Sequence[Self]) -> Self:
+        """Joins predictions of different samples. Each set counts as much as it has rows."""
+
+        def renumbered(numbers: Iterable[np.ndarray]) -> np.ndarray:
+            return np.concatenate([own * len(each) + n for n, own in enumerate(numbers)])
+
+        arrays = [(p.logits, p.labels, p.weights / p.weights.mean()) for p in each]
+        logits, labels, weights = map(np.concatenate, zip(*arrays, strict=True))
+        units, origin = None, None
+        if any(p.units is not None for p in each):
+            units = renumbered(p.samples if p.units is None else p.units for p in each)
+        if any(p.origin for p in each):
+            outputs = [p.origin.outputs if p.origin else np.zeros(len(p), int) for p in each]
+            columns = np.concatenate([p.columns for p in each])
+            samples = renumbered(p.samples for p in each)
+            origin = Origin(each[0].parts, samples, np.concatenate(outputs), columns)
+        return cls(logits, labels, weights, units, origin, max(p.redundancy for p in each))
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from keras_pcs.engine.selection import mixed_nll
 from keras_pcs.predecessors.combination import OWN_RUN
 from keras_pcs.report.text.layout import Section, TextTable
 from keras_pcs.report.text.tables import number
@@ -17,6 +14,8 @@ def describe(study: Study, facts: Facts, has_trained: bool) -> Iterator[Section]
     """Yields what became of each model, and what had to be guessed of the first."""
     if study.others.members:
         yield _table(study, facts)
+    if facts.given_bytes and not study.settings.screened:
+        yield 'There was no student: it needs `fine_tune="auto"`.'
     yield from study.others.notes
     if not study.run.has_past:
         yield (
@@ -33,7 +32,7 @@ def _table(study: Study, facts: Facts) -> TextTable:
     members, shares = study.others.members, study.others.shares
     held_out = "its own fold" if facts.folds else "the validation data"
     columns = [
-        ("NLL", [number(mixed_nll([m.likelihoods], np.ones(1))) for m in members.values()]),
+        ("NLL", [number(m.likelihoods.nll) for m in members.values()]),
         ("share of the ensemble", [f"{shares.get(run, 0):.0%}" for run in members]),
     ]
     caption = (

@@ -39,6 +39,10 @@ from keras_pcs.study.objectives import read_objective
 from keras_pcs.study.records import combination_to_json, trial_to_json
 
 _NO_OBJECTIVE = "The search's objective was not saved, so this is NLL."
+_TAUGHT = (
+    "`data` hold samples that trained some of the folds' models, so they can judge neither those "
+    "nor their student. Pass samples that are in no fold."
+)
 _UNCHECKED = (
     "A saved result keeps nothing of single samples, so it takes your word that none of these "
     "trained or chose it."
@@ -122,6 +126,8 @@ class SearchResult:
                 *name_subgroups(codes[other.table.locate(samples.table)], ids, by)
             )
         is_seen, rows = _is_seen(other, outcome), []
+        if is_seen and outcome.settings.get("folds"):
+            raise ValueError(_TAUGHT)
         notes = [note] if note else []
         if outcome.objective is None:
             notes.append(_NO_OBJECTIVE)
@@ -211,7 +217,12 @@ class SearchResult:
 
 def _is_seen(data: HeldOutData, outcome: SearchOutcome) -> bool:
     """Returns whether any of these samples are known to have trained the model or chosen it."""
-    is_same = data.name in (outcome.settings[key] for key in ("train_data", "validation_data"))
+    settings = outcome.settings
+    is_same = data.name in (
+        settings["train_data"],
+        settings["validation_data"],
+        *settings.get("folds", ()),
+    )
     return is_same or any(overlaps(data.inputs, inputs) for inputs in outcome.seen)
 
 

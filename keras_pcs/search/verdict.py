@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_pcs.calibration.calibrators import Calibrator
-from keras_pcs.calibration.maps import Calibration, describe, rescale
+from keras_pcs.calibration.maps import describe, rescale
 from keras_pcs.decisions.thresholds import fit_thresholds
 from keras_pcs.engine.blueprint import Blueprint
 from keras_pcs.engine.ensemble import ENSEMBLE
+from keras_pcs.engine.members import out_of_fold
 from keras_pcs.engine.student import Teacher
 from keras_pcs.report.compare.judging_data import JudgingData
 from keras_pcs.report.compare.rows import Lineup, Row
@@ -89,7 +90,7 @@ def decide(
         leader = _calibrate(study, record, calibrator, leaders.values())
         leaders[leader.ranked.name] = leader
     order = _order(study, leaders)
-    unranked = _unranked(study, student, leaders[own].contender.calibration) if student else None
+    unranked = _unranked(study, student, calibrator) if student else None
     if unranked and unranked.held:
         leaders[unranked.ranked.name], order = unranked, [unranked.ranked.name, *order]
     choice = _checked(study, leaders, order)
@@ -124,12 +125,13 @@ def decide(
     return Verdict(contenders | {name: chosen}, name, comparison, thresholds)
 
 
-def _unranked(study: Study, student: Candidate, calibration: Calibration) -> _Leader:
-    """Gives the folds' student the first model's calibration, whose scale of logits it has.
+def _unranked(study: Study, student: Candidate, calibrator: Calibrator) -> _Leader:
+    """Gives the folds' student the calibration that its teachers need on their own folds.
 
     Its predictions of the ranking samples serve only the thresholds, which read no label.
     """
     name, holdout = student.kind, study.data.split.holdout
+    calibration = calibrator.fit(out_of_fold(list(study.others.members.values())))
     held = None
     if study.has_fresh_holdout:
         held = Row.of(name, study.predict(student, holdout), calibration)

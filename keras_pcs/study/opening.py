@@ -29,9 +29,7 @@ def open_study(
     require_same_preprocessing(models, given.validation_data)
     folder = stores.of(models.each[0], model)
     if stores.sweep and not folder:
-        models.notes.append(
-            f"No store of the best trial is in {str(stores.sweep)!r}, so its epochs went unused."
-        )
+        models.notes.append(f"The sweep's folder has no earlier epochs of {models.each[0].name}.")
     run = Run.open(model, folder, blocks) if folder else None
     training = given.open_training(model, run.reader.manifest.progress if run else None, settings)
     x, y, _ = training.first

@@ -4,6 +4,9 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
+import numpy as np
+
+from keras_pcs.data.folds import require_new_fold
 from keras_pcs.data.reading import TrainingData, open_held_out
 from keras_pcs.engine.given import Given, Models
 from keras_pcs.engine.held_out import read_held_out
@@ -12,6 +15,7 @@ from keras_pcs.engine.student import Teacher
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.heads.detect import Hints
 from keras_pcs.models.preprocessors import preprocessing_of
+from keras_pcs.models.weights import transfer_weights
 from keras_pcs.predecessors.fingerprints import fingerprint, state_of
 from keras_pcs.predecessors.kinship import corners_of, related, stored_corners
 from keras_pcs.predecessors.reader import StoreReader
@@ -65,7 +69,7 @@ class Others:
             for run, reader in self.kin.items()
             if reader
         ]
-        return {"others": [states, stores, self.folds]} if states else {}
+        return {"others": [states, stores], "folds": self.folds} if states else {}
 
 
 @dataclasses.dataclass
@@ -105,11 +109,7 @@ class OthersReader:
         size, prepare = first.table.batch_size, preprocessing_of(self.run.model)
         for name, data in self.given.other_folds.items():
             opened = open_held_out(data, name, size, self.given.validation_steps, prepare)
-            if opened.name in (self.data.validation_name, *found):
-                raise ValueError(
-                    f"`{name}` repeats an earlier set. If no model trained on these samples, pass "
-                    "them once, and not in a list."
-                )
+            require_new_fold(name, opened.name, [self.data.validation_name, *found])
             samples = read_held_out(opened, name, task)[0]
             if self.given.class_shares is not None and task.is_plain:
                 samples = samples.with_class_shares(first.class_shares(task.num_classes))
@@ -122,12 +122,23 @@ class OthersReader:
             return  # Each has seen the first fold, which could therefore judge no soup.
         if not (self.models.is_sweep or self.given.allow_overlap) and self._own_fit:
             parts, own = self._own_fit
-            if fits_of(parts, own, [other.predict(part) for part in parts]).prove_exposure():
+            if fits_of(parts, own, [other.predict(part) for part in parts]).prove_exposure(2):
                 raise ValueError(_EXPOSED)
         network, first = other.original, self.run.reader
         is_alike = not first.manifest.mismatch(network)
-        if is_alike and related(corners_of(network), corners_of(self.run.model)):
+        is_kin = is_alike and related(corners_of(network), corners_of(self.run.model))
+        if is_kin and self._computes_alike(other):
             self._kin[given.name] = reader
+
+    def _computes_alike(self, other: WorkingModel) -> bool:
+        """Tells whether its weights mean the same in the first network. A vocabulary may not."""
+        first, some = self.working, self.data.split.validation.some(other.task.fewer(64))
+        transfer_weights(other.network, first.network, first.loose)
+        try:
+            found = first.predict(some).probabilities
+        finally:
+            transfer_weights(first.original, first.network, first.loose)
+        return np.allclose(found, other.predict(some).probabilities, atol=0.01)
 
     def _store(self, given: Given, other: WorkingModel) -> StoreReader | None:
         if (folder := self.stores.of(given, other.original)) is None:

@@ -111,6 +111,7 @@ class Fits:
         own_gap: The model's.
         stored_gap: The epoch's.
         surprise: By how many standard errors the model's is the wider.
+        noise: The standard error of the epoch's gap.
         lead: How much lower the epoch's score is on the validation samples.
         agreement: The correlation of their predictions.
     """
@@ -118,6 +119,7 @@ class Fits:
     own_gap: float
     stored_gap: float
     surprise: float
+    noise: float
     lead: float
     agreement: float
 
@@ -128,11 +130,14 @@ class Fits:
         """
         return self.surprise > bar and self.stored_gap < self.own_gap / 2
 
-    def prove_exposure(self) -> bool:
-        """Rules out training on too, which widens a gap mostly by fitting its samples better."""
+    def prove_exposure(self, leeway: float = 0) -> bool:
+        """Rules out training on too, which widens a gap mostly by fitting its samples better.
+
+        The epoch's gap must be next to none, or within `leeway` standard errors of that.
+        """
         return (
             self.surprise > _PROOF
-            and self.stored_gap < self.own_gap / 10
+            and self.stored_gap < self.own_gap / 10 + leeway * self.noise
             and self.lead > (self.own_gap - self.stored_gap) / 2
         )
 
@@ -199,25 +204,28 @@ def _briers(parts: Sequence[Samples], predictions: Sequence[Predictions]) -> np.
 
 def _gaps(
     scores: np.ndarray, held_out: np.ndarray, classes: np.ndarray, units: np.ndarray
-) -> tuple[float, float, float]:
-    """Returns the two gaps, and the surprise."""
+) -> tuple[float, float, float, float]:
+    """Returns the two gaps, the surprise, and the second gap's standard error."""
     classes = np.unique(classes, return_inverse=True)[1]
     side, own, stored = (
         values - (np.bincount(classes, values) / np.bincount(classes))[classes]
         for values in (held_out.astype(float), *scores.T)
     )
     if not (side.any() and stored.any()):
-        return 0, 0, 0
+        return 0, 0, 0, 0
+
+    def error(values: np.ndarray) -> float:
+        rest = values - side * (side @ values) / (side @ side)
+        return float(np.linalg.norm(np.bincount(units, side * rest)))
 
     def surprise(values: np.ndarray) -> float:
-        rest = values - side * (side @ values) / (side @ side)
-        error = np.linalg.norm(np.bincount(units, side * rest))
-        return float(side @ values / error) if error else 0.0
+        return float(side @ values / size) if (size := error(values)) else 0.0
 
     # Where validation samples are the easier ones, a blunter model has less of that advantage.
     sharpness = min(own @ stored / (stored @ stored), 1)
     least = min(surprise(own - stored), surprise(own - sharpness * stored))
-    return side @ own / (side @ side), side @ stored / (side @ side), least
+    total = side @ side
+    return side @ own / total, side @ stored / total, least, error(stored) / total
 
 
 def _correlation(one: Predictions, other: Predictions) -> float:

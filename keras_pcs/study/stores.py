@@ -26,7 +26,7 @@ class Stores:
 
     def of(self, given: Given, network: keras.Model) -> Path | None:
         """Returns a model's store, if it has one."""
-        if self.sweep and given.trial_id is not None:
+        if self.sweep:
             return store_of_trial(self.sweep, given.trial_id, network)
         return self.listed.get(given.name)
 
@@ -47,14 +47,14 @@ def read_stores(directory: Any, models: Models) -> Stores:
             "`directory` must be a folder, None, or a list with one of those for each model. "
             f"Received: {directory!r:.80}."
         )
-    if models.is_sweep:
-        if is_listed or not holds_sweep(root := local_folder(directory)):
-            raise ValueError(
-                f"{directory!r} is not the folder of a sweep's stores. Pass the one that "
-                "`PredecessorCheckpoint` was given among the callbacks of `tuner.search`, or leave "
-                "out `directory`."
-            )
+    if not is_listed and holds_sweep(root := local_folder(directory)):
         return Stores({}, root)
+    if models.is_sweep:
+        raise ValueError(
+            f"{directory!r} is not the folder of a sweep's stores. Pass the one that "
+            "`PredecessorCheckpoint` was given among the callbacks of `tuner.search`, or leave out "
+            "`directory`."
+        )
     if is_listed and len(folders) != len(models.each):
         raise ValueError(
             f"`directory` lists {len(folders)} stores for {len(models.each)} models. Give one for "

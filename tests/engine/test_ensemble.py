@@ -123,6 +123,10 @@ def test_folds_that_do_not_match_their_models_are_refused():
         keras_pcs.calibrate([models[0]] * 2, folds[:2])
     with pytest.raises(ValueError, match="a list of 2 sets of data, for 3 models"):
         keras_pcs.calibrate(models, folds[:2])
+    with pytest.raises(ValueError, match=r"`validation_data\[1\]` repeats an earlier set"):
+        keras_pcs.calibrate(models, [VALIDATION] * 3)
+    with pytest.raises(ValueError, match=r"Every model but model\[2\].* as if it had been trained"):
+        keras_pcs.calibrate(models, folds[2])
 
 
 def test_one_set_of_data_in_a_list_is_not_taken_for_folds():

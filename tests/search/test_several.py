@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import keras_pcs
+from keras_pcs.calibration.fit.scaling import fit_scaling
 from keras_pcs.engine import member_checks
+from keras_pcs.engine.members import out_of_fold
 from keras_pcs.search.search import study_of
 from keras_pcs.stages.further.cycle import Cycle
 from keras_pcs.stages.further.race import Race
@@ -83,6 +85,34 @@ def test_stores_must_match_their_models(run):
         several.search([models[0], stranger], [None, run.folder])
 
 
+def test_a_model_that_was_refitted_on_the_validation_data_is_refused():
+    train = toys.problem(1500, 5)
+    both = tuple(map(np.concatenate, zip(train, VALIDATION, strict=True)))
+    first, refitted = (
+        several.fit(toys.network(seed=seed), data, 15) for seed, data in enumerate([train, both])
+    )
+    with pytest.raises(ValueError, match=r"model\[1\].* as if it had been trained on them"):
+        several.search([first, refitted], train_data=train)
+    careful = several.fit(toys.network(seed=2), train, 2)
+    assert len(study_of(several.search([first, careful], train_data=train)).others.members) == 2
+
+
+def test_the_folds_student_is_calibrated_for_what_its_teachers_share():
+    """All have the bias of class weights, and the first has another of its own."""
+    x, y = toys.problem(1500, 3)
+    masks = [np.arange(len(y)) % 2 == number for number in range(2)]
+    models = [toys.oracle(), toys.oracle()]
+    for model, quirk in zip(models, [1, -1], strict=True):
+        model.get_layer("head").bias.assign([0, 1.5, quirk])
+    search = several.search(
+        models, train_data=(x, y), validation_data=[(x[m], y[m]) for m in masks]
+    )
+    pooled = out_of_fold(list(study_of(search).others.members.values()))
+    fitted = fit_scaling(pooled, "temperature_and_bias")
+    assert len(pooled) == 1500
+    assert fitted.bias * fitted.temperature == pytest.approx([0, -1.5, 0], abs=0.3)
+
+
 def folded(**options):
     models, folds, everything = several.folds()
     return several.search(models, **{"train_data": everything, "validation_data": folds} | options)
@@ -118,6 +148,9 @@ def test_the_folds_student_is_never_scored_and_the_summary_says_so(tmp_path, mon
     assert loaded.summary() == result.summary()
     loaded.save_report(tmp_path / "page.html")
     assert "Reliability" not in (tmp_path / "page.html").read_text()
+    for own in (result, loaded):
+        with pytest.raises(ValueError, match="trained some of the folds' models"):
+            own.compare(several.folds()[1][1])
     rows = loaded.compare(TEST).rows
     assert rows["student"]["calibrated_nll"] == pytest.approx(nll(result.model), abs=1e-5)
     joined = keras_pcs.calibrate(*several.folds()[:2])

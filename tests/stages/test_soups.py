@@ -88,3 +88,9 @@ def test_a_run_with_other_frozen_weights_is_only_a_teacher(tuned):
     first.set_weights(tuned.models[0].get_weights())
     first.get_layer("first").trainable = False
     assert ingredients(study_of(several.search([first, tuned.models[1]]))) == ()
+
+
+def test_the_same_weights_in_another_network_are_no_ingredient(tuned):
+    (other := toys.network()).set_weights(tuned.models[1].get_weights())
+    other.get_layer("second").activation = keras.activations.tanh
+    assert study_of(several.search([tuned.models[0], other])).others.kin == {}

@@ -3,6 +3,7 @@
 import copy
 import shutil
 import types
+import warnings
 
 import keras
 import keras_tuner
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 import keras_pcs
+from keras_pcs.engine.given import read_models
 from keras_pcs.search.search import study_of
 from tests import several, toys
 
@@ -64,6 +66,12 @@ def test_the_search_takes_the_tuner_and_leaves_broken_trials_out(swept, tmp_path
 
 
 def test_a_sweep_needs_no_stores(swept):
+    keras.config.set_dtype_policy("float64")
+    try:
+        read_models(swept.tuner)
+        assert keras.config.dtype_policy().name == "float64"
+    finally:
+        keras.config.set_dtype_policy("float32")
     assert not study_of(several.search(swept.tuner)).run.has_past
     with pytest.warns(UserWarning, match="trial 2 was left out"):
         model = keras_pcs.calibrate(swept.tuner, several.VALIDATION)
@@ -82,13 +90,18 @@ def test_executions_reruns_and_other_projects_share_the_folder(tmp_path):
         return sorted(path.name for path in (tmp_path / "stores").glob("sweep-*/*"))
 
     callback = keras_pcs.PredecessorCheckpoint(tmp_path / "stores", num_predecessors=2)
-    sweep(tmp_path / "one", 1, callback, executions_per_trial=2)
+    tuner = sweep(tmp_path / "one", 1, callback, executions_per_trial=2)
+    with warnings.catch_warnings(action="ignore"):  # Keras's, of the optimizer's variables.
+        (kept,) = tuner.get_best_models()
     assert stores() == ["trial-0-1", "trial-0-2"]
     again = keras_pcs.PredecessorCheckpoint(tmp_path / "stores", num_predecessors=2)
     sweep(tmp_path / "one", 1, again, overwrite=True)
-    tuner = sweep(tmp_path / "two", 1, again)
-    assert stores() == ["trial-0-1", "trial-0-1", "trial-0-2"]
-    assert study_of(several.search(tuner, tmp_path / "stores")).run.has_past
+    sweep(tmp_path / "two", 1, again)
+    assert stores() == ["trial-0-1", "trial-0-1", "trial-0-1", "trial-0-2"]
+    assert study_of(several.search(kept, tmp_path / "stores")).run.has_past
+    replacing = keras_pcs.PredecessorCheckpoint(tmp_path / "stores", overwrite=True)
+    sweep(tmp_path / "two", 1, replacing, overwrite=True)
+    assert len(stores()) == 4
 
 
 def test_a_copy_outside_a_sweep_keeps_its_folder(tmp_path):

@@ -5,8 +5,6 @@ import gc
 import math
 import time
 
-import numpy as np
-
 from keras_pcs.engine.members import tempered
 from keras_pcs.engine.selection import Likelihoods, mixed_nll, select
 from keras_pcs.engine.student import Teacher
@@ -66,7 +64,7 @@ class FurtherTraining(Stage):
         runs = [*self.race.teachers(so_far), *list(members)[1:]]
         each = list(map(likelihoods, runs))
         shares = select(each, self.race.most_given)
-        gain = 1 - mixed_nll(each, shares) / max(mixed_nll(each[:1], np.ones(1)), 1e-12)
+        gain = 1 - mixed_nll(each, shares) / max(each[0].nll, 1e-12)
         kept = {run: float(share) for run, share in zip(runs, shares, strict=True) if share}
         sizes = (members[min(run, OWN_RUN)].size / members[OWN_RUN].size for run in kept)
         return Team(tuple(kept), tuple(kept.values()), tuple(sizes), gain)
