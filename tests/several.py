@@ -28,12 +28,12 @@ def other_network(seed, width=48, activation="softmax", units=3, features=toys.F
 
 @functools.cache
 def seeds():
-    """Three overfitted networks of two architectures. The last returns logits."""
+    """Three networks of two architectures. The first overfits most. The last gives logits."""
     logits = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     return [
-        fit(toys.network()),
+        fit(toys.network(), epochs=50),
         fit(other_network(1)),
-        fit(other_network(2, activation=None), loss=logits),
+        fit(other_network(2, activation=None), epochs=10, loss=logits),
     ]
 
 

@@ -78,21 +78,21 @@ class _Mean(Arithmetic):
     """The layers that average one output."""
 
     def __init__(self, prefix: str) -> None:
-        self._name_from(prefix)
+        self.name_from(prefix)
 
     def of(self, heads: Sequence[Head], outputs: list[Any], shares: np.ndarray, like: Head) -> Any:
         """Returns the mean of the members' logits, in the form of the head `like`."""
         parts = [
-            self._affine(self._logits(head, head.output.pick(own), like.units), share)
+            self.affine(self._logits(head, head.output.pick(own), like.units), share)
             for head, own, share in zip(heads, outputs, shares, strict=True)
         ]
-        mean = self._layer(layers.Add)(parts) if parts[1:] else parts[0]
+        mean = self.layer(layers.Add)(parts) if parts[1:] else parts[0]
         if like.from_logits and like.logs:
-            return self._activation("log_softmax", mean)
-        return like.output_layer(next(self._names))(mean)
+            return self.activation("log_softmax", mean)
+        return like.output_layer(self.next_name())(mean)
 
     def _logits(self, head: Head, values: Any, units: int) -> Any:
-        logits = values if head.from_logits else self._read(head, values)
+        logits = values if head.from_logits else self.read(head, values)
         if head.units == units:
             return logits
-        return self._linear(logits, _IN_UNITS[units], np.zeros(units))
+        return self.linear(logits, _IN_UNITS[units], np.zeros(units))

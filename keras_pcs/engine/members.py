@@ -68,7 +68,7 @@ def read_members(
     hints: Hints,
     held_out: Sequence[Samples],
     method: str | None,
-    inspect: Callable[[Given, WorkingModel], object] = lambda given, working: None,
+    inspect: Callable[[Given, WorkingModel, Predictions], object] = lambda *_: None,
 ) -> list[Member]:
     """Returns a member for each model, and refuses by name any that does not go with the first.
 
@@ -78,11 +78,11 @@ def read_members(
         hints: The user's word on the outputs.
         held_out: The samples of each fold, or one set for all the models.
         method: How a fold's model is calibrated.
-        inspect: Is shown each of the other models, and may refuse it too.
+        inspect: Is shown each of the other models with its predictions, and may refuse it too.
     """
     are_folds, members, briers = len(held_out) > 1, [], []
     some = [samples.some(first.task.fewer(_COMPARED_SAMPLES)) for samples in held_out]
-    expected = first.predict(some[0])
+    firsts: list[Predictions] = []
 
     def read(number: int, given: Given) -> Member:
         working, samples = first, held_out[number * are_folds]
@@ -90,12 +90,15 @@ def read_members(
             working = runnable_copy(*open_sound(given), models, first, hints, samples)
         name = f"validation_data[{number}]" if are_folds else "validation_data"
         raw = working.predict_finite(samples, name)
+        common = [working.predict(part) for part in some] if are_folds else [raw]
         if number:
-            require_same_classes(working.predict(some[0]), expected)
-            inspect(given, working)
+            require_same_classes(common[0], firsts[0])
+            inspect(given, working, raw)
+        else:
+            firsts.append(common[0])
         calibration = None
         if are_folds:
-            briers.append([working.predict(part).briers for part in some])
+            briers.append([part.briers for part in common])
             calibration = working.calibrator(method).fit(raw)
         weights = ParkedWeights.of(working.original)
         lazy = functools.partial(_blueprint, given, working.heads, first.blueprint.sample)

@@ -6,7 +6,7 @@ from keras_pcs.predecessors.combination import OWN_RUN
 from keras_pcs.report.text.layout import Section, TextTable
 from keras_pcs.report.text.tables import number
 from keras_pcs.stages.facts import Facts
-from keras_pcs.stages.rates import rates_of
+from keras_pcs.stages.rates import RateProbe
 from keras_pcs.study.study import Study
 
 
@@ -24,7 +24,7 @@ def describe(study: Study, facts: Facts, has_trained: bool) -> Iterator[Section]
             f"{study.data.training.batch_size}; pass `batch_size` if yours had another size."
             * study.settings.screened
         ).strip()
-    if has_trained and (rates := rates_of(study)).is_found:
+    if has_trained and (rates := RateProbe().rates(study)).is_found:
         yield f"Its learning rate was unknown, so a short probe chose {rates.peak:.2g}."
 
 

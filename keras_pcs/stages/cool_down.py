@@ -12,7 +12,7 @@ from keras_pcs.stages.baselines import EarlyStopping
 from keras_pcs.stages.cross_fit import CrossFitting, mean
 from keras_pcs.stages.lessons import Lesson
 from keras_pcs.stages.pairing import paired_nll
-from keras_pcs.stages.rates import rates_of
+from keras_pcs.stages.rates import RateProbe
 from keras_pcs.stages.stage import Stage
 from keras_pcs.stages.trials import Finalist
 from keras_pcs.study.candidate import Candidate
@@ -42,6 +42,7 @@ class Cooling(Stage):
     least_rate: float = 0.3
     warmup_steps: int = 10
     cross_fitting: CrossFitting = dataclasses.field(default_factory=CrossFitting)
+    rate_probe: RateProbe = dataclasses.field(default_factory=RateProbe)
 
     def cool(self, study: Study, start: Candidate, lesson: Lesson, top: float, tried: int) -> None:
         """Records what becomes of `start`, the pick of `tried`, at a rate that falls from `top`."""
@@ -104,7 +105,7 @@ class CoolDown(Cooling):
     def run(self, study: Study) -> None:
         if study.records(self.kind):
             return
-        (start, tried), (last, peak, _) = self._start(study), rates_of(study)
+        (start, tried), (last, peak, _) = self._start(study), self.rate_probe.rates(study)
         least, plain = self.least_rate * peak, Lesson(study)
         if not self.perturbation:
             return self.cool(study, start, plain, max(last, least), tried)

@@ -9,7 +9,7 @@ import numpy as np
 from keras_pcs.engine.training import TRAINING_COST
 from keras_pcs.stages.blend.stage import blended_bytes
 from keras_pcs.stages.rates import needs_probe, stated_rates
-from keras_pcs.stages.soups.admission import Ingredient, ingredients
+from keras_pcs.stages.soups.admission import Admission, Ingredient
 from keras_pcs.study.settings import SearchSettings
 from keras_pcs.study.study import Study
 
@@ -131,7 +131,7 @@ def facts_of(study: Study) -> Facts:
         needs_rate=needs_probe(study),
         given_bytes=tuple(study.others.members[run].size for run in study.others.shares if run),
         folds=bool(study.others.folds),
-        ingredients=ingredients(study),
+        ingredients=Admission().ingredients(study),
     )
 
 

@@ -24,7 +24,7 @@ from keras_pcs.stages.further.race import Race
 from keras_pcs.stages.further.stage import FurtherTraining
 from keras_pcs.stages.heat import Heat
 from keras_pcs.stages.lessons import Teaching
-from keras_pcs.stages.rates import PROBE_SAMPLES, PROBE_STEPS, USUAL_PROBES
+from keras_pcs.stages.rates import RateProbe
 from keras_pcs.stages.soups.stages import (
     GreedySoup,
     SoupBlend,
@@ -45,6 +45,7 @@ USUAL_TRIALS, _FEW_TRIALS = 30, 14  # The default strategy steers from the eleve
 _COOL_DOWN_EPOCHS, _LONGEST_SHARE = 3, 0.25
 _PROBING_SHARE, _MOST_PROBE_STEPS = 1 / 16, 128  # Of the cool-down, for each of its two probes.
 _FEWEST_STEPS = 8  # Of any probe or cycle.
+_USUAL_PROBES = 4  # Of learning rates.
 _MOST_TEACHERS = 4
 _TOO_SURE = 1.1  # A model that needs a higher temperature has overfitted somewhat.
 _HASTE = 2
@@ -145,7 +146,7 @@ def plan(facts: Facts, budget: Budget) -> Plan:
         return steps
 
     is_probing = settings.screened and facts.needs_rate
-    spent += is_probing * USUAL_PROBES * _probe_work(facts)
+    spent += is_probing * _USUAL_PROBES * _probe_work(facts)
     soups = list(map(within, _whole_soups(facts)))
     learned = [within(_blend(facts))] if soups and settings.blend else []
     cool_down = [within(_cool_down(facts))] if settings.screened else []
@@ -180,8 +181,8 @@ def _refreshing(facts: Facts) -> float:
 
 
 def _probe_work(facts: Facts) -> float:
-    training = PROBE_STEPS * facts.epoch / facts.steps
-    return training + min(PROBE_SAMPLES / facts.worth, facts.samples)
+    training = RateProbe.steps * facts.epoch / facts.steps
+    return training + min(RateProbe.samples / facts.worth, facts.samples)
 
 
 def _is_well_trained(facts: Facts) -> bool:

@@ -1,5 +1,6 @@
 """The learning rates of the user's training or, where those are unknown, what a probe finds."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,11 +10,6 @@ import numpy as np
 from keras_pcs.stages.lessons import Lesson
 from keras_pcs.stages.pairing import steady_nll
 from keras_pcs.study.study import Study
-
-PROBE_STEPS, PROBE_SAMPLES, USUAL_PROBES = 24, 1024, 4
-_HARM = 0.045  # The share by which a probe may raise the calibrated NLL.
-_FACTOR, _MOST_RISES, _MOST_FALLS = 10**0.5, 3, 6
-_TRUSTED = 0.1, 5  # Within these multiples of the finding, the optimizer's own rate stands.
 
 
 class Rates(NamedTuple):
@@ -36,43 +32,60 @@ def needs_probe(study: Study) -> bool:
     return tuner is not None and not tuner.knows_peak(run.reader.history, run.has_past)
 
 
-def rates_of(study: Study) -> Rates:
-    """Returns the rates to train by. The first call may load and train the user's weights."""
+@dataclasses.dataclass(frozen=True)
+class RateProbe:
+    """Looks for the highest rate at which a few steps do little harm to the user's model.
 
-    def find() -> Rates:
+    Attributes:
+        steps: At each rate.
+        samples: On how many validation samples the harm is measured.
+        harm: The share by which the calibrated NLL may rise.
+        factor: From one rate to the next.
+        most_moves: How often the rate may rise, and how often it may fall.
+        trusted: Within these multiples of the finding, the optimizer's own rate stands.
+    """
+
+    steps: int = 24
+    samples: int = 1024
+    harm: float = 0.045
+    factor: float = 10**0.5
+    most_moves: tuple[int, int] = (3, 6)
+    trusted: tuple[float, float] = (0.1, 5)
+
+    def rates(self, study: Study) -> Rates:
+        """Returns the rates to train by. The first call may load and train the user's weights."""
+        return study.remembered(self, functools.partial(self._find, study))
+
+    def highest_harmless(self, nll_after: Callable[[float], float], first: float) -> float:
+        """Goes up or down from the `first` rate."""
+        best = nll_after(0)
+
+        def is_harmless(rate: float) -> bool:
+            nonlocal best  # A model that still learns is held to what a lower rate has gained.
+            best = min(best, nll := nll_after(rate))
+            return nll <= (1 + self.harm) * best
+
+        rate, rising = first, is_harmless(first)
+        for _ in range(self.most_moves[not rising]):
+            following = rate * self.factor if rising else rate / self.factor
+            if is_harmless(following) != rising:
+                return rate if rising else following
+            rate = following
+        return rate
+
+    def _find(self, study: Study) -> Rates:
         stated = stated_rates(study)
-        if not needs_probe(study):
+        if not (study.fine_tuner and needs_probe(study)):
             return stated
-        assert study.fine_tuner
-        found = highest_harmless(functools.partial(_nll_after, study), study.fine_tuner.usual_rate)
-        is_own = study.run.model.compiled and _TRUSTED[0] <= stated.peak / found <= _TRUSTED[1]
-        return stated if is_own else Rates(0, found, True)
+        nll_after = functools.partial(self._nll_after, study)
+        found = self.highest_harmless(nll_after, study.fine_tuner.usual_rate)
+        is_near = self.trusted[0] <= stated.peak / found <= self.trusted[1]
+        return stated if is_near and study.run.model.compiled else Rates(0, found, True)
 
-    return study.remembered("rates", find)
-
-
-def highest_harmless(nll_after: Callable[[float], float], first: float) -> float:
-    """Goes up or down from the `first` rate, to the highest at which a few steps do little harm."""
-    best = nll_after(0)
-
-    def is_harmless(rate: float) -> bool:
-        nonlocal best  # A model that still learns is held to what a lower rate has gained.
-        best = min(best, nll := nll_after(rate))
-        return nll <= (1 + _HARM) * best
-
-    rate, rising = first, is_harmless(first)
-    for _ in range(_MOST_RISES if rising else _MOST_FALLS):
-        following = rate * _FACTOR if rising else rate / _FACTOR
-        if is_harmless(following) != rising:
-            return rate if rising else following
-        rate = following
-    return rate
-
-
-def _nll_after(study: Study, rate: float) -> float:
-    lesson, seed, trained = Lesson(study), study.settings.seed, study.own
-    if rate:
-        rates = rate * np.minimum(3 * np.arange(1, PROBE_STEPS + 1) / PROBE_STEPS, 1)
-        batches = (batch for batch in lesson.training(seed))
-        trained = study.train(trained, lambda: lesson.trainer.train(batches, rates))
-    return steady_nll(study, study.screen(trained, study.working.task.fewer(PROBE_SAMPLES)))
+    def _nll_after(self, study: Study, rate: float) -> float:
+        lesson, seed, trained = Lesson(study), study.settings.seed, study.own
+        if rate:
+            rates = rate * np.minimum(3 * np.arange(1, self.steps + 1) / self.steps, 1)
+            batches = (batch for batch in lesson.training(seed))
+            trained = study.train(trained, lambda: lesson.trainer.train(batches, rates))
+        return steady_nll(study, study.screen(trained, study.working.task.fewer(self.samples)))

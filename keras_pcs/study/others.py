@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.study.data import Data, GivenData
 from keras_pcs.study.run import Run
-from keras_pcs.study.store_check import both_kinds, fits_of
+from keras_pcs.study.store_check import fits_of, some_training_samples
 from keras_pcs.study.stores import Stores
 
 _EXPOSED = (
@@ -116,14 +115,13 @@ class OthersReader:
             found[opened.name] = samples
         return found
 
-    def _inspect(self, given: Given, other: WorkingModel) -> None:
+    def _inspect(self, given: Given, other: WorkingModel, raw: Predictions) -> None:
         reader = self._store(given, other)
         if self.given.other_folds:
             return  # Each has seen the first fold, which could therefore judge no soup.
-        if not (self.models.is_sweep or self.given.allow_overlap) and self._own_fit:
-            parts, own = self._own_fit
-            if fits_of(parts, own, [other.predict(part) for part in parts]).prove_exposure(2):
-                raise ValueError(_EXPOSED)
+        is_trusted = self.models.is_sweep or self.given.allow_overlap
+        if not is_trusted and self._is_exposed(other, raw):
+            raise ValueError(_EXPOSED)
         network, first = other.original, self.run.reader
         is_alike = not first.manifest.mismatch(network)
         is_kin = is_alike and related(corners_of(network), corners_of(self.run.model))
@@ -154,10 +152,25 @@ class OthersReader:
             raise ValueError(_UNRELATED.format(folder=repr(str(folder))))
         return None  # It may be another fine-tune's, so only the model itself is used.
 
+    def _is_exposed(self, other: WorkingModel, raw: Predictions) -> bool:
+        ranking = self.data.split.ranking
+        if raw.briers @ raw.weights >= self._own_fit.briers @ raw.weights or not self._known:
+            return False
+        known, own = self._known
+        fits = fits_of([ranking, known], [self._own_fit, own], [raw, other.predict(known)])
+        return fits.prove_exposure(leeway=2)
+
     @functools.cached_property
-    def _own_fit(self) -> tuple[Sequence[Samples], Sequence[Predictions]] | None:
+    def _own_fit(self) -> Predictions:
+        split = self.data.split
+        is_all = split.ranking is split.validation
+        return self.data.baseline if is_all else self.working.predict(split.ranking)
+
+    @functools.cached_property
+    def _known(self) -> tuple[Samples, Predictions] | None:
+        """Some training samples, and the first model's predictions of them."""
         try:
-            parts = both_kinds(self.working, self.data.training, self.data.split.validation)
-            return parts, [self.working.predict(part) for part in parts]
+            known = some_training_samples(self.working, self.data.training, self.data.split.ranking)
+            return known, self.working.predict(known)
         except ValueError:  # Training labels may have a form that only the user's loss reads.
             return None

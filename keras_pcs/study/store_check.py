@@ -151,7 +151,8 @@ def compare_fits(
 ) -> Fits | None:
     """Runs the model and an epoch on some samples of each kind. `working` ends as it began."""
     try:
-        parts = both_kinds(working, training, validation)
+        known = some_training_samples(working, training, validation)
+        parts = [validation.some(working.task.fewer(_SAMPLES)), known]
         own = [working.predict(part) for part in parts]
     except ValueError:  # Training labels may have a form that only the user's loss reads.
         return None
@@ -166,7 +167,7 @@ def compare_fits(
 def fits_of(
     parts: Sequence[Samples], own: Sequence[Predictions], stored: Sequence[Predictions]
 ) -> Fits:
-    """Compares two networks' predictions of the samples that `both_kinds` returned."""
+    """Compares two networks' predictions of some validation and some training samples."""
     scores = np.column_stack([_briers(parts, each) for each in (own, stored)])
     held_out = np.arange(len(scores)) < len(parts[0])
     units = np.arange(len(scores))
@@ -177,12 +178,6 @@ def fits_of(
     gaps = _gaps(scores[kept], held_out[kept], classes[kept], units[kept])
     lead = np.subtract(*scores[kept & held_out].T).mean()
     return Fits(*gaps, float(lead), _correlation(own[0], stored[0]))
-
-
-def both_kinds(working: WorkingModel, training: TrainingData, validation: Samples) -> list[Samples]:
-    """Returns some validation samples, and some training samples."""
-    known = some_training_samples(working, training, validation)
-    return [validation.some(working.task.fewer(_SAMPLES)), known]
 
 
 def some_training_samples(working: WorkingModel, training: TrainingData, like: Samples) -> Samples:

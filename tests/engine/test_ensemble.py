@@ -27,7 +27,7 @@ def test_models_whose_names_clash_become_one_stock_model(suffix, tmp_path):
     loaded = keras.saving.load_model(tmp_path / f"all{suffix}", compile=False)
     assert len(members(loaded)) > 1
     assert loaded.output_names == ["head"]
-    assert toys.true_nll(loaded) < toys.true_nll(keras_pcs.calibrate(models[1], VALIDATION))
+    assert toys.true_nll(loaded) < toys.true_nll(keras_pcs.calibrate(models[0], VALIDATION))
     assert all(map(toys.same_weights, before, (model.get_weights() for model in models)))
 
 

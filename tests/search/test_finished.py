@@ -13,7 +13,7 @@ from keras_pcs.search.search import study_of
 from keras_pcs.stages.facts import facts_of
 from keras_pcs.stages.further.cycle import Cycle
 from keras_pcs.stages.further.starts import sibling_start
-from keras_pcs.stages.rates import highest_harmless, needs_probe, rates_of
+from keras_pcs.stages.rates import RateProbe, needs_probe
 from tests import toys
 
 TRAIN, VALIDATION = toys.problem(600, 1), toys.problem(600, 2)
@@ -80,12 +80,12 @@ def test_a_rate_is_probed_unless_a_schedule_shows_it(unripe):
     falling = keras.optimizers.schedules.CosineDecay(0.02, 38)
     study = study_of(search(fitted(toys.network(), keras.optimizers.Adam(falling), 2)))
     assert not needs_probe(study)
-    assert rates_of(study).peak == pytest.approx(0.02)
+    assert RateProbe().rates(study).peak == pytest.approx(0.02)
 
     model = fitted(toys.network(), keras.optimizers.Adam(0.005))
-    assert rates_of(study_of(search(model))) == pytest.approx((0.005, 0.005, False))
+    assert RateProbe().rates(study_of(search(model))) == pytest.approx((0.005, 0.005, False))
     model.optimizer.learning_rate.assign(1e-7)  # As `ReduceLROnPlateau` leaves it.
-    _, peak, is_found = rates_of(study_of(search(model)))
+    _, peak, is_found = RateProbe().rates(study_of(search(model)))
     assert is_found
     assert 1e-3 <= peak <= 0.04
 
@@ -94,7 +94,9 @@ def test_a_rate_is_probed_unless_a_schedule_shows_it(unripe):
     ("limit", "found"), [(0.02, 0.01), (2e-3, 1e-3), (2e-5, 1e-5), (9, 10**-1.5)]
 )
 def test_the_probe_finds_the_highest_harmless_rate(limit, found):
-    assert highest_harmless(lambda r: 1 if r < limit else np.inf, 1e-3) == pytest.approx(found)
+    assert RateProbe().highest_harmless(
+        lambda r: 1 if r < limit else np.inf, 1e-3
+    ) == pytest.approx(found)
 
 
 @pytest.mark.parametrize(

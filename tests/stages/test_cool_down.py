@@ -13,7 +13,7 @@ import keras_pcs
 from keras_pcs.engine.training import Trainer
 from keras_pcs.search.search import study_of
 from keras_pcs.stages.lessons import Lesson
-from keras_pcs.stages.rates import rates_of
+from keras_pcs.stages.rates import RateProbe
 from tests import toys
 
 
@@ -160,4 +160,4 @@ def test_a_rate_that_a_callback_lowered_is_known_from_the_store(tmp_path):
         *data, epochs=3, callbacks=[lowering, keras_pcs.PredecessorCheckpoint(tmp_path)], verbose=0
     )
     study = study_of(toys.Run(model, tmp_path, data, toys.problem(300, 1)).search(None))
-    assert rates_of(study)[:2] == pytest.approx((1e-4, 1e-2))
+    assert RateProbe().rates(study)[:2] == pytest.approx((1e-4, 1e-2))

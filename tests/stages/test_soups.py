@@ -10,7 +10,7 @@ import pytest
 import keras_pcs
 from keras_pcs.predecessors.combination import predecessor_of
 from keras_pcs.search.search import study_of
-from keras_pcs.stages.soups.admission import ingredients
+from keras_pcs.stages.soups.admission import Admission
 from tests import several, toys
 
 
@@ -33,7 +33,7 @@ def tuned(tmp_path_factory):
 
 
 def test_only_runs_from_the_same_start_go_into_soups(tuned):
-    found = {own.run: own.windows for own in ingredients(study_of(tuned.search))}
+    found = {own.run: own.windows for own in Admission().ingredients(study_of(tuned.search))}
     assert found.keys() == {0, -1, -2}
     assert found[0] == ((8,), (4, 5, 6, 7))
     assert found[-2] == (((-2, 1),),)
@@ -49,7 +49,7 @@ def test_averaging_is_decided_by_measuring(monkeypatch):
     monkeypatch.setattr("keras_pcs.study.others.related", lambda *_: True)
     study = study_of(several.search([first, mirrored]))
     assert list(study.others.kin) == [-1]
-    assert ingredients(study) == ()
+    assert Admission().ingredients(study) == ()
 
 
 def test_the_uniform_soup_is_the_mean_of_the_weights(tuned):
@@ -87,7 +87,7 @@ def test_a_run_with_other_frozen_weights_is_only_a_teacher(tuned):
     first = keras.models.clone_model(keras.Model(tuned.models[0].input, tuned.models[0].output))
     first.set_weights(tuned.models[0].get_weights())
     first.get_layer("first").trainable = False
-    assert ingredients(study_of(several.search([first, tuned.models[1]]))) == ()
+    assert Admission().ingredients(study_of(several.search([first, tuned.models[1]]))) == ()
 
 
 def test_the_same_weights_in_another_network_are_no_ingredient(tuned):

@@ -18,46 +18,56 @@ from keras_pcs.models.heads.head import MASKED_LOGIT, PROBABILITY_FLOOR, Head
 class Arithmetic:
     """Makes layers that compute in single precision under any policy."""
 
-    def _name_from(self, prefix: str) -> None:
+    def name_from(self, prefix: str) -> None:
         """Names the layers that follow. Automatic names could meet those of a loaded model."""
         self._names = (f"{prefix}_{number}" for number in itertools.count(1))
 
-    def _read(self, head: Head, values: Any, masked: bool = False) -> Any:
+    def next_name(self) -> str:
+        """Returns that of the next layer."""
+        return next(self._names)
+
+    def read(self, head: Head, values: Any, masked: bool = False) -> Any:
         """Does what `Head.logits` does with probabilities, or with a sigmoid's logarithms."""
         if head.logs:
             # ONNX has no `expm1`, but `1 - exp(x)` is `tanh(-x / 2) * (1 + exp(x))`.
-            rest = self._log(self._activation("tanh", self._affine(values, -0.5)))
-            return self._layer(layers.Subtract)([self._activation("log_sigmoid", values), rest])
-        logs = self._log(values)
+            rest = self.log(self.activation("tanh", self.affine(values, -0.5)))
+            return self.layer(layers.Subtract)([self.activation("log_sigmoid", values), rest])
+        logs = self.log(values)
         if head.is_sigmoid:
-            return self._layer(layers.Subtract)([logs, self._log(self._affine(values, -1, 1))])
+            return self.layer(layers.Subtract)([logs, self.log(self.affine(values, -1, 1))])
         if not masked:
             return logs
-        hidden = self._affine(self._operation(ops.sign, values), -MASKED_LOGIT, MASKED_LOGIT)
-        return self._layer(layers.Add)([logs, hidden])
+        hidden = self.affine(self.operation(ops.sign, values), -MASKED_LOGIT, MASKED_LOGIT)
+        return self.layer(layers.Add)([logs, hidden])
 
-    def _linear(self, values: Any, matrix: np.ndarray, shift: np.ndarray) -> Any:
-        dense = self._layer(layers.Dense, len(shift), trainable=False)
+    def linear(self, values: Any, matrix: np.ndarray, shift: np.ndarray) -> Any:
+        """Returns `values @ matrix + shift`."""
+        dense = self.layer(layers.Dense, len(shift), trainable=False)
         values = dense(values)
         dense.set_weights([matrix, shift])
         return values
 
-    def _log(self, values: Any, offset: float = PROBABILITY_FLOOR) -> Any:
+    def log(self, values: Any, offset: float = PROBABILITY_FLOOR) -> Any:
+        """Returns the logarithm of `values + offset`."""
         # Rounding can take a probability a little below 0.
-        return self._operation(ops.log, self._affine(self._activation("relu", values), 1, offset))
+        return self.operation(ops.log, self.affine(self.activation("relu", values), 1, offset))
 
-    def _affine(self, values: Any, scale: float, shift: float | list[float] = 0.0) -> Any:
+    def affine(self, values: Any, scale: float, shift: float | list[float] = 0.0) -> Any:
+        """Returns `scale * values + shift`."""
         if scale == 1 and not np.any(shift):
             return values
-        return self._layer(layers.Rescaling, float(scale), shift)(values)
+        return self.layer(layers.Rescaling, float(scale), shift)(values)
 
-    def _operation(self, function: Callable[[Any], Any], values: Any) -> Any:
+    def operation(self, function: Callable[[Any], Any], values: Any) -> Any:
+        """Applies a function of `keras.ops`."""
         # Keras 3.13 cannot load a function of `keras.ops` as an activation, but can its operation.
         blank = keras.Input(())
-        return self._activation(keras.Model(blank, function(blank)).operations[-1], values)
+        return self.activation(keras.Model(blank, function(blank)).operations[-1], values)
 
-    def _activation(self, activation: Any, values: Any) -> Any:
-        return self._layer(layers.Activation, activation)(values)
+    def activation(self, activation: Any, values: Any) -> Any:
+        """Applies an activation."""
+        return self.layer(layers.Activation, activation)(values)
 
-    def _layer(self, kind: type[keras.Layer], *args: Any, **options: Any) -> keras.Layer:
-        return kind(*args, **options, dtype="float32", name=next(self._names))
+    def layer(self, kind: type[keras.Layer], *args: Any, **options: Any) -> keras.Layer:
+        """Returns a new layer."""
+        return kind(*args, **options, dtype="float32", name=self.next_name())

@@ -39,15 +39,15 @@ class MapLayers(Arithmetic):
             values: A symbolic tensor.
             prefix: Starts the layers' names.
         """
-        self._name_from(prefix)
+        self.name_from(prefix)
         head, calibration = self.head, self.calibration
         exact = self.unsquashed or head.from_logits
         if self.mask_rank is not None and (self.masked or self.mask_rank == len(values.shape)):
             # Layers expect a mask without the last axis, and a softmax's has it. Its padding is 0.
-            values = self._layer(layers.Masking, 0.0 if self.masked else MASKED_LOGIT)(values)
+            values = self.layer(layers.Masking, 0.0 if self.masked else MASKED_LOGIT)(values)
         values = self._permuted(values, head.kind.units_last)
-        logits = self._affine(
-            values if exact else self._read(head, values, self.masked), self.softened
+        logits = self.affine(
+            values if exact else self.read(head, values, self.masked), self.softened
         )
         # It changes nothing. Its weight keeps a list of all the weights, as `get_weights` and an
         # `.h5` file hold, from fitting a model that lacks these layers.
@@ -58,92 +58,92 @@ class MapLayers(Arithmetic):
             logits = self._of_two_classes(logits, calibration)
         else:
             logits = self._of_classes(logits, calibration)
-            logits = self._activation("log_softmax", logits) if head.logs else logits
+            logits = self.activation("log_softmax", logits) if head.logs else logits
         return self._permuted(logits, head.kind.units_back)
 
     def _of_labels(self, logits: Any, calibration: Calibration) -> Any:
-        odds = self._affine(logits, 1 / calibration.temperature)
+        odds = self.affine(logits, 1 / calibration.temperature)
         if calibration.by_label is not None:
             scales, shifts = calibration.by_label.T
             # `Rescaling` misreads a list of scales if channels come first by default. So the
             # negative odds are scaled, and then, with the sign turned, the others.
-            odds = self._affine(self._leaky(odds, scales), -1)
-            odds = self._affine(self._leaky(odds, scales), -1, shifts.tolist())
+            odds = self.affine(self._leaky(odds, scales), -1)
+            odds = self.affine(self._leaky(odds, scales), -1, shifts.tolist())
         if calibration.coupling is None:
             return odds
         a, b, c, d = calibration.coupling
-        expected = self._total([self._activation("sigmoid", logits)])
+        expected = self._total([self.activation("sigmoid", logits)])
         # The single column goes first. Keras 3.13 on TensorFlow takes a later one for a bias, if
         # the batch has as many samples as there are labels.
         terms = [
-            self._affine(self._log(expected, CROWDING_OFFSET), d),
-            self._affine(odds, a, b),
-            self._affine(self._activation("softplus", odds), c),
+            self.affine(self.log(expected, CROWDING_OFFSET), d),
+            self.affine(odds, a, b),
+            self.affine(self.activation("softplus", odds), c),
         ]
-        return self._layer(layers.Add)(terms)
+        return self.layer(layers.Add)(terms)
 
     def _of_classes(self, logits: Any, calibration: Calibration) -> Any:
         size = logits.shape[-1]
         shift = np.zeros(size) if calibration.bias is None else calibration.bias
         if calibration.matrix is None:
-            logits = self._affine(logits, 1 / calibration.temperature, shift.tolist())
+            logits = self.affine(logits, 1 / calibration.temperature, shift.tolist())
         else:
-            logits = self._linear(logits, linear_map(calibration, size), shift)
+            logits = self.linear(logits, linear_map(calibration, size), shift)
         if calibration.bend is not None:
-            (logits,) = self._bent([self._activation("log_softmax", logits)], calibration.bend)
+            (logits,) = self._bent([self.activation("log_softmax", logits)], calibration.bend)
         if floor := calibration.floor:
-            logits = self._floored(self._activation("softmax", logits), floor, size)
+            logits = self._floored(self.activation("softmax", logits), floor, size)
         return logits
 
     def _of_two_classes(self, odds: Any, calibration: Calibration) -> Any:
         """Keeps each class in a tensor of its own, as one sigmoid may have no axis for them."""
 
         def both(activation: str) -> list[Any]:
-            return [self._activation(activation, z) for z in (odds, self._affine(odds, -1))]
+            return [self.activation(activation, z) for z in (odds, self.affine(odds, -1))]
 
         matrix = linear_map(calibration, 2)
         shift = 0.0 if calibration.bias is None else float(calibration.bias[1])
-        odds = self._affine(odds, matrix[1, 1] - matrix[1, 0], shift)
+        odds = self.affine(odds, matrix[1, 1] - matrix[1, 0], shift)
         if calibration.bend is not None:
-            odds = self._layer(layers.Subtract)(self._bent(both("log_sigmoid"), calibration.bend))
+            odds = self.layer(layers.Subtract)(self._bent(both("log_sigmoid"), calibration.bend))
         if floor := calibration.floor:
             logs = [self._floored(shares, floor, 2) for shares in both("sigmoid")]
-            odds = self._layer(layers.Subtract)(logs)
+            odds = self.layer(layers.Subtract)(logs)
         return odds
 
     def _bent(self, logs: list[Any], bend: tuple[float, ...]) -> list[Any]:
         """Bends log probabilities, which come in one tensor or in one for each class."""
         scale, of_entropy, of_depth = bend
         # The bound keeps a masked logit of -inf from giving NaN.
-        depths = [self._layer(layers.ReLU, -MASKED_LOGIT)(self._affine(x, -1)) for x in logs]
-        shares = [self._activation("exponential", x) for x in logs]
+        depths = [self.layer(layers.ReLU, -MASKED_LOGIT)(self.affine(x, -1)) for x in logs]
+        shares = [self.activation("exponential", x) for x in logs]
         entropy = self._total([self._product(*pair) for pair in zip(shares, depths, strict=True)])
-        factor = self._affine(self._power(entropy, ENTROPY_OFFSET, of_entropy), -scale)
+        factor = self.affine(self._power(entropy, ENTROPY_OFFSET, of_entropy), -scale)
         return [self._product(depth, self._power(depth, 1, of_depth), factor) for depth in depths]
 
     def _leaky(self, values: Any, scales: np.ndarray | None = None) -> Any:
         """Multiplies each unit's negative values by its scale, which is 1 by default."""
         shared = list(range(1, len(values.shape) - (scales is not None))) or None
-        layer = self._layer(layers.PReLU, "ones", shared_axes=shared, trainable=False)
+        layer = self.layer(layers.PReLU, "ones", shared_axes=shared, trainable=False)
         values = layer(values)
         if scales is not None:
             layer.set_weights([scales.reshape(layer.alpha.shape)])
         return values
 
     def _permuted(self, values: Any, order: tuple[int, ...]) -> Any:
-        return self._layer(layers.Permute, order)(values) if order else values
+        return self.layer(layers.Permute, order)(values) if order else values
 
     def _floored(self, shares: Any, floor: float, size: int) -> Any:
-        return self._log(self._affine(shares, 1 - floor), floor / size)
+        return self.log(self.affine(shares, 1 - floor), floor / size)
 
     def _total(self, parts: list[Any]) -> Any:
         if len(parts) > 1:
-            return self._layer(layers.Add)(parts)
+            return self.layer(layers.Add)(parts)
         options = {"use_bias": False, "kernel_initializer": "ones", "trainable": False}
-        return self._layer(layers.Dense, 1, **options)(parts[0])
+        return self.layer(layers.Dense, 1, **options)(parts[0])
 
     def _product(self, *factors: Any) -> Any:
-        return self._layer(layers.Multiply)(list(factors))
+        return self.layer(layers.Multiply)(list(factors))
 
     def _power(self, values: Any, offset: float, exponent: float) -> Any:
-        return self._activation("exponential", self._affine(self._log(values, offset), exponent))
+        return self.activation("exponential", self.affine(self.log(values, offset), exponent))

@@ -6,7 +6,6 @@ from typing import Any
 from keras_pcs.predecessors.combination import predecessor_of
 from keras_pcs.stages.cool_down import Cooling
 from keras_pcs.stages.further.stage import FurtherTraining
-from keras_pcs.stages.rates import rates_of
 from keras_pcs.stages.trials import Finalist, Trials
 from keras_pcs.study.proposals import Choices
 from keras_pcs.study.study import Study
@@ -60,4 +59,10 @@ class FurtherCoolDown(Cooling):
             cycles = self.further.ledger(study).read().cycles
             lesson = self.further.cycling.lesson(study, cycles, run := best_run(study), run)
             start = dataclasses.replace(study.candidate(best), kind=self.kind)
-            self.cool(study, start, lesson, self.least_rate * rates_of(study).peak, best.tried)
+            self.cool(
+                study,
+                start,
+                lesson,
+                self.least_rate * self.rate_probe.rates(study).peak,
+                best.tried,
+            )

@@ -21,7 +21,7 @@ from keras_pcs.stages.further.ledger import Ledger
 from keras_pcs.stages.further.starts import sibling_start
 from keras_pcs.stages.lessons import Lesson, TaughtLesson, Teaching
 from keras_pcs.stages.pairing import paired_nll, steady_nll
-from keras_pcs.stages.rates import rates_of
+from keras_pcs.stages.rates import RateProbe
 from keras_pcs.storage.tensor_files import park_tensors, write_tensors
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.study import Study
@@ -44,6 +44,7 @@ class Cycling:
     warmup: tuple[float, int] = (0.05, 10)
     stored: int = 6
     refresh_samples: int = REFRESH_SAMPLES
+    rate_probe: RateProbe = dataclasses.field(default_factory=RateProbe)
     saving_seconds: float = dataclasses.field(default=120, compare=False)
 
     def perturbation(self, study: Study, cycle: Cycle) -> Perturbation | None:
@@ -73,7 +74,7 @@ class Cycling:
             start, rate = _as_start(study, cycle.start), cycle.rate
         count = math.ceil(cycle.epochs * study.data.steps)
         warmup = max(round(self.warmup[0] * count), min(self.warmup[1], count // 2), 1)
-        rates = falling_rates(rates_of(study).peak * rate, count, warmup)
+        rates = falling_rates(self.rate_probe.rates(study).peak * rate, count, warmup)
         marks = np.linspace(count, count / 2, 1 if cycle.role == "probe" else self.stored)
         lesson = self.lesson(study, cycles, run, cycle.start or OWN_RUN)
         course = _Course(study, ledger, run, lesson, seed, self.saving_seconds, deadline)

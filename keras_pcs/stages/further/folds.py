@@ -16,8 +16,6 @@ from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.store_check import some_training_samples
 from keras_pcs.study.study import Study
 
-STUDENT = "student"
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FoldsRace(Race):
@@ -42,7 +40,7 @@ class FoldsCycling(Cycling):
 class FoldsStudent(FurtherTraining):
     """Trains the student, and records nothing."""
 
-    title = STUDENT
+    title = "student"
     unrecorded = "no validation sample can score it"
 
     def team(self, study: Study, so_far: Standings) -> Team:
@@ -57,7 +55,7 @@ class FoldsStudent(FurtherTraining):
     def unjudged(self, study: Study) -> Candidate | None:
         cycles = enumerate(self.ledger(study).read().cycles, 1)
         sound = [run for run, cycle in cycles if cycle.ending and cycle.ending.temperatures]
-        return end_of(study, sound[-1], STUDENT) if sound else None
+        return end_of(study, sound[-1], self.title) if sound else None
 
 
 def _has_learned(study: Study, student: Candidate) -> bool:

@@ -10,13 +10,11 @@ from keras_pcs.engine.working import REFRESH_SAMPLES
 from keras_pcs.predecessors.combination import Combination, Reference
 from keras_pcs.stages.baselines import greedy_mean
 from keras_pcs.stages.blend.stage import Blend
-from keras_pcs.stages.soups.admission import Ingredient, Window
+from keras_pcs.stages.soups.admission import Ingredient
 from keras_pcs.stages.stage import Stage
 from keras_pcs.stages.trials import Finalist, Trials
 from keras_pcs.study.proposals import Choices, Picks
 from keras_pcs.study.study import Study
-
-Ingredients = tuple[Ingredient, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +22,7 @@ class UniformSoup(Stage):
     """The mean of all the models that can be averaged."""
 
     kind = "uniform soup"
-    ingredients: Ingredients
+    ingredients: tuple[Ingredient, ...]
     refresh_samples: int = REFRESH_SAMPLES
 
     def run(self, study: Study) -> None:
@@ -59,7 +57,7 @@ class SoupTrials(Trials):
     kind = "soup trial"
     title = "best soup trial"
     builds_on = (GreedySoup.kind,)
-    ingredients: Ingredients
+    ingredients: tuple[Ingredient, ...]
     picked: float = 0.5
 
     def choices(self, study: Study) -> Choices:
@@ -97,7 +95,7 @@ class SoupBlend(Blend):
 
     kind = "learned soup"
     builds_on = (SoupTrials.kind,)
-    ingredients: Ingredients
+    ingredients: tuple[Ingredient, ...]
 
     def members(self, study: Study) -> list[list[Reference]]:
         # Where there is no room for all, the models themselves come first.
@@ -110,10 +108,10 @@ class SoupBlend(Blend):
         return np.array([[tuple(s) == options[int(pick)] for s in sets] for pick in picks]) + 1e-3
 
 
-def windows_of(ingredients: Ingredients) -> list[Window]:
+def windows_of(ingredients: tuple[Ingredient, ...]) -> list[tuple[Reference, ...]]:
     """Returns what a block can pick. Those of one run are neighbours, and the best run is first."""
     return [window for ingredient in ingredients for window in ingredient.windows]
 
 
-def _ends(ingredients: Ingredients) -> list[Reference]:
+def _ends(ingredients: tuple[Ingredient, ...]) -> list[Reference]:
     return [ingredient.windows[0][0] for ingredient in ingredients]
