@@ -41,7 +41,7 @@ def measure(options: Options, part: str, seed: int) -> dict[str, Any]:
         result = search.search(options.num_trials)
         if part == "regret":
             with soup_space(search) as space:
-                return _regrets(*space, *((3, 1) if options.rehearse else (30, 6)))
+                return _regrets(*space, *((3, 1) if options.rehearse else (30, 4)))
     print(result.summary(), flush=True)
     made = {row: result.candidate(row) for row in _ROWS} | {_OURS: result.model}
     rows = {name: figures_of(predictions_of(model, data.test)) for name, model in made.items()}

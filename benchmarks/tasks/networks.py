@@ -279,7 +279,7 @@ def pooled_minilm() -> keras.Model:
     mean = layers.GlobalAveragePooling1D()(tokens["sequence_output"], mask=mask)
     # At a rate that suits the encoder, the head would otherwise learn too slowly.
     head = layers.Dense(texts.INTENTS, "softmax", kernel_initializer="zeros")
-    return keras.Model(ids, head(layers.Rescaling(8)(mean)))
+    return keras.Model(ids, head(layers.Rescaling(16)(mean)))
 
 
 def large_embedding() -> keras.Model:
