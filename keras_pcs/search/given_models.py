@@ -18,12 +18,12 @@ def describe(study: Study, facts: Facts, has_trained: bool) -> Iterator[Section]
         yield 'There was no student: it needs `fine_tune="auto"`.'
     yield from study.others.notes
     if not study.run.has_past:
-        yield (
-            "Your model has no store, so the stages that combine its epochs did not run. "
-            + f"Its training counts as {facts.last_epoch:g} epochs in batches of "
-            f"{study.data.training.batch_size}; pass `batch_size` if yours had another size."
-            * study.settings.screened
-        ).strip()
+        guess = (
+            f" Its training is taken to be {facts.last_epoch:g} epochs in batches of "
+            f"{study.data.training.batch_size}. For arrays, `batch_size` sets that size."
+        )
+        unused = "Your model has no store, so the stages that combine its epochs did not run."
+        yield unused + guess * study.settings.screened
     if has_trained and (rates := RateProbe().rates(study)).is_found:
         yield f"Its learning rate was unknown, so a short probe chose {rates.peak:.2g}."
 

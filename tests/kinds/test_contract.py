@@ -156,6 +156,31 @@ def test_an_output_that_is_not_scored_is_reported(kind):
     assert ('Output "size" was not scored' in text) == (kind.name == "several outputs")
 
 
+@pytest.mark.filterwarnings("ignore:`holdout` and `train_data` overlap")  # Short texts repeat.
+def test_finished_folds_give_a_student_and_an_ensemble_that_were_scored(kind):
+    """The second model has not seen the first one's fold either, which does no harm."""
+    case, (x, y) = kind.case, kind.case.samples(kind.case.sizes[0], 5)
+    keras.utils.set_random_seed(1)
+    (other := case.network()).compile(keras.optimizers.Adam(0.05), case.loss())
+    for _ in range(30):
+        other.train_on_batch(x, y)
+    folds = [case.samples(case.sizes[1], seed) for seed in (2, 6)]
+    result = keras_pcs.PredecessorCombinationSearch(
+        [kind.run.model, other],
+        train_data=kind.run.train,
+        validation_data=folds,
+        holdout=kind.test,
+        batch_size=min(case.sizes[0], 60),
+        blend=False,
+        **case.options,
+    ).search(verbose=0)
+    rows = result.to_dict()["rows"]
+    assert list(rows)[2:] == ["student"] * (kind.name != "several outputs") + ["ensemble"]
+    for name in list(rows)[2:]:
+        scored = rows[name]["calibrated_nll"]
+        assert case.nll(result.candidate(name), kind.test) == pytest.approx(scored, rel=1e-4)
+
+
 def test_a_budget_trains_a_sibling_and_a_student_and_returns_what_was_scored(kind, monkeypatch):
     """It comes last, since it adds to the journal."""
     study = study_of(kind.search)
