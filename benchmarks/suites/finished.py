@@ -15,7 +15,7 @@ from benchmarks.tasks.run import trained, verdict
 from keras_pcs import PredecessorCombinationSearch
 
 _WITH, _WITHOUT = "with its store", "without"
-_UNCOMPILED = ("images-plain", "text-cosine", "banking77", "toy")
+_UNCOMPILED = ("text-cosine", "banking77", "toy")
 
 
 def cases(options: Options) -> list[Case]:
@@ -53,8 +53,9 @@ def tables(records: list[Record]) -> list[str]:
     """Returns a table for each form of the model."""
 
     def worst(runs: list[Record]) -> str:
-        shares = (change(r, _WITHOUT, CALIBRATED) / change(r, _WITH, CALIBRATED) for r in runs)
-        return f"{min(shares):.0%}"
+        gains = [[change(run, row, CALIBRATED) for row in (_WITHOUT, _WITH)] for run in runs]
+        shares = [ours / most for ours, most in gains if most]
+        return f"{min(shares):.0%}" if shares else ""
 
     lines = {
         "NLL %, with its store": against(_WITH, CALIBRATED),

@@ -14,7 +14,7 @@ _OURS, _JOINED, _PLAIN = "our search", "`calibrate` on the four", "mean of their
 
 
 def cases(options: Options) -> list[Case]:
-    tasks = ["toy"] if options.rehearse else ["banking77", "text-cosine", "images-plain"]
+    tasks = ["toy"] if options.rehearse else ["banking77", "images-plain"]
     return options.grid(task=tasks)
 
 

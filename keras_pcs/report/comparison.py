@@ -120,6 +120,7 @@ def with_unmeasured_result(
         faults=[],
         pictures=[],
         labels=[],
+        is_measured=False,
     )
     return Comparison(changed)
 

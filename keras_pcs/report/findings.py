@@ -38,7 +38,7 @@ class Findings:
         answer: The summary's opening lines.
         verdict: The summary's last sentence.
         outcome: The verdict in one word.
-        result: The name of the result's row, which is missing if no sample could measure it.
+        result: The name of the result's row.
         baseline: What the first row is called after calibration.
         num_samples: The samples that have weight.
         num_units: The groups that have weight or, without groups, the samples.
@@ -55,6 +55,8 @@ class Findings:
         multi_label: Whether the curves are of several labels together.
         pictures: A few images, of a model that labels pixels. They are shown only on request.
         labels: The figures of each of several labels.
+        is_measured: False if no sample could measure the result. It then has no row, and the curves
+            are another's.
     """
 
     answer: list[str]
@@ -77,15 +79,11 @@ class Findings:
     multi_label: bool = False
     pictures: list[Picture] = dataclasses.field(default_factory=list)
     labels: list[RowFindings] = dataclasses.field(default_factory=list)
-
-    @property
-    def is_measured(self) -> bool:
-        """Whether the result has figures. If not, the curves are another row's."""
-        return any(row.name == self.result for row in self.rows)
+    is_measured: bool = True
 
     def __post_init__(self) -> None:
         names = {row.name for row in self.rows}
-        if len(names) < len(self.rows) or not (self.is_measured or self.outcome == "undecided"):
+        if len(names) < len(self.rows) or (self.result in names) != self.is_measured:
             raise ValueError("Each row needs a name of its own, and `result` must be one of them")
         if not 0 < self.num_units <= self.num_samples or self.num_classes < 2:
             raise ValueError("The counts of samples, units and classes are impossible")

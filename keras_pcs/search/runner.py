@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import importlib.metadata
 import math
 from collections.abc import Iterator
@@ -62,12 +63,12 @@ def conclude(study: Study, budget: Budget, clock: Clock, verbose: int) -> Search
             has_trained = bool(spent.cycles or study.records(CoolDown.kind))
             sections = [*notes, *given_models.describe(study, facts, has_trained), *told]
             members = study.others.ensemble() or (further.members(study) if further else [])
-            blueprint = study.working.detached_blueprint()
+            blueprint = functools.cache(study.working.detached_blueprint)
             student = further.unjudged(study) if further else None
             verdict = decide(study, blueprint, sections, members, student)
             words.append(verdict.winner)
     warn_if_at_bound(verdict.contenders[verdict.winner].calibration)
-    return _result(study, verdict, blueprint, spent)
+    return _result(study, verdict, blueprint(), spent)
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """What the user gets: each stage's best candidate is calibrated, and one of them is chosen."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +68,7 @@ class _Choice(NamedTuple):
 
 def decide(
     study: Study,
-    blueprint: Blueprint,
+    blueprint: Callable[[], Blueprint],
     notes: Sequence[Section],
     members: Sequence[Teacher] = (),
     student: Candidate | None = None,
@@ -77,7 +77,7 @@ def decide(
 
     Args:
         study: Its journal is open.
-        blueprint: What the result's models are built from.
+        blueprint: Returns what the result's models are built from, which takes a copy.
         notes: For the summary.
         members: Those of the ensemble, if there is one.
         student: That of several folds. The validation samples cannot rank it, so it is preferred.
@@ -106,7 +106,7 @@ def decide(
     moves = describe_moves(working, contenders[own], chosen, samples)
     rows = [leader.shown for leader in leaders.values()]
     if members:
-        contenders[ENSEMBLE], row = ensemble_row(study, blueprint, members)
+        contenders[ENSEMBLE], row = ensemble_row(study, blueprint(), members)
         rows += [row] if row else []
         notes = [*notes, describe_cost(members) if row else no_row(ENSEMBLE)]
     comparison = compare_rows(

@@ -156,7 +156,7 @@ def test_an_output_that_is_not_scored_is_reported(kind):
     assert ('Output "size" was not scored' in text) == (kind.name == "several outputs")
 
 
-@pytest.mark.filterwarnings("ignore:`holdout` and `train_data` overlap")  # Short texts repeat.
+@pytest.mark.filterwarnings("ignore:`holdout` and .* overlap")  # Short texts repeat.
 def test_finished_folds_give_a_student_and_an_ensemble_that_were_scored(kind):
     """The second model has not seen the first one's fold either, which does no harm."""
     case, (x, y) = kind.case, kind.case.samples(kind.case.sizes[0], 5)

@@ -34,7 +34,9 @@ def test_checkpoints_of_several_runs_are_refused_unwritten(tmp_path, name, seeds
         for n, (seed, count) in enumerate(zip(seeds, steps, strict=True), 1)
     }
     for checkpoints in (tmp_path, paths):
-        with pytest.raises(ValueError, match=f"{cause}.*a store for each run"):
+        with pytest.raises(
+            ValueError, match=f"{cause}.*pass the list to `PredecessorCombinationSearch`"
+        ):
             imported(checkpoints, tmp_path)
     assert not (tmp_path / "run").exists()
 

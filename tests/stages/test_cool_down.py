@@ -118,6 +118,7 @@ def test_the_users_random_state_survives_a_stream_that_is_left_unfinished(run, t
 def test_an_input_that_only_training_has_keeps_validation_data_out(tmp_path, monkeypatch):
     inputs = keras.Input((6,), name="x")
     model = keras.Model({"x": inputs}, toys.oracle()(inputs))
+    model.compile("adam", toys.LOSS)  # Or its rate would be probed first.
     (x, y), (x_val, y_val) = toys.problem(64, 0), toys.problem(300, 1)
     store = toys.drifted_store(model, tmp_path)
     run = toys.Run(model, store, ({"x": x, "teacher": x}, y), ({"x": x_val}, y_val))
