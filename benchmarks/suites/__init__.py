@@ -11,6 +11,7 @@ SUITES = {
     "budget-rivals": "what the same compute buys when it is spent by hand",
     "budget-curve": "the gain and the CPU time at several budgets",
     "unlabelled": "what `unlabelled_data` add to a thousand labels",
+    "script": "what we add to a script with `validation_split` and early stopping",
     "finished": "what four times the training buys for a model that has no store",
     "seeds": "what one network gains from four runs, beside their ensemble",
     "folds": "`calibrate` and the search on five folds, beside scikit-learn's calibration",

@@ -18,6 +18,7 @@ from benchmarks.timing import StepTimer, Stopwatch
 
 _SEEDS = registry.WELL_TRAINED_SEEDS | dict.fromkeys(registry.SMALL, (3,))
 _STAGES = {"cool-down": ["cool-down"], "blend": ["blend"], "trials": ["trial", "finalist"]}
+_KINDS = {"trials": "trial", "best trial": "finalist"}
 
 
 class _StageLog(io.StringIO):
@@ -29,7 +30,7 @@ class _StageLog(io.StringIO):
 
     def write(self, text: str) -> int:
         if line := re.match(r"\[\d+/\d+\] (.+?):", text):
-            self.seconds[line[1]] = self._watch.lap()[1]
+            self.seconds[_KINDS.get(line[1], line[1])] = self._watch.lap()[1]
         return super().write(text)
 
 

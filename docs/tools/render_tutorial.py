@@ -1,6 +1,6 @@
-"""Runs the tutorial, and renews its output, its pictures and its notebook.
+"""Runs the tutorial and the recipe on flights, and renews their output, pictures and notebook.
 
-`tutorial.md` is the one source. In it, a `text` block right after a Python block is what that code
+The Markdown is the one source. In it, a `text` block right after a Python block is what that code
 prints, and an image right after one is what it draws.
 """
 
@@ -37,7 +37,7 @@ def run(text: str, names: dict[str, Any], pictures: Path) -> str:
             plt.close()
 
         with contextlib.redirect_stdout(io.StringIO()) as out, mock.patch.object(plt, "show", show):
-            exec(compile(step["code"], "tutorial.md", "exec"), names)
+            exec(compile(step["code"], "the manual", "exec"), names)
         printed = f"\n```text\n{out.getvalue()}```\n" if out.getvalue() else ""
         picture = f"\n![{step['caption']}]({step['picture']})\n" if step["picture"] else ""
         return f"```python\n{step['code']}```\n{printed}{picture}"
@@ -69,12 +69,18 @@ def _code_cell(step: re.Match[str]) -> nbformat.NotebookNode:
     return v4.new_code_cell(step["code"].rstrip(), outputs=outputs)
 
 
-def main() -> None:
-    page = DOCS / "tutorial.md"
+def renew(page: Path) -> str:
+    """Runs a page in a folder of its own, and writes it back with its output."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        text = run(page.read_text(encoding="utf-8"), {}, DOCS).replace(str(Path.cwd()), "...")
+        text = run(page.read_text(encoding="utf-8"), {}, page.parent)
+        text = text.replace(str(Path.cwd()), "...")
     page.write_text(text, encoding="utf-8")
-    nbformat.write(as_notebook(text), DOCS / "tutorial.ipynb")
+    return text
+
+
+def main() -> None:
+    nbformat.write(as_notebook(renew(DOCS / "tutorial.md")), DOCS / "tutorial.ipynb")
+    renew(DOCS / "recipes" / "monitoring.md")
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from keras_pcs.predecessors.history import TrainedEpoch
 
 _RATE_SHARE = 0.1  # Of the rate at which training ended.
 _RATE_FLOOR = 0.01  # Of a schedule's peak, for schedules that end at zero.
+_LEAST_BELIEVED = 0.009  # Of the usual rate. Fine-tuning a transformer takes 0.01 and more.
 _MUCH_STATE = 2**25  # Numbers.
 
 
@@ -149,13 +150,16 @@ class FineTuner:
     def knows_peak(self, history: Sequence[TrainedEpoch], has_past: bool) -> bool:
         """Tells whether `rates` can be believed.
 
-        A model without a store may have been compiled anew, or had its rate lowered by a callback.
+        A model without a store may have been compiled anew. Where no rates were recorded, a
+        callback may have lowered one that is far below the usual.
         """
         original = self._working.original
         own = _unwrapped(getattr(original, "optimizer", None))
         if own is None or any(self._peaks(history)):
             return any(self._peaks(history))
-        return has_past or bool(_schedule(own) and steps_taken(original))
+        if _schedule(own):
+            return has_past or bool(steps_taken(original))
+        return has_past and _rates(own)[0] >= _LEAST_BELIEVED * self.usual_rate
 
     def _peaks(self, history: Sequence[TrainedEpoch]) -> list[float]:
         kind = type(self.optimizer).__name__
@@ -198,6 +202,11 @@ def steps_taken(model: keras.Model) -> int:
         return 0
     updates = int(keras.ops.convert_to_numpy(optimizer.iterations))
     return updates * (optimizer.gradient_accumulation_steps or 1)
+
+
+def has_schedule(model: keras.Model) -> bool:
+    """Tells whether a model's optimizer sets its own learning rate."""
+    return bool(_schedule(_unwrapped(getattr(model, "optimizer", None))))
 
 
 def optimizer_config(optimizer: keras.Optimizer) -> dict[str, Any]:

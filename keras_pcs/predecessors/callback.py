@@ -3,8 +3,10 @@
 import copy
 import dataclasses
 import functools
+import inspect
 import math
 import numbers
+import os
 import warnings
 import weakref
 from collections.abc import Callable
@@ -22,7 +24,13 @@ from keras_pcs.predecessors.fingerprints import state_of
 from keras_pcs.predecessors.history import EpochWatch, TrainedEpoch
 from keras_pcs.predecessors.listing import announce
 from keras_pcs.predecessors.manifest import COUNT_LIMIT, Manifest, read_manifest
-from keras_pcs.predecessors.sampling import Sampler, Sampling, SaveFreq, check_sampling
+from keras_pcs.predecessors.sampling import (
+    PiecewiseLaplace,
+    Sampler,
+    Sampling,
+    SaveFreq,
+    check_sampling,
+)
 from keras_pcs.predecessors.sweep import RunningTrial
 from keras_pcs.predecessors.validated_weights import ValidatedWeights
 from keras_pcs.predecessors.writer import StoreWriter
@@ -100,6 +108,14 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
         self._folder = local_folder(directory)
         self._blocks = blocks
         self._overwrite = overwrite
+        self._overwriting = _overwriting_call(
+            directory,
+            num_predecessors=num_predecessors,
+            sampling=sampling,
+            save_freq=save_freq,
+            blocks=blocks,
+            seed=seed,
+        )
         self._sampler = Sampler(0, 1, None, num_predecessors, sampling, save_freq, seed)
         self._writer: StoreWriter | None = None  # The chief's.
         self._frozen: set[int] = set()
@@ -261,6 +277,7 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
                 self._epoch,
                 interrupted=_TRAINING.get(self._folder) is model,
                 overwrite=self._overwrite,
+                overwriting=self._overwriting,
             )
             writer.manifest = manifest = writer.manifest if same_run else empty
             if self._blocks is not None and list(manifest.blocks.values()) != list(
@@ -338,6 +355,17 @@ class PredecessorCheckpoint(keras.callbacks.Callback):
                 warnings.warn(message, stacklevel=1)
             except UserWarning:  # Even `-W error` must not cost the user a training run.
                 warnings.showwarning(message, UserWarning, __file__, 0)
+
+
+def _overwriting_call(directory: PathLike, **given: Any) -> str:
+    """Returns the user's call with `overwrite=True`, as Python."""
+    usual = inspect.signature(PredecessorCheckpoint).parameters
+    named = "".join(
+        f", {name}={'keras_pcs.' * isinstance(value, PiecewiseLaplace)}{value!r}"
+        for name, value in given.items()
+        if repr(value) != repr(usual[name].default)
+    )
+    return f"keras_pcs.PredecessorCheckpoint({os.fspath(directory)!r}{named}, overwrite=True)"
 
 
 def _is_count(value: object) -> bool:

@@ -21,6 +21,7 @@ def continues(
     *,
     interrupted: bool,
     overwrite: bool,
+    overwriting: str,
 ) -> bool:
     """Returns True if the `fit` continues the store, whose epoch offset is then set for it.
 
@@ -33,6 +34,7 @@ def continues(
         first_epoch: The epoch that `fit` starts at, by its own count.
         interrupted: Whether this very model's last `fit` on this store did not end.
         overwrite: Whether another run's predecessors may be deleted.
+        overwriting: The user's own call, as it would have to be for that.
     """
     manifest, progress = writer.manifest, writer.manifest.progress
     if not manifest.files:
@@ -68,10 +70,12 @@ def continues(
         return False
     raise ValueError(
         f"{str(writer.folder)!r} holds predecessors of another run, up to epoch {last.epoch} "
-        f"({mismatch or 'the model has other weights'}), and runs must not mix. Use another "
-        "folder; or, to resume that run, load its weights and pass "
-        f"`initial_epoch={int(last.epoch) - progress.offset}` to `fit`; or start from epoch 0 "
-        "with `overwrite=True`, which deletes its predecessors."
+        f"({mismatch or 'the model has other weights'}), and runs must not mix. To train anew and "
+        "delete them, write:\n\n"
+        f"    {overwriting}\n\n"
+        f"{'That needs a `fit` that starts at epoch 0. ' * bool(first_epoch)}"
+        "To keep them, use another folder. To resume that run, load its weights and pass "
+        f"`initial_epoch={int(last.epoch) - progress.offset}` to `fit`."
     )
 
 

@@ -3,6 +3,7 @@
 Each of these imports only from those after it:
 
 - `comparison.py`: `compare_rows`, and the `Comparison` that a user gets.
+- `flat_metrics.py`: its figures, for experiment trackers.
 - `page/`: the HTML.
 - `plots/`: a file for each plot.
 - `findings.py`: all that a comparison keeps, which is also its saved form.

@@ -11,12 +11,15 @@ from keras_pcs.report.compare.judging_data import JudgingData
 from keras_pcs.report.compare.measurements import Measurements, measure
 from keras_pcs.report.compare.pixel_examples import Picture
 from keras_pcs.report.compare.rows import Lineup, NamedScore
-from keras_pcs.report.findings import Findings, RowFindings, strict_json
+from keras_pcs.report.findings import Findings, RivalFindings, RowFindings, strict_json
+from keras_pcs.report.flat_metrics import flat_metrics
 from keras_pcs.report.page.render import render_summary, save_page
 from keras_pcs.report.text import layout, subgroups, summary, unmeasured
+from keras_pcs.report.text.advice import advise
 from keras_pcs.report.text.calibration import describe_fault
 from keras_pcs.report.text.closing import verdict
 from keras_pcs.report.text.names import names_by_output
+from keras_pcs.report.text.opening import baseline_of
 from keras_pcs.report.text.outputs import breakdown_names
 from keras_pcs.storage.files import PathLike
 
@@ -33,6 +36,8 @@ class Comparison:
         verdict: The summary's last sentence, for people. A program should read `outcome`.
         outcome: `"better"`, `"worse"`, `"same"` if a change of more than 1% is ruled out, or
             `"undecided"` if these samples cannot tell.
+        models: The same word for each of the `models` that were set against the result. It is
+            `"better"` for one that clearly beats the result.
         rows: Each row's figures, by the row's name. `error`, `nll`, `brier` and `ece` are before
             calibration, `calibrated_error` and so on after it, and `objective` is the search's
             score. Two classes or rare ones add `auroc` and `average_precision`; two classes also
@@ -46,6 +51,7 @@ class Comparison:
     def __init__(self, findings: Findings) -> None:
         self.verdict = findings.verdict
         self.outcome = findings.outcome
+        self.models = {rival.name: rival.outcome for rival in findings.rivals}
         self.rows = {
             row.name: {key: float(value) for key, value in row.figures.items()}
             for row in findings.rows
@@ -70,6 +76,14 @@ class Comparison:
             label.name: {key: float(value) for key, value in label.figures.items()}
             for label in self._findings.labels
         }
+        fields["models"] = {
+            rival.name: {
+                "outcome": rival.outcome,
+                "objective": Interval(*map(float, rival.change))._asdict(),
+                "faults": rival.faults,
+            }
+            for rival in self._findings.rivals
+        }
         differences = {
             row.name: {
                 key: Interval(*map(float, ends))._asdict() for key, ends in row.differences.items()
@@ -78,15 +92,28 @@ class Comparison:
         }
         return strict_json(fields | {"rows": self.rows, "differences": differences}, lambda _: None)
 
-    def save_report(self, path: PathLike, *, examples: int = 0) -> None:
-        """Writes the summary and its plots as one self-contained HTML page.
+    def to_metrics(self, prefix: str = "") -> dict[str, float]:
+        """Returns the figures of the model that you ship, as MLflow and Weights & Biases take them.
+
+        `nll`, `error`, `brier` and `ece` are after calibration. `gain` is the share by which the
+        objective is below that of calibration alone, from `gain_low` to `gain_high`. A figure that
+        is undefined is left out.
+
+        Args:
+            prefix: Comes before each name, such as `"test_"`.
+        """
+        return flat_metrics(self._findings, prefix)
+
+    def save_report(self, path: PathLike, *, title: str | None = None, examples: int = 0) -> None:
+        """Writes one self-contained HTML page, for a reader who has not read the manual.
 
         Args:
             path: The file.
+            title: Its heading, such as what the model predicts and on which data.
             examples: How many of your images it may show, of a model that labels pixels. At most
                 three are kept for that.
         """
-        save_page(path, with_examples(self, examples)._findings)
+        save_page(path, for_page(self, title, examples)._findings)
 
     def __repr__(self) -> str:
         return layout.as_text([*self._findings.sections, self.verdict], self._findings.answer)
@@ -112,7 +139,8 @@ def with_unmeasured_result(
     findings = comparison._findings
     changed = dataclasses.replace(
         findings,
-        answer=unmeasured.answer(result, findings.answer[1]),
+        answer=unmeasured.answer(result),
+        recommendation=unmeasured.RECOMMENDATION,
         verdict=unmeasured.verdict(),
         outcome="undecided",
         result=result,
@@ -125,12 +153,15 @@ def with_unmeasured_result(
     return Comparison(changed)
 
 
-def with_examples(comparison: Comparison, examples: int) -> Comparison:
-    """Returns the same comparison with no more than so many of the user's images."""
+def for_page(comparison: Comparison, title: str | None, examples: int) -> Comparison:
+    """Returns the same comparison with a title, and no more than so many of the user's images."""
+    if not isinstance(title, str | None):
+        raise TypeError(f"`title` must be a string. Received: {title!r}.")
     if not isinstance(examples, numbers.Integral) or examples < 0:
         raise ValueError(f"`examples` must be an integer, 0 or more. Received: {examples!r}.")
     findings = comparison._findings
-    return Comparison(dataclasses.replace(findings, pictures=findings.pictures[:examples]))
+    pictures, title = findings.pictures[:examples], title or findings.title
+    return Comparison(dataclasses.replace(findings, pictures=pictures, title=title))
 
 
 def to_state(comparison: Comparison) -> dict[str, Any]:
@@ -157,6 +188,7 @@ def compare_rows(
     objective: NamedScore,
     data: JudgingData,
     *,
+    remarks: Sequence[str] = (),
     notes: Sequence[layout.Section] = (),
     pictures: Sequence[Picture] = (),
     seed: int = 0,
@@ -167,15 +199,17 @@ def compare_rows(
         lineup: The rows, and which is the result.
         objective: The search's score.
         data: What is known of the samples.
+        remarks: Further lines for the summary's opening.
         notes: Sentences or tables to print before the verdict.
         pictures: For the page.
         seed: Fixes the resamples and the simulation.
     """
     measured = measure(lineup, objective, data, seed)
     judgement, p, names = measured.judgement, lineup.own.raw, data.class_names
+    advice = advise(measured)
     findings = Findings(
-        answer=summary.answer(measured),
-        verdict=verdict(judgement, lineup.baseline, data.name),
+        answer=summary.answer(measured, remarks, advice.step),
+        verdict=verdict(judgement, baseline_of(lineup), data.name),
         outcome=judgement.outcome,
         result=lineup.result,
         baseline=lineup.baseline,
@@ -198,6 +232,12 @@ def compare_rows(
         pictures=list(pictures),
         labels=[
             RowFindings(name, figures, {}) for name, figures in dict(_labels(measured)).items()
+        ],
+        recommendation=advice.recommendation,
+        in_time=measured.in_time,
+        rivals=[
+            RivalFindings(name, outcome, change, [describe_fault(f, names) for f in found.faults])
+            for name, change, outcome, found, _ in measured.rivals
         ],
     )
     return Comparison(findings)

@@ -31,6 +31,16 @@ class RowFindings:
 
 
 @dataclass(frozen=True)
+class RivalFindings:
+    """A model that the user set against the result, and its objective minus the result's."""
+
+    name: str
+    outcome: Outcome
+    change: tuple[Number, Number, Number]
+    faults: list[str]
+
+
+@dataclass(frozen=True)
 class Findings:
     """All that the summary and the page need. The predictions can take gigabytes, and are not kept.
 
@@ -57,6 +67,10 @@ class Findings:
         labels: The figures of each of several labels.
         is_measured: False if no sample could measure the result. It then has no row, and the curves
             are another's.
+        recommendation: The page's headline. Without one, that is the verdict.
+        title: The page's, if the user gave one.
+        in_time: Whether the subgroups are periods, in order.
+        rivals: Each also has a row.
     """
 
     answer: list[str]
@@ -80,6 +94,10 @@ class Findings:
     pictures: list[Picture] = dataclasses.field(default_factory=list)
     labels: list[RowFindings] = dataclasses.field(default_factory=list)
     is_measured: bool = True
+    recommendation: str = ""
+    title: str | None = None
+    in_time: bool = False
+    rivals: list[RivalFindings] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
         names = {row.name for row in self.rows}
@@ -89,6 +107,14 @@ class Findings:
             raise ValueError("The counts of samples, units and classes are impossible")
         if self.class_names is not None and len(self.class_names) != self.num_classes:
             raise ValueError("Each class needs one name")
+        if not all("objective" in row.differences for row in self.rows[1:]) or not all(
+            {"objective", "nll", "calibrated_nll"} <= row.figures.keys() for row in self.rows
+        ):
+            raise ValueError("A row lacks some of its figures")
+
+    def row(self, name: str) -> RowFindings:
+        """Returns the row of that name."""
+        return next(row for row in self.rows if row.name == name)
 
 
 def strict_json(value: Any, non_finite: Callable[[float], Any]) -> Any:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from scipy import special
 
+from keras_pcs.report.compare.outcome import NOTHING
 from keras_pcs.report.compare.rows import Row
 from keras_pcs.study.objectives import Objective
 
@@ -31,13 +32,14 @@ class Entrant(NamedTuple):
 def preferences(entrants: Sequence[Entrant], objective: Objective, seed: int) -> list[str]:
     """Returns the rows that are expected to beat the first, the best first, and then that one."""
     own = entrants[0].row
-    price = _PRICE * abs(objective(own.raw, own.calibrated))
+    score = abs(objective(own.raw, own.calibrated))
     gains = {}
     for row, crossed in entrants[1:]:
         gain, error = objective.gain(row, own, seed)
         luck = _LUCK * float(special.ndtri(row.tried / (row.tried + 1)))
         noise = _CROSSED_NOISE if crossed else _NOISE
         # With many samples a small gain is certain, and the price falls away.
-        gains[row.name] = gain - (noise + luck) * error - min(price, error)
+        if gain >= NOTHING * score:
+            gains[row.name] = gain - (noise + luck) * error - min(_PRICE * score, error)
     better = [name for name, gain in gains.items() if gain > 0]
     return [*sorted(better, key=lambda name: -gains[name]), own.name]

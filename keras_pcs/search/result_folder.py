@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
 import re
 import tempfile
 import warnings
@@ -25,6 +24,7 @@ from keras_pcs.models.heads.head import Head
 from keras_pcs.models.weights import all_layers
 from keras_pcs.report.comparison import from_state, to_state
 from keras_pcs.search.outcome import Contender, SearchOutcome, Verdict
+from keras_pcs.search.result_copies import Writers, digest, earlier_copies, stage_copies
 from keras_pcs.search.result_migration import from_version_1
 from keras_pcs.search.spending import Spending
 from keras_pcs.storage.disk_weights import ParkedWeights
@@ -42,6 +42,7 @@ from keras_pcs.study.records import (
 FORMAT_VERSION = 2
 _FORMAT = "keras_pcs_result"
 _INDEX = "result.json"
+_SCRATCH = ".partial-result-"
 # A file is named by its contents, so saving again never touches what the old index lists.
 _OWN_FILE = re.compile(r"result-([0-9a-f]{16})\.(keras|safetensors)")
 _OBJECTIVES = {kind.__name__: kind for kind in (NLL, ErrorPlusECE)}
@@ -111,13 +112,14 @@ class _Index(msgspec.Struct):
     settings: dict[str, Any]
     versions: dict[str, str]
     budget: Spending | None = None
+    copies: list[str] = msgspec.field(default_factory=list)
 
 
 class _UnloadableModelError(Exception):
     """The files are sound, but Keras cannot rebuild the model here."""
 
 
-def write_outcome(folder: Path, outcome: SearchOutcome) -> None:
+def write_outcome(folder: Path, outcome: SearchOutcome, copies: Writers) -> None:
     """Writes the files and then their index, so that a crash leaves any earlier result whole."""
     index, verdict, blueprint = folder / _INDEX, outcome.verdict, outcome.blueprint
     if index.exists() and f'"{_FORMAT}"'.encode() not in index.read_bytes():
@@ -126,9 +128,9 @@ def write_outcome(folder: Path, outcome: SearchOutcome) -> None:
     names = set()
 
     def add(suffix: str, write: Callable[[Path], object]) -> str:
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-result-") as scratch:
+        with tempfile.TemporaryDirectory(dir=folder, prefix=_SCRATCH) as scratch:
             write(partial := Path(scratch, f"file{suffix}"))
-            names.add(name := f"result-{_digest(partial)}{suffix}")
+            names.add(name := f"result-{digest(partial)}{suffix}")
             partial.replace(folder / name)
         return name
 
@@ -167,7 +169,9 @@ def write_outcome(folder: Path, outcome: SearchOutcome) -> None:
 
     objective: Any = outcome.objective
     known = type(objective) in _OBJECTIVES.values()
-    with FolderLock(folder):
+    with FolderLock(folder), tempfile.TemporaryDirectory("", _SCRATCH, folder) as staging:
+        ours = earlier_copies(index)
+        staged = list(stage_copies(copies, Path(staging), folder, ours))
         fields = _Index(
             format=_FORMAT,
             format_version=FORMAT_VERSION,
@@ -182,12 +186,16 @@ def write_outcome(folder: Path, outcome: SearchOutcome) -> None:
             settings=outcome.settings,
             versions=outcome.versions,
             budget=outcome.spending,
+            # Those that are about to be replaced stay listed, in case of a crash before they are.
+            copies=[digest(path) for pair in staged for path in pair if path.exists()],
         )
         with replacing(index) as path:
             path.write_text(to_text(fields, indent=1), encoding="utf-8")
+        for partial, place in staged:
+            partial.replace(place)
         for path in folder.iterdir():
             stale = _OWN_FILE.fullmatch(path.name) and path.name not in names
-            if stale or path.name.startswith(".partial-result-"):
+            if stale or (path.name.startswith(_SCRATCH) and path != Path(staging)):
                 remove(path)
 
 
@@ -312,11 +320,6 @@ def _checked(folder: Path, name: str) -> Path:
     if not (match := _OWN_FILE.fullmatch(name)):
         raise ValueError(f"{name!r} is not one of a result's files")
     require_plain(folder / name)
-    if not (folder / name).exists() or _digest(folder / name) != match[1]:
+    if not (folder / name).exists() or digest(folder / name) != match[1]:
         raise ValueError(f"{name} is missing, or not what was written")
     return folder / name
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -11,17 +11,21 @@ import keras
 
 from keras_pcs.calibration.fit.scaling import warn_if_at_bound
 from keras_pcs.engine.blueprint import Blueprint
-from keras_pcs.search import given_models, spending
+from keras_pcs.report.text.changes import than
+from keras_pcs.search import given_models, spending, training_notes
 from keras_pcs.search.clock import Clock
+from keras_pcs.search.leaders import Leaders
 from keras_pcs.search.outcome import SearchOutcome, Verdict
 from keras_pcs.search.page_facts import identified
 from keras_pcs.search.progress import Reporter
 from keras_pcs.search.result import SearchResult
 from keras_pcs.search.verdict import decide
+from keras_pcs.stages.baselines import OwnModel
 from keras_pcs.stages.cool_down import CoolDown
 from keras_pcs.stages.facts import facts_of
 from keras_pcs.stages.further.stage import FurtherTraining
 from keras_pcs.stages.plan import Budget, Plan, Planned, plan
+from keras_pcs.stages.stage import Stage
 from keras_pcs.stages.trials import Finalist, Trials
 from keras_pcs.study.identity import as_json
 from keras_pcs.study.study import Study
@@ -43,29 +47,32 @@ def conclude(study: Study, budget: Budget, clock: Clock, verbose: int) -> Search
     if further:
         further.ledger(study).read()  # The records of an earlier call may refer to its runs.
     steps = [*planned.steps, *planned.bought * planned.buys]
-    work = {step.stage.kind: _work_left(step, study, facts.epoch) for step in steps}
+    steps = [step for step in steps if not (step.skipped and isinstance(step.stage, Finalist))]
+    work = {_name(step.stage): _work_left(step, study, facts.epoch) for step in steps}
     notes = [study.data.split.note] if study.data.split.note else []
     progress = Reporter(work | {_VERDICT: facts.samples}, clock.deadline, verbose)
     with _reporting(study, progress):
-        unwanted = None
+        unwanted, leaders = None, Leaders(study)
         for number, step in enumerate(steps):
-            with progress.stage(step.stage.kind) as words:
+            with progress.stage(_name(step.stage)) as words:
                 later = sum(list(work.values())[number + 1 :])
                 step = step._replace(skipped=step.skipped or unwanted)
                 # The steps before it may have outdated its records.
                 step = clock.fitted(step, study, _work_left(step, study, facts.epoch), later)
-                words.append(_take(step, study, notes))
+                words.append(_take(step, study, leaders, notes))
                 if isinstance(step.stage, FurtherTraining):
                     further, unwanted = step.stage, step.skipped or step.stage.close(study)
         with progress.stage(_VERDICT) as words:
             spent = spending.account(study, further, planned.epochs, budget.epochs)
             told = spending.describe(study, further, spent, planned.advice, clock.is_set)
             has_trained = bool(spent.cycles or study.records(CoolDown.kind))
+            notes += training_notes.describe(study, has_trained)
             sections = [*notes, *given_models.describe(study, facts, has_trained), *told]
+            remarks = [] if spent.cycles else training_notes.still_learning(study)
             members = study.others.ensemble() or (further.members(study) if further else [])
             blueprint = functools.cache(study.working.detached_blueprint)
             student = further.unjudged(study) if further else None
-            verdict = decide(study, blueprint, sections, members, student)
+            verdict = decide(study, leaders, blueprint, remarks, sections, members, student)
             words.append(verdict.winner)
     warn_if_at_bound(verdict.contenders[verdict.winner].calibration)
     return _result(study, verdict, blueprint(), spent)
@@ -100,7 +107,12 @@ def _work_left(step: Planned, study: Study, epoch: float) -> float:
     return step.work * max(1 - len(study.records(stage.kind)) / wanted, 0)
 
 
-def _take(step: Planned, study: Study, notes: list[str]) -> str:
+def _name(stage: Stage) -> str:
+    """Returns that of its row. Trials make one only through their best."""
+    return f"{stage.kind}s" if isinstance(stage, Trials) else stage.title
+
+
+def _take(step: Planned, study: Study, leaders: Leaders, notes: list[str]) -> str:
     """Takes a step, and says how it went. What the summary must say too is added to `notes`."""
     stage = step.stage
     if not step.skipped:
@@ -113,8 +125,16 @@ def _take(step: Planned, study: Study, notes: list[str]) -> str:
     if not math.isfinite(min(scores)):
         notes.append(f"There was no {stage.title}: its predictions were not finite.")
         return "its predictions were not finite"
-    among = f", the best of {len(scores)}" if scores[1:] else ""
-    return f"{study.settings.objective.name} {min(scores):.4f}{among}"
+    if not (best := study.leaders(stage.kind)):
+        return f"{len(scores)} screened"  # On so few samples, a score compares with no other.
+    objective = study.settings.objective
+    rows = (leaders.of(record).shown for record in (*study.leaders(study.own.kind), *best))
+    own, score = (objective(row.raw, row.calibrated) for row in rows)
+    text = f"{objective.name} {score:.4f}"
+    if isinstance(stage, OwnModel):
+        return text + " after calibration" * bool(study.settings.method)
+    among = f"the best of {len(scores)} has " * isinstance(stage, Trials)
+    return f"{among}{text}, " + than(score - own, own, "your model's")
 
 
 def _result(

@@ -32,7 +32,7 @@ class PredecessorCombinationSearch:
 
     ```python
     result = keras_pcs.PredecessorCombinationSearch(
-        model, "run", train_data=(x, y), validation_data=(x_val, y_val)
+        model, "run", train_data=(x, y), validation_split=0.2
     ).search()
     print(result.summary())
     result.model.save("calibrated.keras")
@@ -51,6 +51,8 @@ class PredecessorCombinationSearch:
             cross-validation, the first one's data or, as arrays, those of all the folds.
         validation_data: Samples that no model was trained on, in any of those forms. For the models
             of a cross-validation, a list with each one's own held-out samples.
+        validation_split: In the place of `validation_data`, the fraction that you gave to `fit`.
+            `train_data` are then the whole arrays, and their last part validates.
         unlabelled_data: More inputs, without labels, in any form that `predict` takes. A student
             learns from them, so they need a `budget`.
         perturb: `"auto"` tries small random changes that suit the inputs, such as shifts of an
@@ -79,7 +81,8 @@ class PredecessorCombinationSearch:
             fraction of `validation_data`, or other data, is set aside and only judges the winner.
             With None the best score wins, and no gain is claimed.
         groups: One id for each validation sample, such as its patient's. A group is never split.
-            By default, groups are looked for.
+            With `validation_split`, it may have one for each sample of `train_data`. By default,
+            groups are looked for.
         class_shares: How common the classes are where the model will be used: as in the
             `"validation"` data, as in the `"training"` data, or a share or a count for each. By
             default the first, but validation data that look balanced by hand are refused.
@@ -105,7 +108,8 @@ class PredecessorCombinationSearch:
         directory: PathLike | Sequence[PathLike | None] | None = None,
         *,
         train_data: Any,
-        validation_data: Any,
+        validation_data: Any = None,
+        validation_split: float | None = None,
         unlabelled_data: Any = None,
         perturb: Callable[[Any], Any] | Literal["auto"] | None = "auto",
         objective: ObjectiveSpec = None,
@@ -140,6 +144,7 @@ class PredecessorCombinationSearch:
         given = GivenData(
             train_data=train_data,
             validation_data=folds.pop(next(iter(folds))),
+            validation_split=validation_split,
             other_folds=folds,
             unlabelled_data=unlabelled_data,
             holdout=holdout,
@@ -150,7 +155,8 @@ class PredecessorCombinationSearch:
             class_names=class_names,
             batch_size=batch_size,
             validation_steps=validation_steps,
-        ).encoded(models.coding)
+        )
+        given = given.encoded(models.coding).divided()
         self._study = open_study(models, stores, given, settings, hints, blocks, journal_directory)
 
     def search(

@@ -1,7 +1,7 @@
 """What the user gets: each stage's best candidate is calibrated, and one of them is chosen."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,43 +20,17 @@ from keras_pcs.report.text.layout import Section
 from keras_pcs.report.text.unmeasured import no_row
 from keras_pcs.search.choice import Entrant, preferences
 from keras_pcs.search.ensemble_row import describe_cost, ensemble_row
+from keras_pcs.search.leaders import Leader, Leaders
 from keras_pcs.search.other_outputs import describe_moves
 from keras_pcs.search.outcome import Contender, Verdict
 from keras_pcs.search.pixel_examples import take_pictures
 from keras_pcs.study.candidate import Candidate
-from keras_pcs.study.records import Record
 from keras_pcs.study.study import Study
 
 _LEARNED = (
     "The result learned from validation labels, and does better on those samples than it will on "
     "new ones. Use other data to score it yourself or to tune a threshold."
 )
-
-
-class _Leader(NamedTuple):
-    """A stage's best candidate, calibrated.
-
-    Attributes:
-        candidate: Where its weights are.
-        contender: What the result keeps of it.
-        ranked: Its predictions of the samples that choose. Nothing was fitted to the sample itself.
-        held: Those of the holdout, if there is one.
-    """
-
-    candidate: Candidate
-    contender: Contender
-    ranked: Row
-    held: Row | None
-
-    @property
-    def crossed(self) -> bool:
-        """Whether its weights learned from the labels of the samples that choose."""
-        return self.candidate.logits is not None
-
-    @property
-    def shown(self) -> Row:
-        """Its row in the summary."""
-        return self.held or self.ranked
 
 
 class _Choice(NamedTuple):
@@ -68,7 +42,9 @@ class _Choice(NamedTuple):
 
 def decide(
     study: Study,
+    known: Leaders,
     blueprint: Callable[[], Blueprint],
+    remarks: Sequence[str],
     notes: Sequence[Section],
     members: Sequence[Teacher] = (),
     student: Candidate | None = None,
@@ -77,18 +53,16 @@ def decide(
 
     Args:
         study: Its journal is open.
+        known: Its leaders.
         blueprint: Returns what the result's models are built from, which takes a copy.
-        notes: For the summary.
+        remarks: For the summary's opening.
+        notes: For its end.
         members: Those of the ensemble, if there is one.
         student: That of several folds. The validation samples cannot rank it, so it is preferred.
     """
     working, split, own = study.working, study.data.split, study.own.kind
-    study.loader.load(study.own)
-    calibrator = working.calibrator(study.settings.method)
-    leaders: dict[str, _Leader] = {}
-    for record in study.leaders():
-        leader = _calibrate(study, record, calibrator, leaders.values())
-        leaders[leader.ranked.name] = leader
+    calibrator = known.calibrator
+    leaders = {leader.ranked.name: leader for leader in map(known.of, study.leaders())}
     order = _order(study, leaders)
     unranked = _unranked(study, student, calibrator) if student else None
     if unranked and unranked.held:
@@ -113,6 +87,7 @@ def decide(
         Lineup(rows, choice.winner, baseline, returned, thresholds),
         study.settings.objective,
         _judging_data(study, choice),
+        remarks=remarks,
         notes=[*notes, *_explain(choice, own, winner), *moves],
         pictures=pictures,
         seed=study.settings.seed,
@@ -125,7 +100,7 @@ def decide(
     return Verdict(contenders | {name: chosen}, name, comparison, thresholds)
 
 
-def _unranked(study: Study, student: Candidate, calibrator: Calibrator) -> _Leader:
+def _unranked(study: Study, student: Candidate, calibrator: Calibrator) -> Leader:
     """Gives the folds' student the calibration that its teachers need on their own folds.
 
     Its predictions of the ranking samples serve only the thresholds, which read no label.
@@ -136,31 +111,10 @@ def _unranked(study: Study, student: Candidate, calibrator: Calibrator) -> _Lead
     if study.has_fresh_holdout:
         held = Row.of(name, study.predict(student, holdout), calibration)
     contender = Contender(study.loader.weights(student), calibration, None)
-    return _Leader(student, contender, Row.of(name, study.predict(student), calibration), held)
+    return Leader(student, contender, Row.of(name, study.predict(student), calibration), held)
 
 
-def _calibrate(
-    study: Study, record: Record, calibrator: Calibrator, earlier: Iterable[_Leader]
-) -> _Leader:
-    """Cross-fits a calibration to a stage's best candidate."""
-    name, candidate = study.recipes[record.kind].title, study.candidate(record)
-    raw, holdout = study.evidence(candidate, record), study.data.split.holdout
-    # Several stages often end at the last epoch, and with many classes a fit takes seconds.
-    twin = next((e for e in earlier if np.array_equal(e.ranked.raw.logits, raw.logits)), None)
-    if twin is None:
-        calibration, calibrated = calibrator.cross_fit(raw)
-    else:
-        raw, calibrated = twin.ranked.raw, twin.ranked.calibrated
-        calibration = twin.contender.calibration
-    ranked = Row(name, raw, calibrated, max(record.tried, len(study.records(record.kind))))
-    held = Row.of(name, study.predict(candidate, holdout), calibration) if holdout else None
-    mix = candidate.combination
-    mix = None if mix is None else study.loader.in_store_terms(mix)
-    contender = Contender(study.loader.weights(candidate), calibration, mix)
-    return _Leader(candidate, contender, ranked, held)
-
-
-def _order(study: Study, leaders: Mapping[str, _Leader]) -> list[str]:
+def _order(study: Study, leaders: Mapping[str, Leader]) -> list[str]:
     """Returns the rows that are preferred, the best first."""
     if study.data.split.kind is None:
         return [study.recipes[min(study.leaders(), key=lambda record: record.standing).kind].title]
@@ -168,7 +122,7 @@ def _order(study: Study, leaders: Mapping[str, _Leader]) -> list[str]:
     return preferences(entrants, study.settings.objective, study.settings.seed)
 
 
-def _checked(study: Study, leaders: Mapping[str, _Leader], order: list[str]) -> _Choice:
+def _checked(study: Study, leaders: Mapping[str, Leader], order: list[str]) -> _Choice:
     objective, own = study.settings.objective, study.own.kind
     if not study.data.split.holdout:
         return _Choice(order[0], order[0])
@@ -193,7 +147,7 @@ def _baseline(study: Study, calibrator: Calibrator, own: Contender) -> tuple[Con
     return dataclasses.replace(own, calibration=free), name
 
 
-def _thresholds(own: _Leader, winner: _Leader, chosen: Contender) -> list[np.ndarray]:
+def _thresholds(own: Leader, winner: Leader, chosen: Contender) -> list[np.ndarray]:
     """Returns, for each output, those at which the result decides as the user's model did."""
     unflattered = rescale(winner.ranked.raw, chosen.calibration)
     return list(map(fit_thresholds, own.ranked.raw.by_output(), unflattered.by_output()))
@@ -209,7 +163,7 @@ def _judging_data(study: Study, choice: _Choice) -> JudgingData:
     )
 
 
-def _explain(choice: _Choice, own: str, winner: _Leader) -> Iterator[str]:
+def _explain(choice: _Choice, own: str, winner: Leader) -> Iterator[str]:
     if choice.winner != choice.preferred:
         instead = "your own model" if choice.winner == own else f"the next best ({choice.winner})"
         yield f"The winner ({choice.preferred}) lost on the holdout, so you get {instead}."

@@ -9,7 +9,8 @@ import numpy as np
 from keras_pcs.engine.working import REFRESH_SAMPLES
 from keras_pcs.stages.heat import Heat
 from keras_pcs.stages.stage import Stage
-from keras_pcs.study.candidate import OWN_KIND
+from keras_pcs.study.candidate import OWN_KIND, Candidate
+from keras_pcs.study.records import Record
 from keras_pcs.study.study import Study
 
 
@@ -66,11 +67,16 @@ class EarlyStopping(_AmongEpochs):
         )
         if not self.heat:
             for epoch in stops[done:]:
-                study.record(study.whole(self.kind, epoch), tried=tried)
+                study.record(*self._scored(study, epoch), tried=tried)
         elif not done:
-            left = (study.whole(self.kind, epoch) for epoch in self.heat.contenders(study, stops))
-            scored = ((c, study.score(c, study.predict(c))) for c in left)
+            scored = (self._scored(study, epoch) for epoch in self.heat.contenders(study, stops))
             study.record(*min(scored, key=lambda pair: pair[1].standing), tried=tried)
+
+    def _scored(self, study: Study, epoch: float) -> tuple[Candidate, Record]:
+        """The epoch whose weights the user's model has is not run again."""
+        candidate, own = study.whole(self.kind, epoch), study.run.own_entry
+        is_own = own is not None and own.epoch == epoch
+        return candidate, study.score(candidate, study.evidence(study.own if is_own else candidate))
 
 
 @dataclasses.dataclass(frozen=True)

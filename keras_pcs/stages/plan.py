@@ -302,8 +302,9 @@ def _cooling_epochs(facts: Facts) -> float:
 
 def _cool_down(facts: Facts) -> Planned:
     epochs = _cooling_epochs(facts)
-    if not (facts.weight_bytes or facts.has_past):
-        return left_out(Planned(CoolDown(epochs)), "every weight is frozen")
+    if not facts.weight_bytes:
+        reason = _ALL_FROZEN if facts.has_past else "every weight is frozen"
+        return left_out(Planned(CoolDown(epochs)), reason)
     steps = min(round(_PROBING_SHARE * epochs * facts.steps), _MOST_PROBE_STEPS)
     # So short a training gains from a perturbation only where the model has overfitted. But one
     # that the user brought is always tried.

@@ -12,6 +12,7 @@ from keras_pcs.data.reading import TrainingData, open_held_out, open_training
 from keras_pcs.data.streams import is_stream
 from keras_pcs.data.tables import Table
 from keras_pcs.data.unlabelled import Unlabelled, open_unlabelled
+from keras_pcs.data.validation_split import split_off
 from keras_pcs.data.wrappers import Coding
 from keras_pcs.engine.fine_tuning import steps_taken
 from keras_pcs.engine.working import WorkingModel
@@ -24,6 +25,7 @@ from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.study.label_check import check_labels
 from keras_pcs.study.run import Run
 from keras_pcs.study.settings import NEEDS_AUTO, SearchSettings, check_counts
+from keras_pcs.study.split_check import require_fits_split
 from keras_pcs.study.splits import Arguments, Split, read_class_shares, split_validation
 from keras_pcs.study.store_check import require_same_run
 
@@ -37,6 +39,7 @@ class GivenData:
 
     train_data: Any
     validation_data: Any
+    validation_split: Any
     other_folds: dict[str, Any]
     unlabelled_data: Any
     holdout: Any
@@ -67,6 +70,18 @@ class GivenData:
             groups=self._first_groups(),
             coding=coding,
         )
+
+    def divided(self) -> Self:
+        """Returns them with `validation_data`. As in `fit`, those override `validation_split`."""
+        if self.validation_data is not None:
+            return dataclasses.replace(self, validation_split=None)
+        if self.validation_split is None:
+            raise ValueError(
+                "The search needs samples that the model was not trained on. Pass them as "
+                "`validation_data`, or pass the `validation_split` that you gave to `fit`."
+            )
+        parts = split_off(self.train_data, self.validation_split, self.groups, self.allow_overlap)
+        return dataclasses.replace(self, **parts._asdict())
 
     def open_training(
         self, model: keras.Model, progress: Progress | None, settings: SearchSettings
@@ -161,6 +176,8 @@ def read_data(
         held["holdout"] = split.holdout
     predicted = {name: working.predict_finite(samples, name) for name, samples in held.items()}
     require_same_run(run.state, run.reader, working, training, split.validation)
+    if given.validation_split:
+        require_fits_split(run, given.validation_data, batch_size)
     if not given.allow_shift:
         for name, samples in held.items():
             check_labels(predicted[name], working, training, samples, name)

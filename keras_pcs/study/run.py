@@ -12,7 +12,7 @@ from keras_pcs.models.blocks import Blocks, BlockSpec, find_blocks
 from keras_pcs.models.copy.model import as_tensors
 from keras_pcs.models.weights import copy_weights
 from keras_pcs.predecessors.fingerprints import checksum, fingerprint
-from keras_pcs.predecessors.manifest import Manifest, best_epochs
+from keras_pcs.predecessors.manifest import Entry, Manifest, best_epochs
 from keras_pcs.predecessors.reader import StoreReader
 from keras_pcs.predecessors.snapshot import snapshot
 
@@ -62,6 +62,20 @@ class Run:
     def own_epoch(self) -> float | None:
         """The last predecessor, if that has the model's weights."""
         return self.reader.epochs[-1] if self.checksums == self._last_stored else None
+
+    @property
+    def own_entry(self) -> Entry | None:
+        """The latest stored moment that has the model's weights, such as one that was restored."""
+        entries = reversed(self.reader.manifest.entries) if self.has_past else iter(())
+        return next((entry for entry in entries if entry.checksums == self.checksums), None)
+
+    @property
+    def was_validated(self) -> bool | None:
+        """Whether `fit` had validation data, if the store or the model remembers."""
+        if history := self.reader.history:
+            return any(epoch.val_loss is not None for epoch in history)
+        logs = getattr(getattr(self.model, "history", None), "history", None)
+        return "val_loss" in logs if logs else None
 
     @property
     def fixed(self) -> set[int]:

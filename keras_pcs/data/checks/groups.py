@@ -104,7 +104,7 @@ def _tell_apart(
                 joined = _renumber(blocks)
             return Grouping(
                 joined,
-                "Successive validation samples resemble each other, as frames of a video do, so "
+                "Successive samples resemble each other, as frames of a video do, so "
                 f"they were kept together in {joined.max() + 1:,} blocks. {_ADVICE}",
             )
     if copies is None or not copied:

@@ -126,6 +126,11 @@ class Fault(NamedTuple):
     band: tuple[float, float] | None = None
     slope: float | None = None
 
+    @property
+    def matters(self) -> bool:
+        """Whether it is too large to ignore."""
+        return self.error > self.tolerance
+
 
 class Assessment(NamedTuple):
     """What the tests found, in the one form from which every sentence about it is made.
@@ -142,6 +147,11 @@ class Assessment(NamedTuple):
     matters: bool
 
     @property
+    def is_off(self) -> bool:
+        """Whether there is a clear fault that matters."""
+        return bool(self.faults) and self.matters
+
+    @property
     def is_small(self) -> bool:
         """Whether the size matters only for a rare event."""
         return self.size < _MATTERS
@@ -151,7 +161,7 @@ def assess(p: Predictions, unexplained: float = 0) -> Assessment:
     """Tests the probabilities. `unexplained` is their ECE, if that is above what chance gives."""
     if faults := find_faults(p):
         worst = max(faults, key=lambda fault: fault.error / max(fault.tolerance, 1e-12))
-        return Assessment(faults, worst.error, worst.error > worst.tolerance)
+        return Assessment(faults, worst.error, worst.matters)
     event = main_event(p)
     shares, gaps = event.weights / event.weights.sum(), event.happened - event.stated
     by_unit = np.bincount(units.numbers(p), shares * (gaps - shares @ gaps))

@@ -2,7 +2,14 @@
 
 from dataclasses import dataclass
 
-from keras_pcs.report.compare import calibration_tests, classes, decisions, subgroups, tradeoffs
+from keras_pcs.report.compare import (
+    calibration_tests,
+    classes,
+    decisions,
+    rivals,
+    subgroups,
+    tradeoffs,
+)
 from keras_pcs.report.compare.calibration_tests import Assessment, Fault
 from keras_pcs.report.compare.figures import FiguresByRow, row_figures
 from keras_pcs.report.compare.judging_data import JudgingData
@@ -33,6 +40,7 @@ class Measurements:
         curves: Of the first row before and after calibration, and of the result.
         abstaining: The risk-coverage curves of the baseline and the result.
         benefits: With two classes, their net benefit and that of acting on every sample.
+        rivals: The models that the user set against the result.
     """
 
     lineup: Lineup
@@ -48,6 +56,12 @@ class Measurements:
     curves: tuple[Curve, Curve, Curve]
     abstaining: tuple[Line, Line]
     benefits: tuple[Line, Line, Line] | None
+    rivals: list[rivals.Rival]
+
+    @property
+    def in_time(self) -> bool:
+        """Whether the subgroups are periods, in order."""
+        return bool(self.subgroups and self.data.by and self.data.by.in_time)
 
 
 def measure(lineup: Lineup, objective: NamedScore, data: JudgingData, seed: int) -> Measurements:
@@ -64,17 +78,19 @@ def measure(lineup: Lineup, objective: NamedScore, data: JudgingData, seed: int)
         for row in lineup.rows
     }
     floor, ece = noise_floor(result, seed), scores.ece(result)
+    judgement = judge(lineup, objective, data, figures, seed)
+    others = {row.name: row.calibrated for row in lineup.rows if row.name in lineup.rivals}
     return Measurements(
         lineup,
         data,
         figures,
-        judge(lineup, objective, data, figures, seed),
+        judgement,
         recalls=classes.recalls_by_row(lineup.rows) if by_class else None,
         outputs=outputs,
         changes=changes,
         assessment=calibration_tests.assess(result, unexplained=ece * (ece > floor[2])),
         noise_floor=floor,
-        subgroups=subgroups.measure(result, baseline, data.by, seed) if data.by else None,
+        subgroups=subgroups.measure(result, baseline, data.by, seed, others) if data.by else None,
         curves=(reliability_curve(raw), reliability_curve(baseline), reliability_curve(result)),
         abstaining=(tradeoffs.risk_coverage(baseline), tradeoffs.risk_coverage(result)),
         benefits=(
@@ -82,6 +98,7 @@ def measure(lineup: Lineup, objective: NamedScore, data: JudgingData, seed: int)
             if by_threshold
             else None
         ),
+        rivals=rivals.measure(lineup, judgement),
     )
 
 

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from keras_pcs.report.compare.figures import FiguresByRow
 from keras_pcs.report.compare.intervals import Bootstrap, Interval
 from keras_pcs.report.compare.judging_data import JudgingData
-from keras_pcs.report.compare.rows import Lineup, NamedScore
+from keras_pcs.report.compare.rows import Lineup, NamedScore, Row
 
 Outcome = Literal["better", "worse", "same", "undecided"]
 
 # A change smaller than this share of the first row's objective is taken to be none.
-_MARGIN = 0.01
+MARGIN = 0.01
+NOTHING = 0.0005  # A smaller share rounds to none, and is no reason to change a model.
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Judgement:
         baseline_score: The objective of the first row.
         independent: Whether the samples can support a claim.
         shown_only: The names of the rows that could not be the result.
+        result_score: The objective of the result.
+        over_free: The best free row and the result's objective minus its, if that row beats the first
+            and is not the result.
+        rivals: The objective of each of the lineup's rivals, minus the result's.
     """
 
     result: str
@@ -37,6 +42,9 @@ class Judgement:
     baseline_score: float
     independent: bool
     shown_only: Collection[str] = ()
+    result_score: float = math.nan
+    over_free: tuple[str, Interval] | None = None
+    rivals: Mapping[str, Interval] = field(default_factory=dict)
 
     @property
     def changes(self) -> dict[str, Interval]:
@@ -52,14 +60,22 @@ class Judgement:
     @property
     def outcome(self) -> Outcome:
         """The verdict in one word."""
-        change, margin = self.change, _MARGIN * abs(self.baseline_score)
-        if change is not None and change.low > 0:
+        margin = MARGIN * abs(self.baseline_score)
+        if self.change is not None:
+            return self._outcome_of(self.change, margin)
+        no_gain = all(other.low >= -margin for other in self.changes.values())
+        return "same" if no_gain and self.independent else "undecided"
+
+    def outcome_of_rival(self, name: str) -> Outcome:
+        """Returns how a rival stands against the result, on samples that did not make that."""
+        margin = MARGIN * abs(self.result_score)
+        return self._outcome_of(self.rivals[name], margin) if self.independent else "undecided"
+
+    def _outcome_of(self, change: Interval, margin: float) -> Outcome:
+        if change.low > 0:
             return "worse"
         if not self.independent:
             return "undecided"
-        if change is None:
-            no_gain = all(other.low >= -margin for other in self.changes.values())
-            return "same" if no_gain else "undecided"
         if change.high < 0:
             return "better"
         return "same" if -margin <= change.low and change.high <= margin else "undecided"
@@ -72,23 +88,45 @@ def judge(
     rows, name = lineup.rows, _objective_name(objective, figures)
     bootstrap = Bootstrap(rows, None if name == "NLL" else objective, seed)
 
-    def against(reference: int) -> dict[str, dict[str, Interval]]:
+    def choices(row: Row) -> int:
         # A weighted Bonferroni bound: the rows share the 5%, and a row's candidates share its part.
+        return (len(rows) - 1) * row.tried if data.chosen_here else 1
+
+    def against(reference: int) -> dict[str, dict[str, Interval]]:
         return {
-            row.name: bootstrap.differences(
-                index, reference, (len(rows) - 1) * row.tried if data.chosen_here else 1
-            )
+            row.name: bootstrap.differences(index, reference, choices(row))
             for index, row in enumerate(rows)
             if index not in (0, reference)
         }
+
+    def between(one: str, other: str, choices: int) -> Interval:
+        index, reference = map(lineup.names.index, (one, other))
+        return bootstrap.differences(index, reference, choices)["objective"]
+
+    def score(name: str) -> float:
+        return figures[name]["objective"]
 
     from_own, better, shown = against(0), [], [row.name for row in rows if not row.eligible]
     if data.independent:
         from_result = against(lineup.position) if lineup.position else from_own
         better = [other for other, row in from_result.items() if row["objective"].high < 0]
         better = [other for other in better if other not in shown]
-    baseline_score = figures[lineup.own.name]["objective"]
-    return Judgement(lineup.result, from_own, better, name, baseline_score, data.independent, shown)
+    own, result, over_free = lineup.own.name, lineup.result, None
+    free = min([own, *(row.name for row in rows if row.is_free)], key=score)
+    if free != result and score(own) - score(free) > NOTHING * abs(score(own)):
+        over_free = free, between(result, free, choices(lineup.chosen))
+    return Judgement(
+        result,
+        from_own,
+        better,
+        name,
+        score(own),
+        data.independent,
+        shown,
+        score(result),
+        over_free,
+        {rival: between(rival, result, len(lineup.rivals)) for rival in lineup.rivals},
+    )
 
 
 def _objective_name(objective: NamedScore, figures: FiguresByRow) -> str:

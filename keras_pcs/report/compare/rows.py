@@ -11,6 +11,8 @@ from keras_pcs.scoring.predictions import Predictions
 
 # Scores a model from its predictions before and after calibration. Lower is better.
 RowScore = Callable[[Predictions, Predictions], float]
+# The rows, besides the user's model, that they could have without a search.
+FREE_ROWS = ("early stopping", "plain average", "greedy average", "uniform soup", "greedy soup")
 
 
 class NamedScore(Protocol):
@@ -51,6 +53,16 @@ class Row:
             raise ValueError(f"NaN or infinity in the predictions ({name}). Check the inputs.")
         return cls(name, raw, rescale(raw, calibration), eligible=eligible)
 
+    @property
+    def is_free(self) -> bool:
+        """Whether it is one of the free alternatives."""
+        return self.name in FREE_ROWS
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether calibration changed anything."""
+        return not np.array_equal(self.raw.logits, self.calibrated.logits)
+
 
 @dataclass(frozen=True)
 class Lineup:
@@ -63,6 +75,7 @@ class Lineup:
         returned: The result's predictions with the calibration that the user gets, if its row has
             another, such as a cross-fitted one. Its decisions are read from these.
         thresholds: The result's, for each output. None for a result that was saved without them.
+        rivals: The names of the rows that the user set against the result.
     """
 
     rows: Sequence[Row]
@@ -70,6 +83,7 @@ class Lineup:
     baseline: str
     returned: Predictions | None = None
     thresholds: Sequence[np.ndarray] | None = None
+    rivals: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if len(set(self.names)) < len(self.rows):

@@ -1,7 +1,7 @@
 """How the result does in each of the user's subgroups, such as a site or an age band."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -21,10 +21,14 @@ _Fault = TypeVar("_Fault")
 
 
 class Membership(NamedTuple):
-    """The subgroups' names, and for each sample the position of its own."""
+    """The subgroups' names, and for each sample the position of its own.
+
+    With `in_time`, they are periods, and the names run from the earliest to the latest.
+    """
 
     names: Sequence[str]
     numbers: np.ndarray
+    in_time: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Subgroup(Generic[_Fault]):
         observed: The share of class 1, or the accuracy.
         calibration_error: The ECE of those probabilities.
         faults: How it is clearly miscalibrated, allowing for the number of subgroups.
+        models: What `predicted` is for each model that the user set against the result.
     """
 
     name: str
@@ -46,10 +51,15 @@ class Subgroup(Generic[_Fault]):
     baseline_nll: float
     calibration_error: Estimate
     faults: list[_Fault]
+    models: dict[str, float] = field(default_factory=dict)
 
 
 def measure(
-    result: Predictions, baseline: Predictions, by: Membership, seed: int
+    result: Predictions,
+    baseline: Predictions,
+    by: Membership,
+    seed: int,
+    rivals: Mapping[str, Predictions] | None = None,
 ) -> list[Subgroup[calibration_tests.Fault]]:
     """Returns the figures of each subgroup but the smallest, whose labels they would give away."""
     counted = result.weights > 0
@@ -73,6 +83,10 @@ def measure(
                 scores.nll(baseline.take(members)),
                 calibration_error,
                 calibration_tests.find_faults(p, calibration_tests.LEVEL / len(present)),
+                {
+                    name: calibration_tests.main_event(own.take(members)).means()[0]
+                    for name, own in (rivals or {}).items()
+                },
             )
         )
     return subgroups

@@ -11,6 +11,7 @@ from keras_pcs.report.compare.reliability import Curve
 from keras_pcs.report.findings import Findings
 from keras_pcs.report.plots.combination import combination, combination_height
 from keras_pcs.report.plots.net_benefit import draw_net_benefit
+from keras_pcs.report.plots.over_time import HEIGHT, draw_over_time
 from keras_pcs.report.plots.pixel_examples import PANELS, draw_picture
 from keras_pcs.report.plots.reliability import draw_curve
 from keras_pcs.report.plots.risk_coverage import draw_risk_coverage
@@ -21,8 +22,8 @@ from keras_pcs.report.text.names import positive_label
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_CURVES = ("Your model, uncalibrated", "Baseline", "Result")
-_SQUARE, _NARROW, _WIDE = 3.1, 5.2, 9.0  # Inches.
+_CURVES = ("Your model as trained", "After calibration alone", "The result")
+_SQUARE, _NARROW, _WIDE = 2.9, 4.6, 7.0  # Inches.
 # The browser sets the text, in fonts that cover more scripts than matplotlib's. The salt makes
 # the same report the same bytes.
 _SVG_STYLE: dict[Any, str] = {"svg.fonttype": "none", "svg.hashsalt": "keras-pcs"}
@@ -47,23 +48,27 @@ class _Image(NamedTuple):
 
 
 class Illustration(NamedTuple):
-    """A heading of the page, with its text and its drawings."""
+    """A heading of the page, with its text and its drawings. One that `leads` comes first."""
 
     title: str
     text: str
     images: Sequence[_Image] = ()
+    leads: bool = False
 
 
-def illustrate(findings: Findings, history: SearchHistory | None) -> list[Illustration]:
-    """Draws the page's plots, in order."""
+def illustrate(findings: Findings) -> list[Illustration]:
+    """Draws the plots of a comparison, in order."""
     if not findings.is_measured:
         return []
-    drawn = [
-        draw(findings) for draw in (_reliability, _pictures, _subgroups, _abstaining, _benefit)
-    ]
-    if history:
-        drawn += [_combination(history.combination, findings), _progress(history.trials)]
-    return list(filter(None, drawn))
+    each = (_subgroups, _reliability, _pictures, _abstaining, _benefit)
+    return list(filter(None, (draw(findings) for draw in each)))
+
+
+def illustrate_history(findings: Findings, history: SearchHistory | None) -> list[Illustration]:
+    """Draws those of the search itself."""
+    if not (history and findings.is_measured):
+        return []
+    return [_combination(history.combination, findings), _progress(history.trials)]
 
 
 def _reliability(findings: Findings) -> Illustration:
@@ -75,15 +80,26 @@ def _reliability(findings: Findings) -> Illustration:
         return _image(draw, _SQUARE, _SQUARE, f"Reliability diagram: {title}")
 
     return Illustration(
-        "Reliability",
-        "A calibrated model lies on the diagonal. The band is each bin's 95% interval, and larger "
-        "points hold more samples.",
+        "Is it right as often as it says?",
+        "Each point gathers the samples that got about the same probability. It shows what the "
+        "model said, from left to right, against how often that came true, from bottom to top. A "
+        "calibrated model follows the dashed line, and below it the model says too much. The band "
+        "is each point's 95% interval, and larger points hold more samples.",
         list(map(diagram, _CURVES, findings.curves)),
     )
 
 
 def _positive(findings: Findings) -> str:
     return positive_label(findings.multi_label, findings.class_names)
+
+
+def rate_label(findings: Findings) -> str:
+    """Returns what a subgroup's observed rate is of."""
+    return (
+        f"share of {_positive(findings)}"
+        if findings.benefits or findings.multi_label
+        else "share of right answers"
+    )
 
 
 def _pictures(findings: Findings) -> Illustration | None:
@@ -104,10 +120,20 @@ def _pictures(findings: Findings) -> Illustration | None:
 def _subgroups(findings: Findings) -> Illustration | None:
     if not (found := findings.subgroups):
         return None
-    title = "Subgroups"
+    if findings.in_time:
+        title, subject = "How its probabilities held up over time", rate_label(findings)
+        text = (
+            "For each period, this shows what the model said on average beside what happened. "
+            "Where the two part, its probabilities no longer hold. The band is the 95% interval of "
+            "what happened. A period can also be clearly off where the lines meet, if the model "
+            "said too much for some samples and too little for others."
+        )
+        image = _image(lambda ax: draw_over_time(ax, found, subject), _NARROW, HEIGHT, title)
+        return Illustration(title, text, [image], leads=True)
+    title = "Does it hold in every subgroup?"
     text = (
-        "The result's mean prediction beside the observed rate and its 95% interval, as in the "
-        "table above. An exclamation mark shows a subgroup that is clearly miscalibrated."
+        "For each subgroup, this shows what the result predicts on average, beside the observed "
+        "rate and its 95% interval. An exclamation mark shows one that is clearly off."
     )
     height = subgroups_height(len(found))
     image = _image(lambda ax: draw_subgroups(ax, found), _NARROW, height, title)
@@ -121,14 +147,14 @@ def _abstaining(findings: Findings) -> Illustration:
         "leaves the others to a person. Lower is better."
     )
     image = _image(lambda ax: draw_risk_coverage(ax, lines), _NARROW, 3.2, "Risk and coverage")
-    return Illustration("Abstaining", text, [image])
+    return Illustration("What if it leaves doubtful cases to a person?", text, [image])
 
 
 def _benefit(findings: Findings) -> Illustration | None:
     if findings.benefits is None:
         return None
     baseline, result, everyone = findings.benefits
-    lines, title = {"baseline": baseline, "result": result}, "Net benefit at each threshold"
+    lines, title = {"baseline": baseline, "result": result}, "What is it worth to act on it?"
     text = (
         f"You act on a sample if its probability of {_positive(findings)} reaches "
         "the threshold. Your costs set it: if a miss costs as much as nine false alarms, it is 1 "
@@ -140,9 +166,9 @@ def _benefit(findings: Findings) -> Illustration | None:
 
 
 def _combination(taken: Mapping[str, Any] | None, findings: Findings) -> Illustration:
-    title = "Which epochs each block took"
+    title = "Which epochs each part came from"
     if taken is None and findings.result != findings.rows[0].name:
-        text = "None of your own run's alone: the result is from further training, or is a soup."
+        text = "None of your own run's alone: the result is from further training, or several runs."
         return Illustration(title, text)
     if taken is None:
         return Illustration(title, "None: the result keeps your own model's weights.")
@@ -155,7 +181,10 @@ def _progress(trials: Sequence[Any]) -> Illustration:
     title = "The search's progress"
     if not len(trials):
         return Illustration(title, "The search ran no trials.")
-    text = "Lines follow the best score so far. The best of many scores is optimistic."
+    text = (
+        "Each mark is one of the trials. Lines follow the best score so far. The best of many "
+        "scores is optimistic."
+    )
     image = _image(lambda ax: search_progress(trials, ax=ax), _WIDE, 3.2, "Each trial's score")
     return Illustration(title, text, [image])
 

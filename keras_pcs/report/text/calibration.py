@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from keras_pcs.report.compare.calibration_tests import Assessment, Fault, Subject, main_event
+from keras_pcs.report.compare.calibration_tests import Assessment, Event, Fault, Subject, main_event
 from keras_pcs.report.text.names import class_label, positive_label, quoted
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.predictions import Predictions
@@ -34,6 +34,15 @@ def describe_fault(fault: Fault, names: Sequence[str] | None) -> str:
     band = f" from {fault.band[0]:.0%} to {fault.band[1]:.0%}" if fault.band else ""
     stated, observed = (f"{100 * x:.3g}%" if x > 1e-6 else "0%" for x in fault.means)
     return f"{opening}{band} average {stated}, against {observed} observed"
+
+
+def describe_means(event: Event, names: Sequence[str] | None) -> str:
+    """Sets the mean prediction beside what happened."""
+    stated, observed = event.means()
+    if event.subject.kind == "top class":
+        return f"It is {stated:.1%} sure on average, and right {observed:.1%} of the time."
+    subject = describe_subject(event.subject, names)
+    return f"Its probabilities of {subject} average {stated:.1%}, against {observed:.1%} observed."
 
 
 def describe_calibration(p: Predictions, found: Assessment, names: Sequence[str] | None) -> str:

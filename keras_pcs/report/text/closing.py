@@ -1,9 +1,8 @@
 """The one sentence that a user should take away."""
 
-import math
-
 from keras_pcs.report.compare.intervals import Interval
 from keras_pcs.report.compare.outcome import Judgement
+from keras_pcs.report.text.changes import amount, reach, score_name
 
 _CLAIMS = {"better": "better", "worse": "worse", "same": "no better"}
 
@@ -49,13 +48,5 @@ def _own_model_undecided(judgement: Judgement, baseline: str, data_name: str) ->
 
 
 def _size(change: Interval, judgement: Judgement) -> str:
-    estimate, reach = in_percent(change, judgement.baseline_score)
-    return f"the estimated change in {judgement.objective_name} is {estimate}, in a range {reach}"
-
-
-def in_percent(change: Interval, baseline: float) -> tuple[str, str]:
-    """Returns a change as a percentage of `baseline`, and words for its range."""
-    # Nothing is a percentage of zero.
-    estimate, low, high = (f"{x / abs(baseline):+.1%}" if baseline else f"{x:+.4f}" for x in change)
-    is_bounded = math.isfinite(change.low) and math.isfinite(change.high)
-    return estimate, f"from {low} to {high}" if is_bounded else "that has no bounds"
+    name, score = score_name(judgement.objective_name), judgement.baseline_score
+    return f"its {name} is {amount(change.estimate, score)} here, and may be {reach(change, score)}"

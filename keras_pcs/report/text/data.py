@@ -19,6 +19,8 @@ def describe_data(p: Predictions, data: JudgingData) -> str:
             " No sample was predicted by weights trained on it, but the result was picked on these "
             "samples, so the intervals are widened to allow for that choice."
         )
+    elif data.final:
+        text += " They were given as fresh samples, which neither trained nor chose the result."
     return text
 
 

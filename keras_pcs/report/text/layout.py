@@ -21,12 +21,14 @@ class TextTable:
         names: The name of each row.
         columns: Each column's heading and cells.
         marked: The row to set apart, which is the result's.
+        is_drawn: Whether the page has a picture in its place.
     """
 
     caption: str
     names: Sequence[str]
     columns: Sequence[tuple[str, Sequence[str]]]
     marked: int | None
+    is_drawn: bool = False
 
     def __post_init__(self) -> None:
         if any(len(cells) != len(self.names) for _, cells in self.columns):
@@ -48,11 +50,12 @@ def shorten(name: str, width: int) -> str:
 def as_text(sections: Sequence[Section], opening: Sequence[str] = ()) -> str:
     """Returns the opening lines and the sections as text of at most 100 columns."""
     parts = (_fill(s) if isinstance(s, str) else _table_text(s) for s in sections)
-    return "\n\n".join(filter(None, ["\n".join(map(_fill, opening)), *parts]))
+    return "\n\n".join(filter(None, ["\n".join(_fill(line, "  ") for line in opening), *parts]))
 
 
-def _fill(paragraph: str) -> str:
-    return textwrap.fill(_printable(paragraph), _WIDTH, break_on_hyphens=False)
+def _fill(paragraph: str, indent: str = "") -> str:
+    text = _printable(paragraph)
+    return textwrap.fill(text, _WIDTH, subsequent_indent=indent, break_on_hyphens=False)
 
 
 def _printable(text: str) -> str:

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from keras_pcs.report.compare.subgroups import Membership
 from keras_pcs.report.text.layout import shorten
+from keras_pcs.report.text.periods import MISSING, in_order_of_time, without_midnight
 from keras_pcs.scoring.predictions import Predictions
 
 _MOST_SUBGROUPS = 200
 _WIDTH = 40
+_MOST_LISTED = 4
 
 
 def read_class_names(given: Any, num_classes: int) -> list[str] | None:
@@ -68,24 +71,31 @@ def names_by_output(p: Predictions, names: Sequence[str] | None) -> list[list[st
     return [[*names[end - n : end]] if names else None for n, end in zip(widths, ends, strict=True)]
 
 
-def name_subgroups(
-    codes: np.ndarray, ids: Sequence[Any], given: Any
-) -> tuple[list[str], np.ndarray]:
+def name_subgroups(codes: np.ndarray, ids: Sequence[Any], given: Any) -> Membership:
     """Returns the subgroups' names in order, and each sample's position among them.
 
-    The order is that of the categories of `given`, if it has any.
+    The order is that of the categories of `given` if it has ordered ones, and else that of time if
+    they are periods.
     """
     if len(ids) > _MOST_SUBGROUPS:
         raise ValueError(
             f"`by` has {len(ids):,} different values, and a report takes at most "
-            f"{_MOST_SUBGROUPS} subgroups. Cut a number such as age into bands. Ids that only "
-            "keep samples together, such as a patient's, belong in `groups`."
+            f"{_MOST_SUBGROUPS} subgroups. Cut a number such as age into bands, and dates into "
+            'months, as with `dates.dt.to_period("M")`. Ids that only keep samples together, such '
+            "as a patient's, belong in `groups`."
         )
     categories = getattr(getattr(given, "dtype", None), "categories", ())
     ordered = [key for key in categories if key in ids] + sorted(ids, key=_order)
     # Ids that print alike, such as 1 and "1", are one subgroup.
-    names = list(dict.fromkeys(map(as_name, ordered)))
-    return names, np.array([names.index(as_name(key)) for key in ids])[codes]
+    named = {key: without_midnight(as_name(key)) for key in ordered}
+    names = list(dict.fromkeys(named.values()))
+    column = getattr(given, "columns", [getattr(given, "name", None)])[-1]
+    periods = in_order_of_time(names, column)
+    if periods and not getattr(getattr(given, "dtype", None), "ordered", False):
+        names = periods
+    return Membership(
+        names, np.array([names.index(named[key]) for key in ids])[codes], bool(periods)
+    )
 
 
 def _order(key: Any) -> tuple[Any, ...]:
@@ -105,12 +115,19 @@ def as_name(value: Any) -> str:
         return str(int(value))
     if isinstance(value, float) and float(np.float32(value)) == value:
         return str(np.float32(value))  # Without the digits that widening it has added.
-    return "(missing)" if value is None else str(value)
+    return MISSING if value is None else str(value)
 
 
 def quoted(name: str) -> str:
     """Returns a name as it stands in a sentence."""
     return f'"{shorten(name, _WIDTH)}"'
+
+
+def listed(names: Sequence[str]) -> str:
+    """Returns a few names as they stand in a sentence, and the number of any others."""
+    words, more = list(map(quoted, names[:_MOST_LISTED])), len(names[_MOST_LISTED:])
+    words += [f"{more:,} more"] * bool(more)
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def positive_label(multi_label: bool, names: Sequence[str] | None) -> str:

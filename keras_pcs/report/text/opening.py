@@ -1,89 +1,116 @@
-"""The lines with which a summary opens."""
+"""The lines with which a summary opens, in words that need no manual."""
 
-from collections.abc import Sequence
-
-from keras_pcs.report.compare.calibration_tests import Assessment
+from keras_pcs.report.compare.calibration_tests import Assessment, main_event
 from keras_pcs.report.compare.measurements import Measurements
-from keras_pcs.report.compare.outcome import Judgement
 from keras_pcs.report.compare.rows import Lineup
-from keras_pcs.report.compare.subgroups import Subgroup
-from keras_pcs.report.text.closing import in_percent
-from keras_pcs.report.text.names import quoted
-
-_HARM = 1.25  # A calibration seldom costs more than a few percent by chance.
-_OUTCOMES = {
-    "better": "better than the baseline",
-    "worse": "worse than the baseline",
-    "same": "the same as the baseline",
-    "undecided": "too few samples to tell",
-}
+from keras_pcs.report.text.calibration import describe_fault, describe_means
+from keras_pcs.report.text.changes import amount, how_sure, reach, score_name, than
+from keras_pcs.report.text.names import listed, quoted
+from keras_pcs.report.text.rows import MEANINGS, meaning
+from keras_pcs.scoring.predictions import Predictions
 
 
-def identify(lineup: Lineup) -> list[str]:
-    """Says what the user got, and what it is set against."""
-    baseline, is_own = lineup.baseline, lineup.position == 0
-    if "scaling" in baseline:
-        baseline = f"your model with {baseline.replace('with a probability', 'and a')}"
+def baseline_of(lineup: Lineup) -> str:
+    """Returns what sentences call the first row."""
+    return "your model after calibration alone" if lineup.own.is_calibrated else "your model"
+
+
+def identify(measured: Measurements) -> str:
+    """Says what the user got."""
+    lineup = measured.lineup
+    calibrated = ", after calibration" * lineup.chosen.is_calibrated
+    if lineup.position:
+        named = f" Its row is {quoted(lineup.result)}." * (lineup.result in MEANINGS)
+        return f"Result: {meaning(lineup.result)}{calibrated}.{named}"
+    tried = any(row.eligible for row in lineup.rows[1:])
+    why = " The search found nothing that was reliably better." * tried
+    return f"Result: your own model{calibrated}.{why}"
+
+
+def weigh(measured: Measurements) -> str:
+    """Says how much better the result is than calibration alone, or how unsure that is."""
+    judgement, baseline = measured.judgement, baseline_of(measured.lineup)
+    change, score, outcome = judgement.change, judgement.baseline_score, judgement.outcome
+    if change is None:
+        if judgement.better_rows:
+            rest = f"but {quoted(judgement.better_rows[0])} clearly does better here"
+        elif outcome == "undecided":
+            rest = "and there are too few samples to tell whether another row would gain"
+        else:
+            rest = "and no other row gains over 1%"
+        return f"Gain: none over {baseline}, {rest}.{_from_calibration(measured)}"
+    name = score_name(judgement.objective_name)
+    size = f"{name} is {than(change.estimate, score, f'that of {baseline}')}"
+    if outcome == "same":
+        text = f"none that matters. Its {size}, and the true figure may be {reach(change, score)}."
+    elif outcome == "undecided" and not judgement.independent:
+        text = f"its {size}, but these samples made or chose it, so that is optimistic."
+    else:
+        opening = {
+            "better": "its",
+            "worse": "none. Its",
+            "undecided": "too few samples to tell. Its",
+        }
+        text = f"{opening[outcome]} {size}. {how_sure(change, score)}"
+    return f"Gain: {text}{_from_calibration(measured)}"
+
+
+def _from_calibration(measured: Measurements) -> str:
+    if not (own := measured.lineup.own).is_calibrated:
+        return ""
+    before, after = (measured.figures[own.name][key] for key in ("nll", "calibrated_nll"))
+    change = than(after - before, before, "it was as trained")
+    return f" With calibration alone, your model's log loss is {change}."
+
+
+def against_free(measured: Measurements) -> list[str]:
+    """Sets the result beside the best of the rows that need no search, if there are any."""
+    judgement, lineup = measured.judgement, measured.lineup
+    if not (lineup.position and any(row.is_free for row in lineup.rows[1:])):
+        return []
+    opening = "Free alternatives:"
+    if lineup.chosen.is_free:
+        return [f"{opening} the result is one of them, so the rest of the search added nothing."]
+    if judgement.over_free is None:
+        return [
+            f"{opening} neither early stopping nor averaging the weights does better here than "
+            f"{baseline_of(lineup)}."
+        ]
+    name, change = judgement.over_free
+    score, baseline = measured.figures[name]["objective"], judgement.baseline_score
+    sure = f" {how_sure(change, score)}" * judgement.independent
     return [
-        f"Result: {'the baseline itself, ' * is_own}the row {quoted(lineup.result)}.",
-        f"Baseline: {baseline}.",
+        f"{opening} the best is {quoted(name)}, whose {score_name(judgement.objective_name)} is "
+        f"{amount(score - baseline, baseline)}. The result's is "
+        f"{than(change.estimate, score, 'that')}.{sure}"
     ]
 
 
-def weigh(judgement: Judgement) -> str:
-    """Says how much better the result is, or how unsure."""
-    change, unsure = judgement.change, judgement.outcome == "undecided"
-    if change is None and judgement.better_rows:
-        return f"Outcome: the row {quoted(judgement.better_rows[0])} clearly beats it here."
-    if change is None:
-        gain = "too few samples to tell whether any row gains" if unsure else "no row gains over 1%"
-        return f"Outcome: {gain}."
-    optimistic = unsure and not judgement.independent
-    said = "these figures are optimistic" if optimistic else _OUTCOMES[judgement.outcome]
-    estimate, reach = in_percent(change, judgement.baseline_score)
-    return f"Outcome: {said}. {judgement.objective_name} changes by {estimate}, in a range {reach}."
+def rate(measured: Measurements) -> str:
+    """Says how far off the result's confidence is, and whether that matters."""
+    result, names = measured.lineup.chosen.calibrated, measured.data.class_names
+    text = describe_confidence(result, measured.assessment, names)
+    every = measured.subgroups or ()
+    if flagged := [subgroup.name for subgroup in every if subgroup.faults]:
+        things = "periods" if measured.in_time else "subgroups"
+        text += f" It is clearly off in {len(flagged)} of {len(every)} {things}: {listed(flagged)}."
+    return text
 
 
-def rate(found: Assessment, subgroups: Sequence[Subgroup]) -> str:
-    """Says whether the result is calibrated, how far off it is, and whether that matters."""
+def describe_confidence(p: Predictions, found: Assessment, names: list[str] | None) -> str:
+    """Returns two sentences on one model's calibration. The first has no capital."""
     size = f"{100 * found.size:.{1 if found.size >= 0.00095 else 2}f} points"
-    if found.faults and found.matters:
-        rare = " for something so rare" if found.is_small else ""
-        text = f"clearly off, by {size} on average, which is enough to matter{rare}; see below"
-    elif found.faults:
-        text = f"off by {size} on average, which is too little to matter for most uses"
-    elif found.matters:
+    little = ", which is too little to matter for most uses"
+    if found.faults:
+        rare = " for something so rare" * found.is_small
+        text = f"clearly off, by {size} on average, which is enough to matter{rare}"
+        worst = describe_fault(next(f for f in found.faults if f.error == found.size), names)
+        text = text if found.matters else f"off by {size} on average{little}"
+        return f"{text}. {worst[0].upper()}{worst[1:]}."
+    event = main_event(p)
+    if found.matters:
         text = f"these samples cannot tell. It could be off by {size} on average"
     else:
         text = f"no fault is clear, and on average it is off by at most {size}"
-    if flagged := sum(bool(subgroup.faults) for subgroup in subgroups):
-        text += f". It is clearly off in {flagged} of {len(subgroups)} subgroups"
-    return f"Calibration: {text}."
-
-
-def advise(measured: Measurements) -> str:
-    """Says what to do."""
-    own, result = measured.lineup.own.name, measured.lineup.result
-    outcome, better_rows = measured.judgement.outcome, measured.judgement.better_rows
-    bare, shipped = measured.figures[own]["nll"], measured.figures[result]["calibrated_nll"]
-    # A test set would be none if it chose a row.
-    final = measured.data.final and measured.data.independent
-    again = "search again with validation data like these"
-    if not final and (outcome == "worse" or better_rows):
-        name = own if outcome == "worse" else better_rows[0]
-        step = f'take `result.candidate("{name}")`, which did better here'
-    elif shipped > _HARM * bare:
-        step = f"keep your model as it was: its NLL here is {bare:.3g}, against {shipped:.3g}"
-    elif outcome == "worse":
-        step = f"do not ship it. Instead, {again}, and test that result on fresh data"
-    elif any(subgroup.faults for subgroup in measured.subgroups or ()):
-        step = "if that fault matters to you, `calibrate` each such subgroup on samples of its own"
-    elif measured.assessment.faults and measured.assessment.matters:
-        step = f"before you rely on its probabilities, {again}, or with more of them"
-    elif not final:
-        step = "score it once on test data with `result.compare`. Unless it is worse there, ship it"
-    elif outcome == "undecided" and result != own:
-        step = "compare on more samples, since these rule out neither a gain nor a loss"
-    else:
-        step = "ship `result.model`"
-    return f"Next: {step}."
+        text += little * (found.size <= event.tolerance)
+    return f"{text}. {describe_means(event, names)}"

@@ -1,26 +1,32 @@
 """Which lines and sections a summary has, and in what order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from keras_pcs.report.compare.calibration_tests import main_subject
 from keras_pcs.report.compare.measurements import Measurements
-from keras_pcs.report.text import calibration, decisions, opening, subgroups, tables
+from keras_pcs.report.text import calibration, decisions, opening, rivals, subgroups, tables
 from keras_pcs.report.text.data import describe_data
 from keras_pcs.report.text.layout import Section
 from keras_pcs.report.text.names import names_by_output
 from keras_pcs.report.text.outputs import output_tables
 
 
-def answer(measured: Measurements) -> list[str]:
-    """Returns the opening lines."""
-    raw = measured.lineup.own.raw
-    names = names_by_output(raw, measured.data.class_names)
+def answer(measured: Measurements, remarks: Sequence[str], step: str) -> list[str]:
+    """Returns the opening lines. The search's `remarks` come before the next `step`."""
+    if measured.rivals:
+        return [*rivals.answer(measured), f"Next: {step}."]
+    own, figures = measured.lineup.own, measured.figures
+    errors = figures[own.name]["error"], figures[measured.lineup.result]["calibrated_error"]
+    names = measured.data.class_names
+    changes = decisions.clauses(measured.changes, own.raw, names, "your model as trained", *errors)
     return [
-        *opening.identify(measured.lineup),
-        opening.weigh(measured.judgement),
-        opening.rate(measured.assessment, measured.subgroups or ()),
-        *decisions.opening(measured.changes, raw.output_names, names),
-        opening.advise(measured),
+        opening.identify(measured),
+        opening.weigh(measured),
+        *opening.against_free(measured),
+        f"Confidence: {opening.rate(measured)}",
+        *(f"Decisions: {text}" for text in changes),
+        *remarks,
+        f"Next: {step}.",
     ]
 
 
@@ -40,8 +46,10 @@ def sections(measured: Measurements) -> Iterator[Section]:
         for output in measured.outputs:
             yield from output_tables(output, lineup.position, each[output.number])
     elif measured.recalls or measured.changes[0].share:
-        yield decisions.describe(measured.changes[0], names)
+        yield from decisions.describe(measured.changes[0], names)
     yield calibration.describe_calibration(result, found, names)
     yield calibration.describe_noise_floor(result, measured.noise_floor, bool(found.faults))
     if measured.subgroups is not None:
         yield from subgroups.sections(measured.subgroups, main_subject(result), names)
+    if measured.rivals:
+        yield rivals.UNCHECKED

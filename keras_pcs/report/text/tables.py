@@ -28,7 +28,7 @@ def figures_table(figures: FiguresByRow, result: int, objective_name: str) -> Te
     columns = [_before_and_after(figures, key) for key in ("error", "nll", "brier", "ece")]
     if objective_name != "NLL":
         columns.append((objective_name, [number(row["objective"]) for row in figures.values()]))
-    caption = f"Uncalibrated{ARROW}calibrated. Lower is better, and * marks the result."
+    caption = f"Uncalibrated{ARROW}calibrated. NLL is log loss. Lower is better; * is the result."
     return TextTable(caption, list(figures), columns, result)
 
 
@@ -45,7 +45,7 @@ def differences_table(judgement: Judgement, lineup: Lineup, widened: bool) -> Te
     caption = f'Difference from "{names[0]}", both calibrated, with paired 95% intervals.'
     if widened:
         caption += " Each is widened to allow for picking the best of several candidates."
-    return TextTable(caption, names[1:], columns, result - 1 if result else None)
+    return TextTable(caption, names[1:], columns, result - 1 if result else None, is_drawn=True)
 
 
 def ranking_table(figures: FiguresByRow, result: int, names: Sequence[str] | None) -> TextTable:

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 
 from keras_pcs.report.text.layout import ARROW, Section, TextTable
 from keras_pcs.report.text.names import quoted
+from keras_pcs.report.text.rows import meaning
 
 _WHY = "every validation sample has trained some of the folds' models"
 _HOW = "score it on samples that no model trained on, with `result.compare`"
+RECOMMENDATION = "Test this model on fresh data before shipping it: its gain is not measured yet."
 
 
-def answer(result: str, baseline: str) -> list[str]:
-    """Returns the opening lines. `baseline` is the usual one among them."""
+def answer(result: str) -> list[str]:
+    """Returns the opening lines."""
     return [
-        f"Result: the {result} of all the folds' models.",
-        baseline,
-        f"Outcome: its gain is not measured, because {_WHY}.",
+        f"Result: the {result} of all the folds' models, which is {meaning(result)}.",
+        f"Gain: it is not measured, because {_WHY}.",
         f"Next: {_HOW}. Unless it is worse there, ship it.",
     ]
 

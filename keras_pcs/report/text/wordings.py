@@ -40,8 +40,8 @@ class Wording(NamedTuple):
         of_rows: The caption of the table of all rows.
         of_result: That of the result's breakdown, with a place for its `order`.
         headings: Of the breakdown's columns.
-        of_change: Takes a change, its `moved` and their names. Returns a clause on its effect, and
-            a sentence on the thresholds that undo it.
+        of_change: Takes a change, its `moved` and their names. Returns a sentence on its effect,
+            and one on the thresholds that undo it.
     """
 
     of_rows: str
@@ -62,16 +62,16 @@ def _recalls(change: Change, moved: np.ndarray, names: Sequence[str] | None) -> 
     gains = (after - before)[moved]
     named = [int(moved[np.argmax(sign * gains)]) for sign in (-1, 1) if max(sign * gains) >= 0.01]
     if not named:
-        return "no class's recall clearly changes by a point.", remedy
+        return "No class's recall clearly changes by a point.", remedy
     labels = [class_label(k, names) for k in named]
     spans = [f"from {before[k]:.0%} to {after[k]:.0%}" for k in named]
     other = f" That of {labels[1]} goes {spans[1]}." if named[1:] else ""
-    return f"the recall of {labels[0]} goes {spans[0]}.{other}", remedy
+    return f"The share of {labels[0]} that is found (its recall) goes {spans[0]}.{other}", remedy
 
 
 def _macro_f1(change: Change, moved: np.ndarray, names: Sequence[str] | None) -> tuple[str, str]:
     own, plain, restored = map(confusion.mean, change.f1_scores())
-    effect = f"macro F1 at 0.5 goes from {own:.1%} to {plain:.1%}."
+    effect = f"Macro F1 at 0.5 goes from {own:.1%} to {plain:.1%}."
     return effect, f" At `result.thresholds` it is {restored:.1%}."
 
 

@@ -10,6 +10,7 @@ from keras_pcs.engine.selection import Likelihoods, mixed_nll, select
 from keras_pcs.engine.student import Teacher
 from keras_pcs.predecessors.combination import OWN_RUN
 from keras_pcs.predecessors.fingerprints import fingerprint
+from keras_pcs.report.text.changes import than
 from keras_pcs.stages.further.cycle import Team
 from keras_pcs.stages.further.cycling import Cycling, end_of, teacher_of
 from keras_pcs.stages.further.ledger import Account, Ledger
@@ -149,7 +150,15 @@ class FurtherTraining(Stage):
                 change = self.cycling.perturbation(study, cycle)
                 what = f"{cycle.title}, {cycle.epochs:.3g} epochs"
                 what += f" with {change.name}" if change else ""
-                study.tell(f"      {what}" + f": NLL {ending.nll:.4f}" * (not study.others.folds))
+                study.tell(f"      {what}" + _progress(study, ending.nll))
         if cycle.teachers:
             gc.collect()  # A student holds its teachers, in circles of references.
         return True
+
+
+def _progress(study: Study, nll: float) -> str:
+    """Gives no figure of its own, since only the rows get the summary's calibration."""
+    if study.others.folds:
+        return ""
+    own = own_nll(study)
+    return ": NLL " + than(nll - own, own, "your model's") if math.isfinite(nll) else ": diverged"
