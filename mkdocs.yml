@@ -56,6 +56,7 @@ nav:
       - recipes/calibrating.md
       - recipes/deciding.md
       - recipes/shipping.md
+      - recipes/monitoring.md
       - recipes/tools.md
       - recipes/diagnosis.md
       - recipes/scaling.md

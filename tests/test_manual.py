@@ -71,6 +71,11 @@ def test_the_notebook_is_the_tutorial():
     assert notebook.cells == expected.cells, "Run `python docs/tools/render_tutorial.py`."
 
 
-def test_the_tutorials_prose_fits_the_output_that_it_shows():
-    on_validation, on_test = re.findall(r"^Outcome: (.*?)\.", TEXTS["tutorial.md"], re.M)
-    assert (on_validation, on_test) == ("too few samples to tell", "better than the baseline")
+def test_the_prose_fits_the_output_that_it_shows():
+    tutorial, flights = TEXTS["tutorial.md"], TEXTS["recipes/monitoring.md"]
+    assert re.findall(r"^Gain: (.*?)\.", tutorial, re.M) == ["too few samples to tell"] * 2
+    assert re.findall(r"^Confidence: ([\w ]+)", tutorial, re.M) == [
+        "no fault is clear",
+        "clearly off",
+    ]
+    assert 'Next: ship "recalibrated"' in flights

@@ -108,8 +108,8 @@ def _work_left(step: Planned, study: Study, epoch: float) -> float:
 
 
 def _name(stage: Stage) -> str:
-    """Returns that of its row. Trials make one only through their best."""
-    return f"{stage.kind}s" if isinstance(stage, Trials) else stage.title
+    """Returns that of its row. Screened trials have none."""
+    return f"{stage.kind}s" if isinstance(stage, Trials) and stage.screening else stage.title
 
 
 def _take(step: Planned, study: Study, leaders: Leaders, notes: list[str]) -> str:
@@ -133,8 +133,8 @@ def _take(step: Planned, study: Study, leaders: Leaders, notes: list[str]) -> st
     text = f"{objective.name} {score:.4f}"
     if isinstance(stage, OwnModel):
         return text + " after calibration" * bool(study.settings.method)
-    among = f"the best of {len(scores)} has " * isinstance(stage, Trials)
-    return f"{among}{text}, " + than(score - own, own, "your model's")
+    among = f", and the best of {len(scores)}" * isinstance(stage, Trials)
+    return f"{text}, " + than(score - own, own, "your model's") + among
 
 
 def _result(

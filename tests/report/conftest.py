@@ -49,6 +49,7 @@ def compare():
         result=-1,
         baseline="temperature scaling",
         thresholds=None,
+        rivals=(),
         objective_name="NLL",
         objective=lambda raw, calibrated: scores.nll(calibrated),
         notes=(),
@@ -56,7 +57,7 @@ def compare():
         **data,
     ):
         return compare_rows(
-            Lineup(rows, rows[result].name, baseline, thresholds=thresholds),
+            Lineup(rows, rows[result].name, baseline, thresholds=thresholds, rivals=rivals),
             Score(objective_name, objective),
             JudgingData(**{"name": "the holdout", "independent": True} | data),
             notes=notes,

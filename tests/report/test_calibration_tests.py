@@ -52,7 +52,7 @@ def test_a_wrong_mean_is_named_although_top_label_errors_cancel(compare):
     comparison = compare([Row("own", p, p)], class_names=["well", "ill"])
     text = " ".join(str(comparison).split())
     assert 'miscalibrated: its probabilities of class "ill" average 33%, against 46%' in text
-    assert "Calibration: clearly off, by" in text
+    assert "Confidence: clearly off, by" in text
     assert "within that range" not in text
     assert len(comparison.to_dict()["faults"]) == 1
 
@@ -125,7 +125,7 @@ def drifting(rate, blocks, size, seed=0):
 
 def opening(p, compare):
     text = " ".join(str(compare([Row("own", p, p)], final=True)).split())
-    return text[text.index("Calibration:") : text.index("Measured on")], text
+    return text[text.index("Confidence:") : text.index("Measured on")], text
 
 
 @pytest.mark.parametrize("rate", [0.115, 0.5])

@@ -11,7 +11,8 @@ from keras_pcs.report.comparison import to_state
 from keras_pcs.scoring import scores
 from keras_pcs.scoring.arrays import read_predictions
 
-RIVAL = "temperature scaling on the holdout"
+RIVAL = "your model after calibration alone on the holdout"
+FINAL, OWN = {"final": True}, {"result": 0}
 
 
 def test_figures_match_scikit_learn(make_rows, compare):
@@ -60,36 +61,78 @@ def test_verdict(make_rows, compare, noises, result, expected):
 
 
 @pytest.mark.parametrize(
-    ("noises", "settings", "outcome", "step"),
+    ("noises", "given", "gain", "step", "headline"),
     [
-        ((2, 0), {}, "better than the baseline. NLL changes by -", "score it once on test data"),
-        ((2, 0), {"final": True}, "better than", "ship `result.model`"),
-        ((2, 0), {"final": True, "independent": False}, "these figures are optimistic", "score it"),
-        ((0, 2), {}, "worse than", 'take `result.candidate("your model")`'),
+        ((2, 0), {}, "its log loss is 4", "score it once on test data", "Test this model"),
         (
             (2, 0),
-            {"result": 0},
-            'the row "blend" clearly beats it',
-            'take `result.candidate("blend")`',
+            FINAL,
+            "more than chance",
+            "ship `result.model`",
+            "Ship this model. It is clearly",
         ),
-        ((0, 2), {"result": 0}, "no row gains over 1%", "score it"),
-        ((0.3, 0), {"final": True}, "too few samples to tell. NLL", "compare on more samples"),
-        ((4, 2), {"final": True}, "better than", "before you rely on its probabilities"),
-        ((0, 1), {"final": True}, "worse than", "do not ship it"),
-        ((2, 0), {"final": True, "result": 0}, 'the row "blend" clearly beats it', "before you"),
+        ((2, 0), FINAL | {"independent": False}, "that is optimistic", "score it", "Test this"),
+        ((0, 2), {}, "none. Its", 'take `result.candidate("your model")`', "Do not ship"),
+        ((2, 0), OWN, '"blend" clearly does', 'take `result.candidate("blend")`', "Do not ship"),
+        ((0, 2), OWN, "no other row gains over 1%", "score it", "Test this model"),
+        ((0, 2), OWN | FINAL, "none over", "ship", "Ship this model. The search added nothing"),
+        ((0.3, 0), FINAL, "too few samples to tell", "ship `result.model`. Only more", "Ship"),
+        ((4, 2), FINAL, "more than chance", "before you rely on its", "Do not rely"),
+        ((0, 1), FINAL, "none. Its", "do not ship it", "Do not ship"),
+        ((2, 0), FINAL | OWN, '"blend" clearly does better', "before you", "Do not rely"),
     ],
 )
-def test_the_summary_opens_with_the_answer(make_rows, compare, noises, settings, outcome, step):
+def test_the_summary_opens_with_the_answer(make_rows, compare, noises, given, gain, step, headline):
     rows = make_rows(dict(zip(("your model", "blend"), noises, strict=True)))
-    longest = "confidence-dependent temperature and bias scaling with a probability floor"
-    comparison = compare(rows, baseline=longest, **settings)
-    got, baseline, weighed, *_, advice = to_state(comparison)["answer"]
-    assert str(comparison).startswith(f"{got}\n{baseline}\n{weighed}\n")
-    assert "candidate" not in advice or not settings.get("final")
-    assert got.endswith(f'the row "{comparison.to_dict()["result"]}".')
-    assert baseline.startswith(f"Baseline: your model with {longest[:50]}")
-    assert weighed.startswith(f"Outcome: {outcome}")
+    comparison = compare(rows, baseline="matrix scaling with a probability floor", **given)
+    lines = to_state(comparison)["answer"]
+    got, weighed, _, _, advice = lines
+    labels = [line.partition(":")[0] for line in lines]
+    assert labels == ["Result", "Gain", "Confidence", "Decisions", "Next"]
+    assert " ".join(str(comparison).split()).startswith(" ".join(lines))
+    assert "candidate" not in advice or not given.get("final")
+    assert ("your own model" if "result" in given else "a mix of the network's epochs") in got
+    assert not {"NLL", "ECE", "scaling", "baseline"} & set(" ".join(lines).split())
+    assert gain in weighed
     assert advice.startswith(f"Next: {step}")
+    assert to_state(comparison)["recommendation"].startswith(headline)
+
+
+def free_line(comparison):
+    return next((line for line in to_state(comparison)["answer"] if line.startswith("Free")), None)
+
+
+def test_the_result_is_also_set_against_the_best_free_row(make_rows, compare):
+    noises = {
+        "your model": 2,
+        "early stopping": 0.5,
+        "plain average": 1,
+        "cool-down": 0,
+        "blend": 0.3,
+    }
+    rows = make_rows(noises)
+    own, stop, _, _, blend = (scores.nll(row.calibrated) for row in rows)
+    line = free_line(compare(rows))
+    assert f'the best is "early stopping", whose log loss is {1 - stop / own:.1%} lower' in line
+    assert f"The result's is {1 - blend / stop:.1%} lower than that. That " in line
+    assert "the result is one of them" in free_line(compare(rows, result=1))
+    assert free_line(compare(rows, result=0)) is None
+    assert free_line(compare([rows[0], rows[-1]])) is None
+    rows = make_rows({"your model": 1, "plain average": 2, "blend": 0})
+    assert "neither early stopping nor averaging" in free_line(compare(rows))
+
+
+def test_a_model_that_is_not_calibrated_is_not_said_to_be(make_rows, compare):
+    rows = [Row(row.name, row.raw, row.raw) for row in make_rows({"your model": 2, "blend": 0})]
+    result, gain, *_ = to_state(compare(rows))["answer"]
+    assert "calibration" not in result + gain
+
+
+def test_a_class_that_is_never_chosen_is_named(make_rows, compare):
+    rows = make_rows({"own": 0}, k=2, prior=np.array([0, -30]))
+    text = " ".join(str(compare(rows, class_names=["paid", "lost"])).split())
+    assert 'It never puts class "lost" above 50%' in text
+    assert "never puts" not in str(compare(make_rows({"own": 0}, k=2)))
 
 
 def test_samples_that_chose_the_winner_show_no_gain(make_rows, compare):
@@ -115,7 +158,7 @@ def test_class_figures_are_for_two_classes_or_rare_ones(make_rows, compare):
     rare = str(compare(make_rows(noises, prior=np.array([0, 0, -4]))))
     assert "AUROC" in rare
     assert "classwise" not in rare
-    assert "same decisions as your model" in str(compare(make_rows({"before": 1}, k=2)))
+    assert "all are the same as those of your model" in str(compare(make_rows({"before": 1}, k=2)))
 
 
 def decisions(rows, compare):
@@ -127,12 +170,15 @@ def test_a_bias_is_reported_in_the_first_lines_and_as_a_threshold(make_rows, com
     (row,) = make_rows({"before": 0}, k=2, bias=[0, -1])
     text, y = decisions([row], compare), row.raw.labels
     before, after = (metrics.recall_score(y, p.logits.argmax(1)) for p in (row.raw, row.calibrated))
-    assert f"recall of class 1 goes from {before:.0%} to {after:.0%}." in text.split("Next:")[0]
+    assert (
+        f"class 1 that is found (its recall) goes from {before:.0%} to {after:.0%}."
+        in text.split("Next:")[0]
+    )
     assert "That of class 0 goes from" in text.split("Next:")[0]
     assert "do so above 0.269" in text  # z / 2 - 1 is -1 at z = 0.
     (row,) = make_rows({"before": 0}, bias=[0, 1, 0])
     changed = np.mean(row.raw.logits.argmax(1) != (row.raw.logits + np.array([0, 2, 0])).argmax(1))
-    assert f"Decisions: {changed:.1%} differ from your model's" in decisions([row], compare)
+    assert f"Decisions: {changed:.1%} differ from those of your model" in decisions([row], compare)
 
 
 def test_decisions_are_set_against_the_users_model_and_not_the_results_own_logits(
@@ -141,16 +187,18 @@ def test_decisions_are_set_against_the_users_model_and_not_the_results_own_logit
     own, result = make_rows({"own": 0, "cool-down": 0}, k=2)
     weighted = own.raw.with_logits(own.raw.logits + np.array([0, 4]))
     text = decisions([Row("own", weighted, own.calibrated), result], compare)
-    assert "Decisions:" in text
+    assert "(its recall) goes from" in text
     assert "do so above 0.119" in text
-    assert "Decisions:" not in decisions(make_rows({"own": 0.3, "other": 0}, k=2), compare)
+    assert "No class is chosen clearly" in decisions(
+        make_rows({"own": 0.3, "other": 0}, k=2), compare
+    )
 
 
 def test_no_range_reaches_below_a_loss_of_nothing(make_rows, compare):
     rows = make_rows({"before": 6, "blend": 0}, n=12)
     told = compare([rows[0], Row("blend", rows[1].raw, rows[1].calibrated, 600)], chosen_here=True)
     assert told.to_dict()["differences"]["blend"]["nll"]["low"] == -told.rows["before"]["objective"]
-    assert "from -100.0% to" in " ".join(str(told).split())
+    assert "from 100.0% lower to" in " ".join(str(told).split())
 
 
 def test_text_fits_100_columns(make_rows, compare):
@@ -188,7 +236,15 @@ def test_a_comparison_is_seeded_and_keeps_no_predictions(make_rows, compare):
     assert str(comparison) == repr(compare(rows)) != str(compare(rows, seed=1))
     assert len(pickle.dumps(comparison)) < rows[0].raw.logits.nbytes
     public = [name for name in dir(comparison) if name[0] != "_"]
-    assert public == ["outcome", "rows", "save_report", "to_dict", "verdict"]
+    assert public == [
+        "models",
+        "outcome",
+        "rows",
+        "save_report",
+        "to_dict",
+        "to_metrics",
+        "verdict",
+    ]
 
 
 def test_rows_need_their_own_names(make_rows, compare):

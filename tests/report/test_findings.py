@@ -28,6 +28,7 @@ def test_to_dict_is_strict_json(comparison):
         "faults": [],
         "class_names": None,
         "subgroups": {},
+        "models": {},
         "labels": {},
         "num_samples": 3,
         "num_units": 3,
@@ -91,7 +92,7 @@ def test_markup_in_a_state_stays_text(comparison, tmp_path):
     text = "<b>{{ 6 * 7 }}\x1b"
     state = to_state(comparison)
     table = {"caption": text, "names": [text], "columns": [[text, [text]]], "marked": 0}
-    restored = from_state(state | {"verdict": text, "sections": [text, table]})
+    restored = from_state(state | {"recommendation": text, "sections": [text, table]})
     restored.save_report(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text("utf-8")
     assert page.count("&lt;b&gt;{{ 6 * 7 }}") == 6
@@ -101,5 +102,5 @@ def test_markup_in_a_state_stays_text(comparison, tmp_path):
 def test_only_a_searchs_page_has_the_combination_and_trials(comparison, tmp_path):
     comparison.save_report(tmp_path / "new" / "alone.html")
     save_page(tmp_path / "search.html", findings_of(comparison), SearchHistory(None, []))
-    for name, headings in [("new/alone.html", 3), ("search.html", 5)]:
+    for name, headings in [("new/alone.html", 6), ("search.html", 8)]:
         assert (tmp_path / name).read_text("utf-8").count("<h2") == headings

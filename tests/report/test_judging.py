@@ -41,7 +41,8 @@ def test_an_undecided_verdict_gives_the_change_in_percent(make_rows, compare):
     comparison = compare(make_rows({"before": 0.5, "blend": 0.4}, n=100))
     change = comparison.to_dict()["differences"]["blend"]["nll"]
     expected = [100 * x / comparison.rows["before"]["calibrated_nll"] for x in change.values()]
-    stated = [float(x) for x in re.findall(r"([-+][\d.]+)%", comparison.verdict)]
+    found = re.findall(r"([\d.]+)% (lower|higher)", comparison.verdict)
+    stated = [float(size) * (-1 if way == "lower" else 1) for size, way in found]
     assert comparison.outcome == "undecided"
     assert stated == pytest.approx(expected, abs=0.05)
 

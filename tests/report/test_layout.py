@@ -4,7 +4,7 @@ from pathlib import Path
 from keras_pcs import report
 
 # A part imports only from those after it.
-ORDER = ["comparison", "page", "plots", "findings", "text", "compare", "__init__"]
+ORDER = ["comparison", "flat_metrics", "page", "plots", "findings", "text", "compare", "__init__"]
 
 
 def test_the_parts_of_the_report_import_one_way():

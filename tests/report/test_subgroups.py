@@ -3,19 +3,23 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 from sklearn import metrics
 
+from keras_pcs import plots
 from keras_pcs.data.ids import read_ids
 from keras_pcs.report.compare import calibration_tests, subgroups
 from keras_pcs.report.compare.rows import Row
+from keras_pcs.report.comparison import findings_of
 from keras_pcs.report.text.names import name_subgroups, read_class_names
 from keras_pcs.scoring import scores
+from keras_pcs.scoring.arrays import read_predictions
 from tests.report.test_calibration_tests import true_model
 
 
 def members(values):
-    return subgroups.Membership(*name_subgroups(*read_ids(values, "by", "data"), values))
+    return name_subgroups(*read_ids(values, "by", "data"), values)
 
 
 def test_figures_match_scikit_learn_and_the_shifted_subgroup_is_named(compare):
@@ -98,7 +102,7 @@ def test_a_tiny_subgroup_has_no_interval_and_one_of_four_that_count_is_left_out(
         (np.array(["2024-01", "NaT"], "datetime64[M]"), ["2024-01", "(missing)"]),
         (
             pd.Series(["2024-01-02", None], dtype="datetime64[ns]"),
-            ["2024-01-02 00:00:00", "(missing)"],
+            ["2024-01-02", "(missing)"],
         ),
     ],
     ids=range(10),
@@ -138,3 +142,55 @@ def test_class_names_as_users_bring_them(given):
 def test_class_names_that_leave_the_order_open_are_refused(given):
     with pytest.raises((TypeError, ValueError), match="`class_names`"):
         read_class_names(given, 2)
+
+
+DAYS = pd.Series(pd.to_datetime(["2013-10-01", "2014-01-01", "2013-09-01"]))
+
+
+@pytest.mark.parametrize(
+    ("values", "names"),
+    [
+        (DAYS, ["2013-09-01", "2013-10-01", "2014-01-01"]),
+        (DAYS.to_numpy(), ["2013-09-01", "2013-10-01", "2014-01-01"]),
+        (DAYS.dt.to_period("M"), ["2013-09", "2013-10", "2014-01"]),
+        (DAYS.dt.to_period("Q"), ["2013Q3", "2013Q4", "2014Q1"]),
+        (DAYS.dt.month, ["1", "9", "10"]),  # Nothing says that these are months.
+        (DAYS.dt.month.rename("Month"), ["9", "10", "1"]),
+        (DAYS.dt.strftime("%b").astype("category"), ["Sep", "Oct", "Jan"]),
+        (DAYS.dt.strftime("%B %Y"), ["September 2013", "October 2013", "January 2014"]),
+        (pd.DataFrame({"year": [2014, 2013], "month": [1, 10]}), ["2013, 10", "2014, 1"]),
+        (["2013-10", None, "2013-9"], ["(missing)", "2013-9", "2013-10"]),
+    ],
+    ids=range(10),
+)
+def test_periods_are_put_in_order_of_time(values, names):
+    by = members(values)
+    assert by.names == names
+    assert by.in_time == (names[0] != "1")
+
+
+@pytest.mark.parametrize(
+    "values", [["May", "Bob"], ["1000-2000", "2000-3000"], ["2013-09"], [1, 2]]
+)
+def test_other_subgroups_are_no_periods(values):
+    assert not members(values).in_time
+
+
+@pytest.mark.parametrize(
+    ("drifted", "headline", "step"),
+    [(2, "Recalibrate this model", "call `keras_pcs.calibrate"), (0, "Keep checking", "find out")],
+)
+def test_drift_calls_for_recalibration_only_if_it_lasts(compare, drifted, headline, step):
+    rng, month = np.random.default_rng(0), np.arange(9000) % 3
+    stated = rng.uniform(0.1, 0.5, len(month))
+    y = rng.random(len(month)) < stated + 0.2 * (month == drifted)
+    p = read_predictions(y, stated, from_logits=False)
+    by = members(np.array(["2013-08", "2013-09", "2013-10"])[month])
+    comparison = compare([Row("own", p, p)], by=by, final=True)
+    assert findings_of(comparison).recommendation.startswith(headline)
+    assert findings_of(comparison).answer[-1].startswith(f"Next: {step}")
+
+    happened, said, off = plots.subgroups(comparison, ax=Figure().subplots()).get_lines()
+    np.testing.assert_allclose(happened.get_ydata(), [y[month == m].mean() for m in range(3)])
+    np.testing.assert_allclose(said.get_ydata(), [stated[month == m].mean() for m in range(3)])
+    assert list(off.get_xdata()) == [drifted]

@@ -33,7 +33,7 @@ def test_four_groups_are_too_few_however_many_samples_they_hold(make_rows, compa
     comparison = compare(copied(make_rows({"before": 9, "blend": 0}, n=4), 50))
     assert "200 samples in 4 groups, 3 classes" in str(comparison)
     assert comparison.outcome == "undecided"
-    assert "no bounds" in comparison.verdict
+    assert "may be anything" in comparison.verdict
 
 
 def test_the_noise_floor_follows_how_alike_a_units_samples_are(make_rows):

@@ -217,7 +217,7 @@ def test_a_cool_down_that_undoes_class_weights_says_so_and_the_thresholds_restor
     toys.replan(monkeypatch, blend=None)
     result = search.search(0, verbose=0)
     assert result.to_dict()["result"] == "cool-down"
-    assert "the recall of class 1 goes from" in text(result).split("Next:")[0]
+    assert "class 1 that is found (its recall) goes from" in text(result).split("Next:")[0]
     own, stated = (model.predict_on_batch(x) for model in (run.model, result.model))
     assert recall_score(y, stated > 0.5) < recall_score(y, own > 0.5) - 0.2
     assert np.mean(stated > result.thresholds) == pytest.approx(np.mean(own > 0.5), abs=0.02)

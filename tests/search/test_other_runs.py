@@ -61,7 +61,7 @@ def test_it_survives_a_saved_result(beside, tmp_path):
     }
     verdict = dataclasses.replace(outcome.verdict, contenders=contenders)
     trials = [dataclasses.replace(outcome.trials[0], combination=COMBINATION)]
-    write_outcome(folder, dataclasses.replace(outcome, verdict=verdict, trials=trials))
+    write_outcome(folder, dataclasses.replace(outcome, verdict=verdict, trials=trials), {})
     result = keras_pcs.load_result(folder)
     assert result.combination == result.trials[0].combination == COMBINATION
     assert result.to_dict()["combination"]["first"] == {"run": 1, "epoch": 2}

@@ -25,14 +25,26 @@ def test_a_log_gets_one_line_for_each_stage_and_says_why_one_is_skipped(tmp_path
     printed = capsys.readouterr()
     lines = printed.out.splitlines()
     assert not printed.err
-    assert [line[:5] for line in lines] == [f"[{number}/8]" for number in range(1, 9)]
-    assert re.search(r"plain average: NLL \d\.\d{4} \(00:\d\d, about \d\d:\d\d left\)", lines[2])
+    assert [line[:5] for line in lines] == [f"[{number}/7]" for number in range(1, 8)]
+    assert re.search(
+        r"plain average: NLL \d\.\d{4}, .* your model's \(00:\d\d, about \d\d:\d\d left\)", lines[2]
+    )
     assert "greedy average: skipped, because with `holdout=None`" in lines[3]
-    assert "trial: skipped, because none was asked for" in lines[4]
-    assert "blend: skipped, because it needs 64 validation samples" in lines[6]
-    assert f"result: {result.to_dict()['result']}" in lines[7]
+    assert "best trial: skipped, because none was asked for" in lines[4]
+    assert "blend: skipped, because it needs 64 validation samples" in lines[5]
+    assert f"result: {result.to_dict()['result']}" in lines[6]
     search.search(0, verbose=0)
     assert capsys.readouterr() == ("", "")
+
+
+def test_the_lines_have_the_summarys_names_and_figures(run, tmp_path, capsys, monkeypatch):
+    toys.replan(monkeypatch, **{"cool-down": None})
+    result = run.search(tmp_path, blend=False).search(3)
+    printed, rows = capsys.readouterr().out, result.to_dict()["rows"]
+    shown = dict(re.findall(r"\] ([\w ]+): NLL ([\d.]+\d)", printed))
+    assert shown == {name: f"{row['calibrated_nll']:.4f}" for name, row in rows.items()}
+    assert "best trial" in shown
+    assert "] trials: 3 screened (" in printed
 
 
 def test_the_time_left_covers_the_later_stages(clock):

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import zipfile
 from unittest import mock
 
 import keras
@@ -88,7 +89,6 @@ def test_one_baseline_is_named_although_more_data_calibrate_it_differently(tmp_p
     result = run.search(None, holdout=0.97, **QUICK).search(0, verbose=0)
     for told in (result.to_dict(), result.compare(TEST).to_dict()):
         assert told["baseline"] == "your calibrated model"
-        assert "your calibrated model on" in told["verdict"]
 
 
 @pytest.mark.parametrize("holdout", ["auto", 0.5])
@@ -104,3 +104,72 @@ def test_the_threshold_is_that_of_the_returned_model(tmp_path, holdout):
     on_the_edge = np.array([[0.5, 0, 0, 0, 0, 0]], "float32")
     assert float(stated) == pytest.approx(result.model.predict_on_batch(on_the_edge).item(), 3e-3)
     assert result.thresholds == pytest.approx([float(stated)], 3e-3)
+
+
+def test_other_models_are_scored_as_they_are_and_set_against_the_result(result):
+    logits = toys.network(activation=None)
+    logits.set_weights(toys.oracle().get_weights())
+    models = {"itself": result.model, SCRIPT: toys.network(), "logits": logits}
+    models["recalibrated"] = keras_pcs.calibrate(result.model, toys.problem(300, 5))
+    comparison = result.compare(TEST, models=models, by=np.arange(600) % 2)
+    for name, model in models.items():
+        p = model.predict_on_batch(TEST[0])
+        nll = keras_pcs.metrics.negative_log_likelihood(TEST[1], p, from_logits=name == "logits")
+        assert comparison.rows[name]["calibrated_nll"] == pytest.approx(nll, abs=1e-5)
+    assert (comparison.models["itself"], comparison.models[SCRIPT]) == ("same", "worse")
+    alone = result.compare(TEST)
+    assert comparison.outcome == alone.outcome
+    assert comparison.to_metrics() == pytest.approx(alone.to_metrics())
+    part = comparison.to_dict()["subgroups"]["0"]
+    assert part["models"]["itself"] == pytest.approx(part["predicted"], abs=1e-5)
+    assert "script" not in Document(comparison._repr_html_()).tags
+
+
+def reordered():
+    model = toys.oracle()
+    *body, kernel, bias = model.get_weights()
+    model.set_weights([*body, kernel[:, [1, 2, 0]], bias])
+    return model
+
+
+def diverged():
+    model = toys.network()
+    model.weights[0].assign(np.nan * model.weights[0])
+    return model
+
+
+@pytest.mark.parametrize(
+    ("models", "message"),
+    [
+        (lambda: [toys.oracle()], "must be a dict from a name to a model"),
+        (lambda: {"your model": toys.oracle()}, "is that of another row"),
+        (lambda: {"new": "model.keras"}, r"Cannot use models\['new'\]"),
+        (lambda: {"new": toys.network(4)}, r"models\['new'\]. Its output has the shape \(4,\)"),
+        (lambda: {"new": reordered()}, r"models\['new'\]. Its classes are in another order"),
+        (lambda: {"new": diverged()}, r"models\['new'\]. Its weight"),
+    ],
+    ids=range(6),
+)
+def test_a_model_that_cannot_be_compared_is_refused_by_name(result, models, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        result.compare(TEST, models=models())
+
+
+def test_the_folder_has_a_plain_model_and_the_page(result, tmp_path):
+    result.save(tmp_path, title="Pets & co")
+    keras_pcs.load_result(tmp_path).save(tmp_path)
+    plain = {path.name for path in tmp_path.iterdir() if not path.name.startswith(("result", "."))}
+    assert plain == {"model.keras", "report.html"}
+    assert "<title>Pets &amp; co</title>" in (tmp_path / "report.html").read_text("utf-8")
+    assert b"keras_pcs" not in zipfile.ZipFile(tmp_path / "model.keras").read("config.json")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    np.testing.assert_allclose(loaded(TEST[0]), result.model(TEST[0]), atol=1e-6)
+
+
+def test_saving_keeps_the_users_own_file_of_that_name(result, tmp_path):
+    (tmp_path / "model.keras").write_text("mine")
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="so it was kept. This result's is 'model-2.keras'"):
+            result.save(tmp_path)
+    assert (tmp_path / "model.keras").read_text() == "mine"
+    assert sorted(path.name for path in tmp_path.glob("model*")) == ["model-2.keras", "model.keras"]

@@ -33,6 +33,7 @@ def entrant(name, lead, tried=1, spread=0.1, **fields):
         ([entrant("fitted", 4.9, crossed=True), entrant("plain", 5)], ["fitted", "plain"]),
         ([entrant("lucky", 5.3, tried=30), entrant("plain", 5)], ["plain", "lucky"]),
         ([entrant("large and unsure", 1.4, spread=1.3)], ["large and unsure"]),
+        ([entrant("sure and next to nothing", 9, spread=0.001)], []),
         ([entrant("a", -3), entrant("b", 3)], ["b"]),
     ],
 )

@@ -8,8 +8,11 @@ from pathlib import Path
 import pytest
 
 from keras_pcs import FineTuning, stages
+from keras_pcs.report.compare.rows import FREE_ROWS
+from keras_pcs.report.text.rows import MEANINGS
 from keras_pcs.stages.facts import Facts
 from keras_pcs.stages.plan import Budget, plan
+from keras_pcs.stages.stage import Stage
 from keras_pcs.strategies import GumbelSearch
 from keras_pcs.study.settings import SearchSettings
 
@@ -203,3 +206,18 @@ def test_no_stage_has_a_number_in_its_module_that_no_stamp_would_hold():
         if isinstance(node, ast.Assign)
     }
     assert assigned == harmless
+
+
+def test_nothing_is_trained_where_no_weight_can_change():
+    frozen = steps(weight_bytes=())
+    assert "now frozen" in frozen["cool-down"].skipped == frozen["blend"].skipped
+
+
+def test_every_row_has_a_meaning_for_the_report():
+    def kinds(kind):
+        return [kind, *(own for child in kind.__subclasses__() for own in kinds(child))]
+
+    ours = (kind for kind in kinds(Stage) if kind.__module__.startswith("keras_pcs.stages"))
+    titles = {k.title if isinstance(k.title, str) else getattr(k, "kind", None) for k in ours}
+    assert titles - {None} == MEANINGS.keys() - {"ensemble"}
+    assert set(FREE_ROWS) < titles

@@ -30,8 +30,8 @@ class Judgement:
         independent: Whether the samples can support a claim.
         shown_only: The names of the rows that could not be the result.
         result_score: The objective of the result.
-        over_free: The best free row and the result's objective minus its, if that row beats the first
-            and is not the result.
+        over_free: The best free row and the result's objective minus its, if that row beats the
+            first and is not the result.
         rivals: The objective of each of the lineup's rivals, minus the result's.
     """
 
