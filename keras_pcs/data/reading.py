@@ -17,7 +17,7 @@ from keras_pcs.data.tables import Table
 Prepare = Callable[[Any], Any] | None  # What a batch of inputs goes through before the network.
 
 _DISTINCT_SHARE = 0.9
-_KERAS_BATCH_SIZE = 32
+_KERAS_BATCH_SIZE, _HARMLESS_BATCH_SIZE = 32, 1024
 _USUAL_SIZES = [2**power for power in range(1, 15)] + [10, 20, 48, 50, 96, 100, 200, 250, 500, 1000]
 USUAL_EPOCHS = 12  # Of a training whose length is unknown.
 
@@ -116,6 +116,9 @@ def open_held_out(
         if prepare:  # In their own order, so that a message can name a row.
             plain = map(table.read, table.batch_positions())
             table = Table.from_batches(batch._replace(x=prepare(batch.x)) for batch in plain)
+    # A short batch is filled up with copies, which must not cost more than the samples do.
+    most = max(len(table), _HARMLESS_BATCH_SIZE)
+    table = dataclasses.replace(table, batch_size=min(table.batch_size, most))
     batches = list(table.batch_positions())
     inputs, samples = hash_samples(map(table.read, batches))
     # Sorting by hash also shuffles, but it puts equal samples side by side.

@@ -1,8 +1,9 @@
 """Data that come in batches: `tf.data`, `PyDataset` and torch's `DataLoader`."""
 
+import contextlib
 import itertools
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
 import keras
@@ -10,6 +11,7 @@ import numpy as np
 
 from keras_pcs.data.batches import Batch, count_rows, map_arrays, standardize, unpack
 from keras_pcs.data.seeding import seeded
+from keras_pcs.data.workers import read_items
 
 _SUSPICIOUSLY_MANY_BATCHES = 2000
 
@@ -60,8 +62,8 @@ class Stream:
         A `PyDataset`'s epoch hooks are not called: they would make a trial depend on earlier ones.
         """
         empty = True
-        with seeded(seed):
-            for count, item in enumerate(itertools.islice(self._items(seed), self._steps)):
+        with seeded(seed), contextlib.closing(self._items(seed)) as items:
+            for count, item in enumerate(items):
                 if count == _SUSPICIOUSLY_MANY_BATCHES and self._may_be_endless:
                     self._may_be_endless = False  # Once is enough.
                     warnings.warn(
@@ -76,14 +78,14 @@ class Stream:
         if empty:
             raise ValueError(f"`{self._name}` has no samples.")
 
-    def _items(self, seed: int) -> Iterable[Any]:
+    def _items(self, seed: int) -> Generator[Any, None, None]:
         if not isinstance(self._data, keras.utils.PyDataset):
-            return self._data
+            return (item for item in itertools.islice(self._data, self._steps))
         count = self._data.num_batches
         order: Iterable[int] = itertools.count() if count is None else range(count)
         if count is not None and self._shuffled:  # The last batch may be short, and stays last.
             order = [*np.random.default_rng(seed).permutation(max(count - 1, 0)), count - 1][:count]
-        return (self._data[int(index)] for index in order)
+        return read_items(self._data, map(int, itertools.islice(order, self._steps)), seed)
 
 
 def has_no_length(data: Any) -> bool:

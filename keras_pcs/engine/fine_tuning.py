@@ -10,11 +10,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
-import numpy as np
 
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.reading import TrainingData
 from keras_pcs.engine.batch_norm import Reestimator
+from keras_pcs.engine.optimizers import (
+    OptimizerRecipe,
+    has_schedule,
+    parts_of,
+    rates_of,
+    steps_taken,
+    unwrapped,
+)
 from keras_pcs.engine.training import Trainer
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.copy.model import compile_like
@@ -75,6 +82,7 @@ class FineTuner:
         seed: Decides the order of the data, and dropout.
 
     Attributes:
+        recipe: That of its optimizer.
         trainer: Takes its steps.
     """
 
@@ -96,6 +104,7 @@ class FineTuner:
         if several and self._class_weights is not None:
             raise ValueError("`class_weight` needs a model with one output, as it does in `fit`.")
         self._own_weights = several and original.compiled and settings.loss is None
+        self.recipe = _recipe(settings, original)
         self._compile()
 
     def release(self) -> None:
@@ -131,21 +140,22 @@ class FineTuner:
 
     def new_optimizer(self) -> keras.Optimizer:
         """Returns another one like its own, before any step."""
-        return _optimizer(self.settings, getattr(self._working.original, "optimizer", None))
+        return self.recipe.build(self._working.network)
 
     def rates(self, history: Sequence[TrainedEpoch]) -> tuple[float, float]:
         """Returns the rate at which training ended, and the highest that it had.
 
         Only a run's history knows a rate that a callback has lowered.
         """
-        own = _unwrapped(getattr(self._working.original, "optimizer", None))
-        last, peak = _rates(own or keras.optimizers.get("adam"))
+        own = getattr(self._working.original, "optimizer", None)
+        last, peak = rates_of(own or keras.optimizers.get("adam"))
         return last, max(peak, last, *self._peaks(history))
 
     @property
     def usual_rate(self) -> float:
         """Keras's default for its kind of optimizer."""
-        return 1e-2 if isinstance(self.optimizer, keras.optimizers.SGD) else 1e-3
+        parts = parts_of(self.recipe.template)
+        return 1e-2 if any(isinstance(part, keras.optimizers.SGD) for part in parts) else 1e-3
 
     def knows_peak(self, history: Sequence[TrainedEpoch], has_past: bool) -> bool:
         """Tells whether `rates` can be believed.
@@ -154,15 +164,15 @@ class FineTuner:
         callback may have lowered one that is far below the usual.
         """
         original = self._working.original
-        own = _unwrapped(getattr(original, "optimizer", None))
+        own = getattr(original, "optimizer", None)
         if own is None or any(self._peaks(history)):
             return any(self._peaks(history))
-        if _schedule(own):
+        if has_schedule(own):
             return has_past or bool(steps_taken(original))
-        return has_past and _rates(own)[0] >= _LEAST_BELIEVED * self.usual_rate
+        return has_past and rates_of(own)[0] >= _LEAST_BELIEVED * self.usual_rate
 
     def _peaks(self, history: Sequence[TrainedEpoch]) -> list[float]:
-        kind = type(self.optimizer).__name__
+        kind = type(unwrapped(self.optimizer)).__name__
         return [epoch.peak_rate or 0 for epoch in history if epoch.optimizer == kind]
 
     @functools.cached_property
@@ -181,57 +191,12 @@ class FineTuner:
         return batch if weights is None else self._working.task.weighted(batch, weights)
 
 
-def _optimizer(settings: FineTuning, own: keras.Optimizer | None) -> keras.Optimizer:
-    """Returns a new optimizer. A rate has a meaning only for the kind that it was chosen for."""
-    own = _unwrapped(own)
-    template = _unwrapped(keras.optimizers.get(settings.optimizer or own or "adam"))
-    config = optimizer_config(template)
-    if not isinstance(settings.optimizer, keras.Optimizer):
-        last, peak = _rates(own if own and type(own) is type(template) else template)
-        config["learning_rate"] = _RATE_SHARE * max(last, _RATE_FLOOR * peak)
-    if settings.learning_rate is not None:
-        config["learning_rate"] = settings.learning_rate
-    # A trial scores the weights themselves, and never their moving average.
-    return type(template).from_config({**config, "use_ema": False})
-
-
-def steps_taken(model: keras.Model) -> int:
-    """Returns how many batches a model's optimizer has seen, or 0 if it has none."""
-    optimizer = _unwrapped(getattr(model, "optimizer", None))
-    if not isinstance(optimizer, keras.Optimizer):
-        return 0
-    updates = int(keras.ops.convert_to_numpy(optimizer.iterations))
-    return updates * (optimizer.gradient_accumulation_steps or 1)
-
-
-def has_schedule(model: keras.Model) -> bool:
-    """Tells whether a model's optimizer sets its own learning rate."""
-    return bool(_schedule(_unwrapped(getattr(model, "optimizer", None))))
-
-
-def optimizer_config(optimizer: keras.Optimizer) -> dict[str, Any]:
-    """Returns a config that holds a schedule itself, since users' own often have no config."""
-    schedule = _schedule(optimizer)
-    if schedule is None:
-        return optimizer.get_config()
-    stand_in = object.__new__(type(optimizer))
-    vars(stand_in).update(vars(optimizer), _learning_rate=0.0)
-    return {**stand_in.get_config(), "learning_rate": schedule}
-
-
-def _schedule(optimizer: keras.Optimizer) -> Any:
-    rate = getattr(optimizer, "_learning_rate", None)  # Keras shows only its present value.
-    return rate if isinstance(rate, keras.optimizers.schedules.LearningRateSchedule) else None
-
-
-def _unwrapped(optimizer: Any) -> Any:
-    """Removes loss scaling, which `compile` adds again where the model needs it."""
-    return getattr(optimizer, "inner_optimizer", optimizer)
-
-
-def _rates(optimizer: keras.Optimizer) -> tuple[float, float]:
-    last = peak = float(keras.ops.convert_to_numpy(optimizer.learning_rate))
-    if schedule := _schedule(optimizer):
-        steps = np.linspace(0, int(keras.ops.convert_to_numpy(optimizer.iterations)), 20, dtype=int)
-        peak = max(float(schedule(keras.ops.convert_to_tensor(step))) for step in steps)
-    return last, peak
+def _recipe(settings: FineTuning, model: keras.Model) -> OptimizerRecipe:
+    """A rate has a meaning only for the kind of optimizer that it was chosen for."""
+    own, rate = getattr(model, "optimizer", None), settings.learning_rate
+    template = keras.optimizers.get(settings.optimizer or own or "adam")
+    if rate is None and not isinstance(settings.optimizer, keras.Optimizer):
+        is_alike = type(unwrapped(own)) is type(unwrapped(template))
+        last, peak = rates_of(own if is_alike else template)
+        rate = _RATE_SHARE * max(last, _RATE_FLOOR * peak)
+    return OptimizerRecipe(template, rate, model)

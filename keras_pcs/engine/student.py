@@ -15,7 +15,7 @@ from keras_pcs.engine.working import WorkingModel, run_bypassed
 from keras_pcs.models.copy.model import copy_model
 from keras_pcs.models.heads.head import Head
 from keras_pcs.models.heads.masks import mask_of
-from keras_pcs.models.weights import all_layers, initializer_of, write_weights
+from keras_pcs.models.weights import initializer_of, write_weights
 from keras_pcs.scoring.tasks.samples import Samples
 
 
@@ -76,8 +76,6 @@ class Student(keras.Model):
         heads = [t.blueprint.heads if t.blueprint else working.heads for t in teachers]
         self._heads = lambda: heads  # Out of Keras's sight.
         self.built = True
-        if any(layer.compute_dtype == "float16" for layer in all_layers(working.network)):
-            optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
         self.compile(optimizer, "categorical_crossentropy", **working.compile_options)
         self.trainer = Trainer(self, working, seed, cost=TRAINING_COST + len(teachers))
 

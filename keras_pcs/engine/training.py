@@ -12,6 +12,8 @@ import numpy as np
 
 from keras_pcs.data.batches import Batch, map_arrays
 from keras_pcs.data.seeding import seeded
+from keras_pcs.engine.fresh_state import FreshState
+from keras_pcs.engine.optimizers import has_schedule, parts_of
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.copy.model import as_tensors
 
@@ -19,7 +21,8 @@ TRAINING_COST = 3  # Training on a sample takes about so many times as long as p
 
 Batches = Generator[Batch, None, None]
 Change = Callable[[Batch], Batch]
-_Step = tuple[float | None, Batch]  # The learning rate, unless the optimizer has its own plan.
+# The value of each learning rate, and none where the optimizer has its own plan.
+_Step = tuple[list[tuple[keras.Variable, np.float32]], Batch]
 
 
 class Trainer:
@@ -92,9 +95,11 @@ class Trainer:
         def take(rates: Iterable[float] | None) -> None:
             if rates is None:
                 return self.go_on(map(prepared, batches))
-            _take_steps(self._model, zip(rates, map(prepared, batches), strict=False))
+            each = ([(own, np.float32(rate * share)) for own, share in shares] for rate in rates)
+            _take_steps(self._model, zip(each, map(prepared, batches), strict=False))
 
         self.reset()
+        shares = _shares_of_the_rate(self._model.optimizer)
         # A pass that is left unfinished restores a random state too, so it must end first.
         with seeded(self._seed), contextlib.closing(batches):
             yield take
@@ -102,21 +107,16 @@ class Trainer:
     @property
     def variables(self) -> list[keras.Variable]:
         """What a step changes besides the weights: the optimizer's state and the layers' seeds."""
-        return [variable for variable, _ in self._fresh_state]
+        return self._fresh_state.variables
 
     def reset(self) -> None:
         """Gives the optimizer and the layers' seeds the state that they had before any step."""
-        for variable, value in self._fresh_state:
-            blank = np.ndim(value) == 0 and value == 0
-            shape, dtype = variable.shape, variable.dtype
-            variable.assign(
-                keras.ops.zeros(shape, dtype) if blank else np.full(shape, value, dtype)
-            )
+        self._fresh_state.restore()
 
     def go_on(self, batches: Iterable[Batch]) -> None:
         """Takes steps at the optimizer's rate, as many for each call as the model says."""
         if self._model.steps_per_execution == 1:
-            return _take_steps(self._model, ((None, batch) for batch in batches))
+            return _take_steps(self._model, (([], batch) for batch in batches))
         # Only `fit` takes several steps for each call, and it expects all batches to be alike.
         for _, alike in itertools.groupby(batches, _shapes):
             stream = (tuple(batch[:2] if batch.weights is None else batch) for batch in alike)
@@ -126,17 +126,9 @@ class Trainer:
                 keras.Model.fit(self._model, stream, shuffle=False, verbose=0)
 
     @functools.cached_property
-    def _fresh_state(self) -> list[tuple[keras.Variable, Any]]:
-        model = self._model
-        if not model.optimizer.built:
-            with self._working.replicas.scope():
-                model.optimizer.build(model.trainable_variables)
-        # Zeroing everything would lose the rate and the loss scale. Most slots are one number.
-        state = [(variable, _compact(variable.numpy())) for variable in model.optimizer.variables]
-        weights = {id(weight) for weight in model.weights}
-        seeds = [variable for variable in model.variables if id(variable) not in weights]
-        rng = np.random.default_rng(self._seed)
-        return state + [(seed, np.array([rng.integers(2**31), 0])) for seed in seeds]
+    def _fresh_state(self) -> FreshState:
+        with self._working.replicas.scope():
+            return FreshState(self._model, self._seed)
 
 
 def falling_rates(top: float, count: int, warmup_steps: int) -> np.ndarray:
@@ -152,8 +144,8 @@ def _take_steps(model: keras.Model, steps: Iterable[_Step]) -> None:
     while the next batch is read. It is used throughout only where it has to divide the batches.
     """
     steps = iter(steps)
-    for rate, batch in steps:
-        _set_rate(model, rate)
+    for rates, batch in steps:
+        _set_rates(rates)
         model.train_on_batch(*batch)
         if not keras.distribution.distribution():
             return _go_on(model, steps)
@@ -162,8 +154,8 @@ def _take_steps(model: keras.Model, steps: Iterable[_Step]) -> None:
 def _go_on(model: keras.Model, steps: Iterator[_Step]) -> None:
     if keras.backend.backend() == "jax":
         return _go_on_with_state(model, steps)
-    for rate, batch in steps:
-        _set_rate(model, rate)
+    for rates, batch in steps:
+        _set_rates(rates)
         model.train_function([tuple(batch)])
 
 
@@ -174,12 +166,12 @@ def _go_on_with_state(model: keras.Model, steps: Iterator[_Step]) -> None:
         *(model.trainable_variables, model.non_trainable_variables),
         *(optimizer.variables, model.metrics_variables),
     )
-    places = [n for n, own in enumerate(optimizer.variables) if own is optimizer.learning_rate]
+    places = {id(variable): number for number, variable in enumerate(optimizer.variables)}
     state = tuple([variable.value for variable in group] for group in groups)
     try:
-        for rate, batch in steps:
-            if rate is not None:
-                state[2][places[0]] = keras.ops.convert_to_tensor(rate, "float32")
+        for rates, batch in steps:
+            for variable, rate in rates:
+                state[2][places[id(variable)]] = keras.ops.convert_to_tensor(rate, "float32")
             _, state = model.train_function(state, iter([tuple(batch)]))
     finally:  # The step has deleted the arrays that the variables held.
         for group, values in zip(groups, state, strict=True):
@@ -187,15 +179,20 @@ def _go_on_with_state(model: keras.Model, steps: Iterator[_Step]) -> None:
                 variable.assign(value)
 
 
-def _set_rate(model: keras.Model, rate: float | None) -> None:
-    if rate is not None:
-        model.optimizer.learning_rate.assign(np.float32(rate))
+def _shares_of_the_rate(optimizer: keras.Optimizer) -> list[tuple[keras.Variable, float]]:
+    """Several optimizers keep their ratios, and the highest has the rate that is asked for."""
+    if has_schedule(optimizer):
+        return []
+    variables = [part.learning_rate for part in parts_of(optimizer)]
+    rates = [float(variable.numpy()) for variable in variables]
+    top = max(rates)
+    return [(own, rate / top if top else 1) for own, rate in zip(variables, rates, strict=True)]
+
+
+def _set_rates(rates: list[tuple[keras.Variable, np.float32]]) -> None:
+    for variable, rate in rates:
+        variable.assign(rate)
 
 
 def _shapes(batch: Batch) -> list[tuple[int, ...]]:
     return [array.shape[1:] for array in keras.tree.flatten(batch) if array is not None]
-
-
-def _compact(value: np.ndarray) -> Any:
-    value = np.asarray(value)
-    return value.flat[0] if (value == value.flat[0]).all() else value.copy()

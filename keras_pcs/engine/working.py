@@ -89,11 +89,7 @@ class WorkingModel:
         skip_padding_in_training(self.network, self._lost_masks)
         self.norms = adaptable_layers(self.network, constants or set())
         _freeze(self.network, constants or set())
-        self.compile_options = (
-            {"jit_compile": model.jit_compile, "run_eagerly": model.run_eagerly}
-            if model.compiled
-            else {}
-        )
+        self.compile_options = _compile_options(model)
         self._refresher: Reestimator | None = None
         self._follow_heads()
 
@@ -284,6 +280,13 @@ class _View(keras.Model):
 
     def call(self, inputs: Any) -> Any:
         return self._run(self.network, inputs)
+
+
+def _compile_options(model: keras.Model) -> dict[str, Any]:
+    if model.compiled:
+        return {"jit_compile": model.jit_compile, "run_eagerly": model.run_eagerly}
+    # Keras would decide by the layers that it sees, and the blend keeps the network's from it.
+    return {} if all(layer.supports_jit for layer in all_layers(model)) else {"jit_compile": False}
 
 
 def _freeze(network: keras.Model, constants: set[int]) -> None:

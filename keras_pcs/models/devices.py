@@ -37,9 +37,9 @@ def accelerator_bytes() -> tuple[int, int] | None:
 
     if not tf.config.list_logical_devices("GPU"):
         return None
-    from tensorflow.python.client import device_lib  # Only this tells a GPU's limit.
-
-    limit = next(d.memory_limit for d in device_lib.list_local_devices() if d.device_type == "GPU")
+    # Only a session tells a GPU's limit. It keeps to the devices that the user has left visible.
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        limit = next(d.memory_limit_bytes for d in session.list_devices() if d.device_type == "GPU")
     return (
         (limit - tf.config.experimental.get_memory_info("GPU:0")["current"], limit)
         if limit

@@ -29,8 +29,8 @@ _TAUGHT = (
     "nor their student. Pass samples that are in no fold."
 )
 _UNCHECKED = (
-    "A saved result keeps nothing of single samples, so it takes your word that none of these "
-    "trained or chose it."
+    "A saved result does not know the samples that made it, so it takes your word that none of "
+    "these trained or chose it."
 )
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from keras_pcs.engine.fine_tuning import has_schedule
+from keras_pcs.engine.optimizers import has_schedule
 from keras_pcs.stages.rates import stated_rates
 from keras_pcs.study.study import Study
 
@@ -40,7 +40,7 @@ def describe(study: Study, has_trained: bool) -> Iterator[str]:
         )
     if has_trained and run.reader.history:
         last, peak, _ = stated_rates(study)
-        if 0 < _LOWERED * last < peak and not has_schedule(run.model):
+        if 0 < _LOWERED * last < peak and not has_schedule(getattr(run.model, "optimizer", None)):
             yield (
                 f"A callback had lowered the learning rate from {peak:.2g} to {last:.2g}, at which "
                 "little is learned. The search's own training went by the higher one."

@@ -14,7 +14,7 @@ from keras_pcs.data.tables import Table
 from keras_pcs.data.unlabelled import Unlabelled, open_unlabelled
 from keras_pcs.data.validation_split import split_off
 from keras_pcs.data.wrappers import Coding
-from keras_pcs.engine.fine_tuning import steps_taken
+from keras_pcs.engine.optimizers import steps_taken
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.preprocessors import preprocessing_of
 from keras_pcs.perturbations.base import Menu

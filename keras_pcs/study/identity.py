@@ -10,7 +10,7 @@ import keras
 import numpy as np
 
 from keras_pcs.data.reading import TrainingData
-from keras_pcs.engine.fine_tuning import FineTuner, optimizer_config
+from keras_pcs.engine.fine_tuning import FineTuner
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.blocks import Blocks
 from keras_pcs.models.heads.head import Head
@@ -131,13 +131,10 @@ def _describe_network(
 def _describe_fine_tuning(fine_tuner: FineTuner) -> dict[str, Any]:
     """Describes the fine-tuning. A loss that is no name is left to `_probe_loss`."""
     settings = fine_tuner.settings
-    config = {**optimizer_config(fine_tuner.optimizer), "name": type(fine_tuner.optimizer).__name__}
-    # Options that are off are left out, so that a Keras which adds one still finds the journal.
-    optimizer = {name: v for name, v in config.items() if v is not None and v is not False}
     weights = sorted((settings.class_weight or {}).items())
     return as_json(
         {
-            "optimizer": optimizer,
+            "optimizer": fine_tuner.recipe.describe(),
             "losses": [
                 loss for loss in keras.tree.flatten(fine_tuner.loss) if isinstance(loss, str)
             ],

@@ -7,7 +7,7 @@ from typing import Any, Self
 import keras
 
 from keras_pcs.data.reading import USUAL_EPOCHS
-from keras_pcs.engine.fine_tuning import steps_taken
+from keras_pcs.engine.optimizers import steps_taken
 from keras_pcs.models.blocks import Blocks, BlockSpec, find_blocks
 from keras_pcs.models.copy.model import as_tensors
 from keras_pcs.models.weights import copy_weights

@@ -4,6 +4,7 @@ import importlib.util
 import os
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import keras
@@ -15,6 +16,7 @@ from keras_tuner.engine.trial import Trial
 from PIL import Image
 
 from keras_pcs import paper
+from keras_pcs.models.devices import accelerator_bytes
 from keras_pcs.tuner import boards
 
 # No GPU is needed: TensorFlow refuses any change of its devices once it has started.
@@ -74,3 +76,19 @@ def test_they_are_hidden_before_tensorflow_starts(tmp_path, backend):
     root = str(Path(__file__).parents[2])
     environment = {**os.environ, "KERAS_BACKEND": backend, "PYTHONPATH": root}
     subprocess.run([sys.executable, "-c", SCRIPT, fill(tmp_path)], env=environment, check=True)
+
+
+def test_a_gpus_limit_is_read_among_the_visible_devices(monkeypatch):
+    """The CPU stands in for it. `list_local_devices` would try to claim hidden ones."""
+    listed = tf.compat.v1.Session.list_devices
+
+    def as_gpus(session):
+        limits = (device.memory_limit_bytes for device in listed(session))
+        return [types.SimpleNamespace(device_type="GPU", memory_limit_bytes=n) for n in limits]
+
+    monkeypatch.setattr(keras.backend, "backend", lambda: "tensorflow")
+    monkeypatch.setattr(tf.config, "list_logical_devices", lambda kind: [kind])
+    monkeypatch.setattr(tf.compat.v1.Session, "list_devices", as_gpus)
+    monkeypatch.setattr(tf.config.experimental, "get_memory_info", lambda _: {"current": 5})
+    free, limit = accelerator_bytes()
+    assert free == limit - 5 > 0

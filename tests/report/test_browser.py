@@ -63,7 +63,7 @@ def test_the_page_fits_every_width_and_fetches_nothing(browser, make_rows, compa
         problems = browser.execute_script(_PROBLEMS)
         assert {kind: count for kind, count in problems.items() if count} == {}, width
         assert browser.find_element("tag name", "h1").rect["width"] <= width
-        assert len(browser.find_elements("css selector", ".gains circle")) == 3
+        assert len(browser.find_elements("css selector", ".gains circle")) == 1
         browser.save_screenshot(str(tmp_path / f"{width}.png"))
     assert {url for url in requested(browser) if not url.startswith("data:")} == {page.as_uri()}
     assert 2 <= base64.b64decode(browser.print_page()).count(b"/Type /Page\n") <= 12

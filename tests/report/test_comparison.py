@@ -74,7 +74,7 @@ def test_verdict(make_rows, compare, noises, result, expected):
         ((2, 0), FINAL | {"independent": False}, "that is optimistic", "score it", "Test this"),
         ((0, 2), {}, "none. Its", 'take `result.candidate("your model")`', "Do not ship"),
         ((2, 0), OWN, '"blend" clearly does', 'take `result.candidate("blend")`', "Do not ship"),
-        ((0, 2), OWN, "no other row gains over 1%", "score it", "Test this model"),
+        ((0, 2), OWN, "no other variant gains over 1%", "score it", "Test this model"),
         ((0, 2), OWN | FINAL, "none over", "ship", "Ship this model. The search added nothing"),
         ((0.3, 0), FINAL, "too few samples to tell", "ship `result.model`. Only more", "Ship"),
         ((4, 2), FINAL, "more than chance", "before you rely on its", "Do not rely"),
@@ -128,11 +128,21 @@ def test_a_model_that_is_not_calibrated_is_not_said_to_be(make_rows, compare):
     assert "calibration" not in result + gain
 
 
-def test_a_class_that_is_never_chosen_is_named(make_rows, compare):
-    rows = make_rows({"own": 0}, k=2, prior=np.array([0, -30]))
-    text = " ".join(str(compare(rows, class_names=["paid", "lost"])).split())
-    assert 'It never puts class "lost" above 50%' in text
-    assert "never puts" not in str(compare(make_rows({"own": 0}, k=2)))
+def test_the_headline_names_a_class_that_is_never_found_or_far_less_often(make_rows, compare):
+    def headline(**made):
+        comparison = compare(make_rows({"own": 0}, k=2, **made), class_names=["paid", "lost"])
+        return to_state(comparison)["recommendation"]
+
+    assert 'finds none of class "lost"' in headline(n=30, prior=np.array([0, -7]))
+    assert "Note" not in headline()
+    (true,) = make_rows({"own": 0}, k=2)
+    weighted = true.raw.with_logits(true.raw.logits + np.array([0, 4]))
+    comparison = compare([Row("own", weighted, true.calibrated)])
+    after, before = (
+        metrics.recall_score(p.labels, p.logits.argmax(1)) for p in (true.calibrated, weighted)
+    )
+    said = f"Note that it finds {after:.0%} of class 1, down from {before:.0%}."
+    assert to_state(comparison)["recommendation"].endswith(said)
 
 
 def test_samples_that_chose_the_winner_show_no_gain(make_rows, compare):

@@ -13,7 +13,7 @@ import numpy as np
 from keras_pcs import report
 from keras_pcs.report.compare.subgroups import Membership
 from keras_pcs.report.comparison import findings_of, for_page, with_facts
-from keras_pcs.report.page.gains import charts
+from keras_pcs.report.page.gains import chart_of
 from keras_pcs.report.page.illustrations import SearchHistory
 from keras_pcs.report.page.render import render_fragment, render_page
 
@@ -104,7 +104,7 @@ def test_each_term_and_row_is_explained_once_where_it_first_appears(make_rows, c
 
 def test_a_picture_of_the_gains_takes_the_place_of_the_table_of_brackets(make_rows, compare):
     comparison = compare(make_rows({"your model": 1, "early stopping": 30, "blend": 0}))
-    ((*_, zero, (lost, won)),) = charts(findings_of(comparison))
+    *_, zero, (lost, won) = chart_of(findings_of(comparison))
     change = comparison.to_dict()["differences"]["blend"]["nll"]
     estimate, low, high = (-x / comparison.rows["your model"]["objective"] for x in change.values())
     assert won.figure == f"{estimate:.1%} better"

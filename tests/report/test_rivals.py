@@ -28,7 +28,7 @@ def judge(make_rows, compare):
         (
             (2, 1, 0),
             ["better", "better"],
-            'Replace the deployed model with "new 1", which is clear',
+            'Replace the deployed model with "new 1", whose',
         ),
         ((0, 1), ["worse"], "Keep the deployed model: no other"),
         ((0, 0), ["same"], "Keep the deployed model: no other"),
@@ -72,4 +72,4 @@ def test_a_model_that_is_clearly_off_is_replaced_without_proof(make_rows, compar
         )
         comparison = compare(rows, result=0, rivals=["new"], final=True)
     assert comparison.models == {"new": "undecided"}
-    assert "nearer to what happened" in findings_of(comparison).recommendation
+    assert "the best guess, and not a proven gain" in findings_of(comparison).recommendation

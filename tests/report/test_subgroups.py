@@ -178,7 +178,7 @@ def test_other_subgroups_are_no_periods(values):
 
 @pytest.mark.parametrize(
     ("drifted", "headline", "step"),
-    [(2, "Recalibrate this model", "call `keras_pcs.calibrate"), (0, "Keep checking", "find out")],
+    [(2, "Recalibrate this model", "correct its probabilities"), (0, "Keep checking", "find out")],
 )
 def test_drift_calls_for_recalibration_only_if_it_lasts(compare, drifted, headline, step):
     rng, month = np.random.default_rng(0), np.arange(9000) % 3

@@ -37,36 +37,30 @@ class Chart(NamedTuple):
     bars: list[Bar]
 
 
-def charts(findings: Findings) -> list[Chart]:
-    """Returns the rivals against the result, and the search's rows against the baseline."""
-    if not findings.is_measured:
-        return []
+def chart_of(findings: Findings) -> Chart | None:
+    """Returns any rivals against the result, or else the search's rows against the baseline."""
+    if not (findings.is_measured and findings.rows[1:]):
+        return None
     own, result = findings.rows[0], findings.row(findings.result)
     is_nll = math.isclose(*(float(own.figures[key]) for key in ("objective", "calibrated_nll")))
-    score = "log loss" if is_nll else "score"
+    score = "log loss is, which is not the same as its accuracy" if is_nll else "score is"
     reading = (
-        f"A dot shows how much better or worse a model's {score} is. "
-        "Its bar covers what the true figure may be. Where a bar crosses the line, the difference "
-        "could be chance."
+        f"A dot shows how much better or worse a model's {score}. Its bar covers what the true "
+        "figure may be. Where a bar crosses the line, the difference could be chance."
     )
-    rivals, drawn = {rival.name: rival.change for rival in findings.rivals}, []
-    if rivals:
+    if rivals := {rival.name: rival.change for rival in findings.rivals}:
         reference = "the deployed model"
         zero, bars = _bars(rivals, float(result.figures["objective"]), None)
         text = f"The upright line is {reference}. {reading}"
-        drawn.append(Chart("Is another model better?", text, reference, zero, bars))
-    rows = {r.name: r.differences["objective"] for r in findings.rows[1:] if r.name not in rivals}
-    if rows:
-        is_calibrated = own.figures["nll"] != own.figures["calibrated_nll"]
-        reference = "calibration alone" if is_calibrated else "your model"
-        zero, bars = _bars(rows, float(own.figures["objective"]), findings.result)
-        line = "your model after calibration alone" if is_calibrated else reference
-        line += ", which is the result" * (result is own)
-        text = (
-            f"The search tried these variants of the model. The upright line is {line}. {reading}"
-        )
-        drawn.append(Chart("What the search gained", text, reference, zero, bars))
-    return drawn
+        return Chart("Is another model better?", text, reference, zero, bars)
+    rows = {row.name: row.differences["objective"] for row in findings.rows[1:]}
+    is_calibrated = own.figures["nll"] != own.figures["calibrated_nll"]
+    reference = "calibration alone" if is_calibrated else "your model"
+    zero, bars = _bars(rows, float(own.figures["objective"]), findings.result)
+    line = "your model after calibration alone" if is_calibrated else reference
+    line += ", which is the result" * (result is own)
+    text = f"The search tried these variants of the model. The upright line is {line}. {reading}"
+    return Chart("What the search gained", text, reference, zero, bars)
 
 
 def _bars(
@@ -85,7 +79,9 @@ def _bars(
             name,
             "the result" if name == marked else "free alternative" * (name in FREE_ROWS),
             amount(change.estimate, score, _WAYS),
-            reach(change, score, _WAYS),
+            reach(
+                change._replace(low=change.high, high=change.low), score, _WAYS
+            ),  # As it is drawn.
             place(gains[name][0]),
             place(gains[name][2]),
             place(gains[name][1]),

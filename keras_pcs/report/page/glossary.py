@@ -21,6 +21,8 @@ _TERMS = [
         "and it is the model that this page is about.",
     ),
     ("Your model", r"[Yy]our (own )?model", "The network as it was trained, before the search."),
+    ("Network", r"\bnetworks?\b", "The model. Its weights are the numbers that training sets."),
+    ("Class", r"\bclass(es)?\b", "One of the answers that the model chooses among."),
     ("Epoch", r"\bepochs?\b", "One pass of training over the data."),
     (
         "Validation data",
@@ -45,14 +47,16 @@ _TERMS = [
     (
         "Free alternatives",
         r"[Ff]ree alternative",
-        "Simple ways to improve a model, which need no search: going back to an earlier epoch, or "
+        "Simple ways to improve a model, which take next to no computing: going back to an "
+        "earlier epoch, or "
         "averaging several.",
     ),
     (
         "Points",
         r"\d points\b",
         "Percentage points. A model that says 80% of things that happen 75% of the time is off by "
-        "5 points. We take an error to matter from 2 points on, or less for something rare.",
+        "5 points. Low and high probabilities are checked apart, so the figure can be larger than "
+        "the gap between two averages. It matters from 2 points on, or less for something rare.",
     ),
     (
         "Decision",

@@ -125,8 +125,8 @@ def _subgroups(findings: Findings) -> Illustration | None:
         text = (
             "For each period, this shows what the model said on average beside what happened. "
             "Where the two part, its probabilities no longer hold. The band is the 95% interval of "
-            "what happened. A period can also be clearly off where the lines meet, if the model "
-            "said too much for some samples and too little for others."
+            "what happened. A ring where the lines meet means that only the average was right: the "
+            "model said too much for some samples, and too little for others."
         )
         image = _image(lambda ax: draw_over_time(ax, found, subject), _NARROW, HEIGHT, title)
         return Illustration(title, text, [image], leads=True)
@@ -144,7 +144,8 @@ def _abstaining(findings: Findings) -> Illustration:
     lines = dict(zip(("baseline", "result"), findings.abstaining, strict=True))
     text = (
         "The error if the model answers only for the samples of which it is most sure, and "
-        "leaves the others to a person. Lower is better."
+        "leaves the others to a person. Lower is better. Where the result is as good as the "
+        "baseline, its line hides that one."
     )
     image = _image(lambda ax: draw_risk_coverage(ax, lines), _NARROW, 3.2, "Risk and coverage")
     return Illustration("What if it leaves doubtful cases to a person?", text, [image])
@@ -157,9 +158,9 @@ def _benefit(findings: Findings) -> Illustration | None:
     lines, title = {"baseline": baseline, "result": result}, "What is it worth to act on it?"
     text = (
         f"You act on a sample if its probability of {_positive(findings)} reaches "
-        "the threshold. Your costs set it: if a miss costs as much as nine false alarms, it is 1 "
-        "in 10. Net benefit is the share of samples that are true positives, less that of false "
-        "alarms at that exchange rate. Higher is better."
+        "the threshold, which your costs set: if a miss is as bad as nine false alarms, it is 0.1. "
+        "Net benefit counts the cases that you rightly act on, and takes off a penalty for each "
+        "false alarm. Higher is better."
     )
     image = _image(lambda ax: draw_net_benefit(ax, lines, everyone), _NARROW, 3.2, title)
     return Illustration(title, text, [image])

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from keras_pcs.report.findings import Findings
-from keras_pcs.report.page.gains import charts
+from keras_pcs.report.page.gains import chart_of
 from keras_pcs.report.page.glossary import Glossary
 from keras_pcs.report.page.illustrations import (
     Illustration,
@@ -50,7 +50,7 @@ def _fill(
     name: str, findings: Findings, plots: Sequence[Illustration], history: Sequence[Illustration]
 ) -> str:
     template = _templates().get_template(f"{name}.html.jinja")
-    shown = {"charts": charts(findings), "plots": plots, "history": history}
+    shown = {"chart": chart_of(findings), "plots": plots, "history": history}
     return template.render(findings=findings, glossary=Glossary(), arrow=ARROW, **shown)
 
 

@@ -43,7 +43,7 @@ def draw_over_time(ax: "Axes", subgroups: Sequence[Subgroup[str]], subject: str)
         names.append("clearly off")
     shown = places[:: -math.ceil(max(len(periods), 1) / _MOST_LABELS)]
     labels = [shorten(periods[place].name, 21) for place in shown]
-    ax.set_xticks(shown, labels, size="small", rotation=45, ha="right", **AS_TEXT)
+    ax.set_xticks(shown, labels, rotation=45, ha="right", **AS_TEXT)
     ax.set_ylabel(subject, **AS_TEXT)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(alpha=0.3)

@@ -5,13 +5,14 @@ from typing import NamedTuple
 from keras_pcs.report.compare.measurements import Measurements
 from keras_pcs.report.compare.outcome import MARGIN
 from keras_pcs.report.compare.rivals import Rival
+from keras_pcs.report.text.decisions import caution
 from keras_pcs.report.text.names import listed, quoted
 
 _HARM = 1.25  # A calibration seldom costs more than a few percent by chance.
 _AGAIN = "search again with validation data like these"
 _RECALIBRATE = (
-    "call `keras_pcs.calibrate(result.model, ...)` with recent labelled samples, and set that "
-    "model against this one on other recent samples, with `result.compare(..., models=...)`"
+    "correct its probabilities on recent samples, with `keras_pcs.calibrate(result.model, ...)`. "
+    "Then check that on other recent samples, with `result.compare(..., models=...)`"
 )
 
 
@@ -49,10 +50,16 @@ def _on_rivals(measured: Measurements) -> Advice | None:
 
     worth = filter(is_worth, measured.rivals)
     if best := min(worth, key=lambda rival: rival.change.estimate, default=None):
-        name, why = quoted(best.name), "which is clearly better"
+        name, why = quoted(best.name), "whose probabilities are clearly better"
         if best.outcome != "better":
-            why = "whose probabilities are nearer to what happened. Its lower loss is not proven"
-        caveat = " It is clearly off too, so keep checking it." * best.assessment.is_off
+            ours, theirs = (100 * own.size for own in (measured.assessment, best.assessment))
+            most = "at most " * (not best.assessment.faults)
+            why = (
+                f"whose probabilities are off by {most}{theirs:.1f} points in the place of "
+                f"{ours:.1f}. That is the best guess, and not a proven gain"
+            )
+        caveat = " The new model is not exact either, so keep checking it." * best.assessment.is_off
+        caveat += caution(best.changes, measured.data.class_names)
         return Advice(
             f"Replace the deployed model with {name}, {why}.{caveat}",
             f"ship {name} in the place of `result.model`, and compare again as new labels arrive",
@@ -103,8 +110,9 @@ def _on_faults(measured: Measurements) -> Advice | None:
     flagged = [part.name for part in every if any(fault.matters for fault in part.faults)]
     if _has_drifted(measured):
         return Advice(
-            "Recalibrate this model before relying on its probabilities: they are clearly off in "
-            f"the latest period, {quoted(every[-1].name)}.",
+            "Recalibrate this model on recent samples, and do not rely on its probabilities until "
+            f"then. They are clearly off in {len(flagged)} of {len(every)} periods, including the "
+            f"latest, {quoted(every[-1].name)}.",
             _RECALIBRATE,
         )
     if flagged and measured.in_time:
@@ -139,12 +147,15 @@ def _to_ship(measured: Measurements) -> Advice:
         standing = "It is the search's best guess, but no gain over calibration alone is proven"
     if measured.assessment.matters:
         standing += ". These samples are too few to tell whether its probabilities are right"
+    elif measured.assessment.faults:
+        standing += ", and its probabilities are off by too little to matter"
     else:
-        standing += ", and no fault that matters shows in its probabilities"
+        standing += ", and its probabilities show no clear fault"
+    standing += "." + caution(measured.changes, measured.data.class_names)
     if not _is_final(measured):
         return Advice(
-            f"Test this model on fresh data, and ship it unless it is worse there. {standing}.",
+            f"Test this model on fresh data, and ship it unless it is worse there. {standing}",
             "score it once on test data with `result.compare`. Unless it is worse there, ship it",
         )
     unproven = ". Only more samples can prove a gain" * (outcome == "undecided" and not is_own)
-    return Advice(f"Ship this model. {standing}.", f"ship `result.model`{unproven}")
+    return Advice(f"Ship this model. {standing}", f"ship `result.model`{unproven}")

@@ -37,7 +37,7 @@ def reach(change: Interval, reference: float, ways: Ways = _USUAL) -> str:
         return near
     if near == "the same":
         return f"up to {far}"
-    if change.low < 0 < change.high:
+    if change.low * change.high < 0:
         return "from {} to {}".format(*(amount(end, reference, ways) for end in change[1:]))
     return f"{near.split()[0]} to {far}"
 

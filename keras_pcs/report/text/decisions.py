@@ -9,6 +9,8 @@ from keras_pcs.report.text.names import class_label, names_by_output, quoted
 from keras_pcs.report.text.wordings import wording_of
 from keras_pcs.scoring.predictions import Predictions
 
+_LARGE_FALL = 0.05  # In a class's recall.
+
 
 def clauses(
     found: Sequence[Change],
@@ -44,17 +46,35 @@ def clauses(
             f"{_share(float(share))} differ from those of {reference}, {rate}. No {thing} is "
             "chosen clearly more or less often."
         ]
-    return [*texts[:-1], texts[-1] + _never_chosen(found[0].result, names) * p.is_plain]
+    return [*texts[:-1], texts[-1] + _never_chosen(found, names)]
 
 
-def _never_chosen(p: Predictions, names: Sequence[str] | None) -> str:
-    """A model that never says yes to something rare has a fine error rate, and is of no use."""
-    chosen = np.unique(p.logits.argmax(axis=1))
-    if p.logits.shape[1] != 2 or len(chosen) == 2:
+def caution(found: Sequence[Change], names: Sequence[str] | None) -> str:
+    """Returns a space and what nobody should ship without knowing of the decisions, or nothing."""
+    change = found[0]
+    if never := _never_chosen(found, names):
+        return never
+    if found[1:] or change.own.is_multi_label or not len(moved := change.moved()):
+        return ""
+    before, after = (recalls[moved] for recalls in change.recalls())
+    if (before - after)[worst := int(np.argmax(before - after))] < _LARGE_FALL:
         return ""
     return (
-        f" It never puts {class_label(1 - int(chosen[0]), names)} above 50%, so finding that class "
-        "takes a lower threshold."
+        f" Note that it finds {after[worst]:.0%} of {class_label(int(moved[worst]), names)}, down "
+        f"from {before[worst]:.0%}."
+    )
+
+
+def _never_chosen(found: Sequence[Change], names: Sequence[str] | None) -> str:
+    """A model that never says yes to something rare has a fine error rate, and is of no use."""
+    p = found[0].result
+    if found[1:] or p.is_multi_label or p.logits.shape[1] != 2:
+        return ""
+    if len(chosen := np.unique(p.logits.argmax(axis=1))) == 2:
+        return ""
+    return (
+        f" Note that it finds none of {class_label(1 - int(chosen[0]), names)}, because it never "
+        "puts that above 50%. To act on it, choose a lower threshold from what mistakes cost."
     )
 
 
@@ -66,6 +86,8 @@ def describe(change: Change, names: Sequence[str] | None) -> list[str]:
     """Says how to decide as the user's model did, where each sample has one class."""
     if change.thresholds is None or np.ptp(np.log(change.thresholds)) < 0.002:
         return []
+    if np.ptp(change.own.logits.argmax(axis=1)) == 0:  # Such decisions are not worth restoring.
+        return []
     if len(change.thresholds) > 2:
         return [
             "To predict each class as often as your model did, divide the probabilities by "
@@ -76,5 +98,5 @@ def describe(change: Change, names: Sequence[str] | None) -> list[str]:
     threshold = 1 - distance if change.thresholds[1] > 0.5 else distance
     return [
         f"To predict {class_label(1, names)} as often as your model did, do so above "
-        f"{threshold:.12g} and not above 0.5. That is in `result.thresholds`."
+        f"{threshold:.12g} in the place of 0.5. That is in `result.thresholds`."
     ]

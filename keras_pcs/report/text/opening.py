@@ -20,7 +20,7 @@ def identify(measured: Measurements) -> str:
     lineup = measured.lineup
     calibrated = ", after calibration" * lineup.chosen.is_calibrated
     if lineup.position:
-        named = f" Its row is {quoted(lineup.result)}." * (lineup.result in MEANINGS)
+        named = f" It is called {quoted(lineup.result)} below." * (lineup.result in MEANINGS)
         return f"Result: {meaning(lineup.result)}{calibrated}.{named}"
     tried = any(row.eligible for row in lineup.rows[1:])
     why = " The search found nothing that was reliably better." * tried
@@ -35,9 +35,9 @@ def weigh(measured: Measurements) -> str:
         if judgement.better_rows:
             rest = f"but {quoted(judgement.better_rows[0])} clearly does better here"
         elif outcome == "undecided":
-            rest = "and there are too few samples to tell whether another row would gain"
+            rest = "and there are too few samples to tell whether another variant would gain"
         else:
-            rest = "and no other row gains over 1%"
+            rest = "and no other variant gains over 1%"
         return f"Gain: none over {baseline}, {rest}.{_from_calibration(measured)}"
     name = score_name(judgement.objective_name)
     size = f"{name} is {than(change.estimate, score, f'that of {baseline}')}"
@@ -59,8 +59,9 @@ def _from_calibration(measured: Measurements) -> str:
     if not (own := measured.lineup.own).is_calibrated:
         return ""
     before, after = (measured.figures[own.name][key] for key in ("nll", "calibrated_nll"))
-    change = than(after - before, before, "it was as trained")
-    return f" With calibration alone, your model's log loss is {change}."
+    if (change := amount(after - before, before, ("better", "worse"))) == "the same":
+        return " Calibration alone left the log loss as it was."
+    return f" Calibration alone had made the log loss {change} than it was as trained."
 
 
 def against_free(measured: Measurements) -> list[str]:
@@ -94,6 +95,8 @@ def rate(measured: Measurements) -> str:
     if flagged := [subgroup.name for subgroup in every if subgroup.faults]:
         things = "periods" if measured.in_time else "subgroups"
         text += f" It is clearly off in {len(flagged)} of {len(every)} {things}: {listed(flagged)}."
+        error, worst = max((fault.error, own.name) for own in every for fault in own.faults)
+        text += f" In {quoted(worst)} it is off by {100 * error:.1f} points."
     return text
 
 

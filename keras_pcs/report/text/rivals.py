@@ -20,17 +20,18 @@ def answer(measured: Measurements) -> Iterator[str]:
     """Yields a line on the result, and three on each rival."""
     lineup, judgement, names = measured.lineup, measured.judgement, measured.data.class_names
     yield (
-        f"Deployed: the result of the search, which is {meaning(lineup.result)}. Its row is "
-        f"{quoted(lineup.result)}."
+        f"Deployed: the result of the search, which is {meaning(lineup.result)}. It is called "
+        f'{quoted(lineup.result)}, or "the result", below.'
     )
-    yield f"Its confidence: {rate(measured)}"
+    yield f"Confidence of the deployed model: {rate(measured)}"
     score, reference = score_name(judgement.objective_name), judgement.result_score
     for rival in measured.rivals:
+        name = quoted(rival.name)
         size = than(rival.change.estimate, reference, f"that of {DEPLOYED}")
         sure = f" {how_sure(rival.change, reference)}" * judgement.independent
-        yield f"Other model: {quoted(rival.name)}. Its {score} is {size}.{sure}"
+        yield f"Other model: {name}. Its {score} is {size}.{sure}"
         own = lineup.rows[lineup.names.index(rival.name)].calibrated
-        yield f"Its confidence: {describe_confidence(own, rival.assessment, names)}"
+        yield f"Confidence of {name}: {describe_confidence(own, rival.assessment, names)}"
         errors = (measured.figures[row]["calibrated_error"] for row in (lineup.result, rival.name))
         for text in decisions.clauses(rival.changes, own, names, DEPLOYED, *errors):
-            yield f"Its decisions: {text}"
+            yield f"Decisions of {name}: {text}"

@@ -45,7 +45,7 @@ def sections(measured: Measurements) -> Iterator[Section]:
         each = names_by_output(result, names)
         for output in measured.outputs:
             yield from output_tables(output, lineup.position, each[output.number])
-    elif measured.recalls or measured.changes[0].share:
+    elif not measured.rivals and (measured.recalls or measured.changes[0].share):
         yield from decisions.describe(measured.changes[0], names)
     yield calibration.describe_calibration(result, found, names)
     yield calibration.describe_noise_floor(result, measured.noise_floor, bool(found.faults))

@@ -57,7 +57,7 @@ def wording_of(part: Part) -> Wording:
 
 def _recalls(change: Change, moved: np.ndarray, names: Sequence[str] | None) -> tuple[str, str]:
     """Names the class whose recall falls most, and the one whose recall rises most."""
-    remedy = " To decide as before, use `result.thresholds`."
+    remedy = " If you want the old balance back, `result.thresholds` gives it."
     before, after = change.recalls()
     gains = (after - before)[moved]
     named = [int(moved[np.argmax(sign * gains)]) for sign in (-1, 1) if max(sign * gains) >= 0.01]

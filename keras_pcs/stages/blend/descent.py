@@ -59,6 +59,11 @@ class Descent(keras.Model):
         """Returns the scope in which the network has the weights that are being trained."""
         return contextlib.nullcontext()
 
+    def _with_weights(self, mixed: Iterable[tuple[keras.Variable, Any]]) -> keras.StatelessScope:
+        """A scope within another sees nothing of that one, so it is given every variable."""
+        own, network = {id(weight): value for weight, value in mixed}, self._working().network
+        return keras.StatelessScope([(v, own.get(id(v), v)) for v in network.weights])
+
     def _prepare(self) -> None:
         """Compiles the model, once a subclass has added its variables."""
         self.built, settings = True, self._descending

@@ -94,6 +94,13 @@ class Mixer(Descent):
         ]
         self._prepare()
 
+    @property
+    def non_trainable_variables(self) -> list[keras.Variable]:
+        """Includes the weights that are not mixed, which JAX would otherwise compile in."""
+        weights, mixed = self._working().network.weights, set(self._positions.tolist())
+        others = (weight for index, weight in enumerate(weights) if index not in mixed)
+        return [*super().non_trainable_variables, *others]
+
     def learn(
         self, samples: Samples, start: np.ndarray, method: str | None, seed: int
     ) -> np.ndarray:
@@ -131,4 +138,4 @@ class Mixer(Descent):
             yield weight, ops.cast(ops.reshape(ops.matmul(row, stack), weight.shape), weight.dtype)
 
     def _substituted(self) -> contextlib.AbstractContextManager:
-        return keras.StatelessScope(list(self._mixed()))
+        return self._with_weights(self._mixed())

@@ -55,8 +55,8 @@ class Sweeper(Descent):
 
     @property
     def non_trainable_variables(self) -> list[keras.Variable]:
-        """Includes the mix so far, which JAX would otherwise compile into the step."""
-        return [*super().non_trainable_variables, *self._own()]
+        """Includes the network's weights, which JAX would otherwise compile into the step."""
+        return [*super().non_trainable_variables, *self._working().network.weights]
 
     def learn(
         self, samples: Samples, start: np.ndarray, method: str | None, seed: int
@@ -113,4 +113,4 @@ class Sweeper(Descent):
             yield weight, ops.cast(mix + move * direction, weight.dtype)
 
     def _substituted(self) -> contextlib.AbstractContextManager:
-        return keras.StatelessScope(list(self._mixed()))
+        return self._with_weights(self._mixed())
