@@ -4,6 +4,9 @@ import concurrent.futures
 import contextlib
 import multiprocessing
 import re
+import shutil
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -83,6 +86,33 @@ def metered() -> Iterator[dict[str, Any]]:
         yield figures
     peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
     figures |= {"cpu_seconds": watch.cpu_seconds, "seconds": watch.seconds, "peak_bytes": peak}
+
+
+@contextlib.contextmanager
+def device_use() -> Iterator[dict[str, Any]]:
+    """Yields a dict, which at the end gets the share of the time in which the first GPU was busy.
+
+    It is None without NVIDIA's driver.
+    """
+    figures: dict[str, Any] = {"busy": None}
+    if not (tool := shutil.which("nvidia-smi")):
+        yield figures
+        return
+    query = [
+        "--id=0",
+        "--query-gpu=utilization.gpu",
+        "--format=csv,noheader,nounits",
+        "--loop-ms=200",
+    ]
+    with tempfile.TemporaryFile() as log, subprocess.Popen([tool, *query], stdout=log) as reader:
+        try:
+            yield figures
+        finally:
+            reader.terminate()
+        reader.wait()
+        log.seek(0)
+        if readings := [int(word) for word in log.read().split() if word.isdigit()]:
+            figures["busy"] = float(np.mean(readings)) / 100
 
 
 def alone(job: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:

@@ -28,10 +28,11 @@ def cifar10(train_size: int, seed: int) -> Splits:
 
 
 def whole_cifar10(seed: int) -> Splits:
-    """CIFAR-10: 45,000 images to train on, and 5,000 to validate."""
-    data = cifar10(50_000 - VALIDATION_SIZE, seed)
-    x, y = (np.concatenate(pair) for pair in zip(data.validation, data.train, strict=True))
-    return Splits((x[5000:], y[5000:]), (x[:5000], y[:5000]), data.test)
+    """CIFAR-10 as bytes: 45,000 images to train on, and 5,000 to validate."""
+    pool, test = (_image_folder(located("CIFAR10_DIR") / part) for part in ("train", "test"))
+    rows = np.split(np.random.default_rng(seed).permutation(len(pool[1])), [45_000])
+    train, validation = ((pool[0][own], pool[1][own]) for own in rows)
+    return Splits(train, validation, test)
 
 
 def fashion_mnist(train_size: int, seed: int) -> Splits:

@@ -7,6 +7,7 @@ from keras import layers
 
 from benchmarks.tasks import texts
 from benchmarks.tasks.images import VOID
+from benchmarks.tasks.on_device import Augment
 from benchmarks.tasks.simulated import SCENE_CLASSES
 
 
@@ -120,19 +121,20 @@ def small_resnet() -> keras.Model:
     return keras.Model(inputs, layers.Dense(10, activation="softmax", name="head")(x))
 
 
-def cifar_resnet(width: int = 64, blocks: int = 8) -> keras.Model:
-    """By default the usual ResNet-18 for 32×32 images. It returns logits."""
+def cifar_resnet(width: int = 64, blocks: int = 8, dtype: str = "mixed_bfloat16") -> keras.Model:
+    """By default the usual ResNet-18 for 32×32 images. It takes bytes, and returns logits."""
 
     def convolve(x: Any, filters: int, size: int, stride: int = 1) -> Any:
-        x = layers.Conv2D(filters, size, stride, "same", use_bias=False)(x)
-        return layers.BatchNormalization(momentum=0.9, epsilon=1e-5)(x)
+        x = layers.Conv2D(filters, size, stride, "same", use_bias=False, dtype=dtype)(x)
+        return layers.BatchNormalization(momentum=0.9, epsilon=1e-5, dtype=dtype)(x)
 
     inputs = keras.Input((32, 32, 3))
-    x = layers.ReLU()(convolve(inputs, width, 3))
+    x = Augment()(layers.Rescaling(1 / 64, -1.9)(inputs))
+    x = layers.ReLU(dtype=dtype)(convolve(x, width, 3))
     for block in range(blocks):
         filters, stride = width * 2 ** (block // 2), 2 if block in (2, 4, 6) else 1
-        path = convolve(layers.ReLU()(convolve(x, filters, 3, stride)), filters, 3)
-        x = layers.ReLU()(path + (x if stride == 1 else convolve(x, filters, 1, stride)))
+        path = convolve(layers.ReLU(dtype=dtype)(convolve(x, filters, 3, stride)), filters, 3)
+        x = layers.ReLU(dtype=dtype)(path + (x if stride == 1 else convolve(x, filters, 1, stride)))
     return keras.Model(inputs, layers.Dense(10)(layers.GlobalAveragePooling2D()(x)))
 
 

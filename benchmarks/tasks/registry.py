@@ -267,9 +267,9 @@ _SINGLE = {
     "cifar10": Task(
         images.whole_cifar10,
         networks.cifar_resnet,
-        lambda steps: _sgd(_warmed(0.1, steps, math.ceil(steps / 20)), nesterov=True),
-        epochs=60,
-        stream=streams.CutOut,
+        lambda steps: _sgd(_warmed(0.2, steps, math.ceil(steps / 5)), nesterov=True),
+        epochs=24,
+        batch_size=256,
         from_logits=True,
     ),
 }
@@ -294,8 +294,7 @@ _TOYS = {
     "toy-scenes": _toy(partial(simulated.scenes, side=8), partial(networks.scene_labeller, 8)),
     "toy-images": _toy(
         clusters(10, (32, 32, 3), 0.2),
-        partial(networks.cifar_resnet, width=2, blocks=0),
-        stream=streams.CutOut,
+        partial(networks.cifar_resnet, width=2, blocks=0, dtype="float32"),
         from_logits=True,
     ),
 }

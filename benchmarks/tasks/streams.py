@@ -11,8 +11,8 @@ from benchmarks.tasks.splits import Pair
 class Stream(keras.utils.PyDataset):
     """Whole batches of some samples, which a subclass augments."""
 
-    def __init__(self, data: Pair, batch_size: int, workers: int = 1) -> None:
-        super().__init__(workers=workers)
+    def __init__(self, data: Pair, batch_size: int) -> None:
+        super().__init__()
         self._data, self._batch_size = data, batch_size
         self._order = np.arange(len(data[1]))
 
@@ -36,12 +36,12 @@ class Stream(keras.utils.PyDataset):
 class Shifted(Stream):
     """Images that are mirrored half the time, and shifted by up to a pixel."""
 
-    _shift, _padding = 1, "constant"
+    _shift = 1
 
-    def __init__(self, data: Pair, batch_size: int, workers: int = 1) -> None:
-        super().__init__(data, batch_size, workers)
+    def __init__(self, data: Pair, batch_size: int) -> None:
+        super().__init__(data, batch_size)
         margin = self._shift, self._shift
-        padded = np.pad(data[0], [(0, 0), margin, margin, (0, 0)], self._padding)
+        padded = np.pad(data[0], [(0, 0), margin, margin, (0, 0)])
         self._crops = np.lib.stride_tricks.sliding_window_view(padded, data[0].shape[1:3], (1, 2))
 
     def __getitem__(self, index: int) -> Pair:
@@ -52,22 +52,6 @@ class Shifted(Stream):
         down, across = rng.integers(2 * self._shift + 1, size=(2, len(rows)))
         x = np.moveaxis(self._crops[rows, down, across], 1, -1)
         return np.where(rng.random((len(rows), 1, 1, 1)) < 0.5, x[:, :, ::-1], x)
-
-
-class CutOut(Shifted):
-    """Square images that are shifted by up to four pixels, mirrored, and have a hole cut out."""
-
-    _shift, _padding, _hole = 4, "reflect", 8
-
-    def on_epoch_end(self) -> None:
-        self._shuffle()
-
-    def _images(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        x = super()._images(rows, rng)
-        side = x.shape[1]
-        offsets = np.arange(side) - rng.integers(side + 1 - self._hole, size=(2, len(rows), 1))
-        tall, wide = (offsets >= 0) & (offsets < self._hole)
-        return x * ~(tall[:, :, None, None] & wide[:, None, :, None])
 
 
 class Mirrored(Stream):

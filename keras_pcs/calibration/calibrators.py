@@ -22,6 +22,7 @@ from keras_pcs.data.splitting import folds
 from keras_pcs.models.heads.head import Head
 from keras_pcs.models.weights import is_only_layers
 from keras_pcs.scoring.arrays import layout_of, read_predictions
+from keras_pcs.scoring.nll import spans
 from keras_pcs.scoring.predictions import Predictions
 
 # With this much data, a fit to two thirds is nearly as good as one to four fifths, and far cheaper.
@@ -49,13 +50,17 @@ class Calibrator:
         calibration = self.fit(p)
         if calibration == Calibration(calibration.temperature):
             return calibration, rescale(p, calibration)
-        many = len(p) >= _MANY_ROWS or p.logits.size >= _MANY_LOGITS
+        many = len(p) >= _MANY_ROWS or p.stored.size >= _MANY_LOGITS
         numbers = folds(p.labels, p.units, 3 if many else 5, seed=0)
-        logits = p.logits.copy()
-        for number in np.unique(numbers):
-            held = numbers == number
-            if p.weights[~held].any():
-                logits[held] = rescaled_logits(p.take(held), self.fit(p.take(~held)))
+        masks = [
+            held for held in (numbers == n for n in np.unique(numbers)) if p.weights[~held].any()
+        ]
+        fits = [self.fit(p.take(~held)) for held in masks]
+        logits = p.stored[np.arange(len(p))]  # A copy, which is not made until the fits have ended.
+        for held, fitted in zip(masks, fits, strict=True):
+            rows = np.flatnonzero(held)
+            for own in spans(logits[: len(rows)]):
+                logits[rows[own]] = rescaled_logits(p.take(rows[own]), fitted)
         return calibration, p.with_logits(logits)
 
 

@@ -150,7 +150,7 @@ def rescale(p: Predictions, calibration: Calibration) -> Predictions:
     """Returns the predictions after calibration."""
     if calibration == Calibration():
         return p
-    return p.with_logits(rescaled_logits(p, calibration))
+    return p.mapped(lambda rows: rescaled_logits(rows, calibration))
 
 
 def rescaled_logits(p: Predictions, calibration: Calibration) -> np.ndarray:

@@ -24,11 +24,11 @@ def fit_thresholds(own: Predictions, result: Predictions) -> np.ndarray:
         pairs = zip(own.by_label(), result.by_label(), strict=True)
         return np.array([fit_thresholds(*pair)[1] for pair in pairs])
     rows = np.flatnonzero(own.weights)
-    rows = rows[:: len(rows) * own.logits.shape[1] // _MOST_LOGITS + 1]
-    shifts = np.zeros(own.logits.shape[1])
+    rows = rows[:: len(rows) * own.num_classes // _MOST_LOGITS + 1]
+    shifts = np.zeros(own.num_classes)
     if not len(rows):
         return special.softmax(shifts)
-    before, logits, weights = _margins(own.logits[rows]), result.logits[rows], own.weights[rows]
+    before, logits, weights = _margins(own.stored[rows]), result.stored[rows], own.weights[rows]
     if len(shifts) == 2:
         return special.softmax([0, _crossing(before[:, 1], _margins(logits)[:, 1], weights)])
     for _ in range(_MOST_ROUNDS):

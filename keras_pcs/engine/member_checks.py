@@ -95,7 +95,7 @@ def require_same_classes(own: Predictions, first: Predictions) -> None:
     for one, other in zip(own.by_output(), first.by_output(), strict=True):
         if one.is_multi_label:
             continue
-        size, pairs = one.logits.shape[1], (one.logits.argmax(axis=1), other.logits.argmax(axis=1))
+        size, pairs = one.num_classes, (one.predicted, other.predicted)
         # The order is found on one half of the samples, and tested on the other.
         counts = np.bincount((pairs[0] * size + pairs[1])[::2], minlength=size**2)
         agreeing = counts.reshape(size, size) + np.eye(size) / 2  # Ties keep the order.

@@ -108,7 +108,7 @@ def read_members(
             [checksum(value) for value in weights.values()],
             _bytes_of(working.network),
             *tempered(raw),
-            raw.with_logits(raw.logits) if are_folds else None,  # Without its softmax.
+            raw.with_logits(raw.stored) if are_folds else None,  # Without its softmax.
             calibration,
             functools.cache(lazy) if number else None,
         )

@@ -170,7 +170,7 @@ class WorkingModel:
     def predict_finite(self, samples: Samples, name: str) -> Predictions:
         """Predicts the samples of the argument `name`, and refuses NaN or infinity by its row."""
         predictions = self.predict(samples)
-        failed = samples.owners[~np.isfinite(predictions.logits).all(axis=1)]
+        failed = samples.owners[~predictions.finite]
         rows = np.unique(samples.table.rows[failed])
         if len(rows):
             advice = "Look there for missing or extreme inputs, and mend or remove those samples."
@@ -185,7 +185,7 @@ class WorkingModel:
 
     def _refuse_masked_labels(self, samples: Samples, p: Predictions) -> None:
         """A mask follows the inputs alone. A candidate that has diverged may have logits as low."""
-        own = p.logits[np.arange(len(p)), p.labels]
+        own = np.concatenate([q.logits[np.arange(len(q)), q.labels] for q in p.pieces()])
         hidden = np.any([head.hides(own) for head in self.heads], axis=0)
         if len(rows := np.unique(samples.table.rows[samples.owners[hidden & (p.weights > 0)]])):
             raise ValueError(

@@ -8,7 +8,7 @@ and in place, which is much faster among many classes. `sigmoid_losses` is the f
 import dataclasses
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -138,7 +138,10 @@ class Surface:
 
     def curvatures(self) -> np.ndarray:
         """Returns its expected second derivative by each logit, `(k, n)`."""
-        return self.probabilities * (1 - self.probabilities) * self.weights.astype(np.float32)
+        found = 1 - self.probabilities
+        found *= self.probabilities
+        found *= self.weights.astype(np.float32)
+        return found
 
     def scale_slopes(self) -> np.ndarray:
         """Returns its derivative by a factor on each sample's logits, `(n,)`."""
@@ -159,7 +162,7 @@ class Rescalings:
     save, and far more while a model trains beside them.
 
     Args:
-        logits: `(n, k)`.
+        logits: `(n, k)`, which are read some rows at a time.
         labels: `(n,)`.
         weights: `(n,)`.
 
@@ -169,7 +172,7 @@ class Rescalings:
         counts: The weight of each class's labels.
     """
 
-    def __init__(self, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, logits: Any, labels: np.ndarray, weights: np.ndarray) -> None:
         self.is_single = logits.size >= MANY_LOGITS
         self.counts = np.bincount(labels, weights, logits.shape[1])
         self.pieces: list[tuple[np.ndarray, np.ndarray]] = []
@@ -230,7 +233,7 @@ def sigmoid_losses(odds: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.logaddexp(0, odds) - labels * odds
 
 
-def spans(logits: np.ndarray) -> list[slice]:
+def spans(logits: Any) -> list[slice]:
     """Divides the rows of `(n, k)` logits so that their probabilities take little memory."""
     step = max(_CELLS_AT_ONCE // logits.shape[1], 1)
     return [slice(low, low + step) for low in range(0, len(logits), step)]

@@ -1,6 +1,6 @@
 """A classifier's predictions with their labels, in the one form that every score reads."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -89,26 +89,54 @@ class Predictions:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, indices: Any) -> Self:
+    @property
+    def stored(self) -> Any:
+        """The logits wherever they are, to read some rows or their shape. See `parked.py`."""
+        return vars(self)["logits"]
+
+    @property
+    def num_classes(self) -> int:
+        """The number of logits in a row."""
+        return self.stored.shape[1]
+
+    @cached_property
+    def finite(self) -> np.ndarray:
+        """Whether all of a row's logits are finite, `(n,)`."""
+        return self._of_pieces(lambda p: np.isfinite(p.logits).all(axis=1))
+
+    def has_logits_of(self, other: "Predictions") -> bool:
+        """Tells whether other predictions of the same samples are the very same."""
+        rows = spans(self.stored)
+        return all(np.array_equal(self.stored[own], other.stored[own]) for own in rows)
+
+    def mapped(self, change: Callable[["Predictions"], np.ndarray]) -> Self:
+        """Returns those with the logits that `change`, which treats each row alone, makes."""
+        return self.with_logits(change(self))
+
+    def each_class(self, *, logs: bool = False) -> Iterator[np.ndarray]:
+        """Yields the probabilities of one class after another, or their logarithms."""
+        return map(np.copy, (self.log_probabilities if logs else self.probabilities).T)
+
+    def take(self, indices: Any) -> "Predictions":
         """Returns the samples that indices, a boolean mask or a slice select."""
         units = None if self.units is None else self.units[indices]
-        arrays = self.logits[indices], self.labels[indices], self.weights[indices]
+        arrays = self.stored[indices], self.labels[indices], self.weights[indices]
         origin = self.origin and self.origin.take(indices)
-        taken = type(self)(*arrays, units, origin, self.redundancy)
+        taken = Predictions(*arrays, units, origin, self.redundancy)
         # Every cached array has one row for each sample. Carrying them over keeps given
         # probabilities as given, and spares a bootstrap its softmaxes.
         for name in vars(self).keys() - vars(taken).keys():
             vars(taken)[name] = vars(self)[name][indices]
         return taken
 
-    def with_logits(self, logits: np.ndarray) -> Self:
+    def with_logits(self, logits: Any) -> Self:
         """Returns other predictions of the same samples."""
         return replace(self, logits=logits)
 
     @property
     def parts(self) -> tuple[Part, ...]:
         """The outputs that the rows are of."""
-        return self.origin.parts if self.origin else (Part("", self.logits.shape[1]),)
+        return self.origin.parts if self.origin else (Part("", self.num_classes),)
 
     @property
     def output_names(self) -> list[str | None]:
@@ -123,7 +151,7 @@ class Predictions:
     @property
     def scored_classes(self) -> np.ndarray:
         """A mask of one output's classes or labels, without the class that is ignored."""
-        size = self.width if self.is_multi_label else self.logits.shape[1]
+        size = self.width if self.is_multi_label else self.num_classes
         return np.arange(size) != self.parts[0].ignored
 
     @property
@@ -199,7 +227,7 @@ class Predictions:
             found.append(type(self)(*arrays, units, origin, self.redundancy))
         return found
 
-    def by_label(self) -> list[Self]:
+    def by_label(self) -> list["Predictions"]:
         """Returns each label's predictions, of a multi-label output, as those of one sigmoid."""
         order = np.argsort(self.columns, kind="stable")
         ends = np.bincount(self.columns, minlength=self.width).cumsum()
@@ -208,9 +236,9 @@ class Predictions:
             vars(p)["origin"] = None
         return found
 
-    def pieces(self) -> Iterator[Self]:
+    def pieces(self) -> Iterator["Predictions"]:
         """Returns consecutive rows, few enough that their probabilities take little memory."""
-        parts = spans(self.logits)
+        parts = spans(self.stored)
         return map(self.take, parts) if len(parts) > 1 else iter([self])
 
     @cached_property
@@ -223,6 +251,9 @@ class Predictions:
             briers = np.einsum("nk,nk->n", residuals, residuals)
             return np.column_stack([-p.log_probabilities[own], p.probabilities.max(axis=1), briers])
 
+        return self._of_pieces(measure)
+
+    def _of_pieces(self, measure: Callable[["Predictions"], np.ndarray]) -> np.ndarray:
         return np.concatenate(list(map(measure, self.pieces())))
 
     @property
@@ -256,6 +287,11 @@ class Predictions:
         return self.by_row[:, 1]
 
     @cached_property
+    def predicted(self) -> np.ndarray:
+        """The likeliest class, `(n,)`. A tie predicts the first."""
+        return self._of_pieces(lambda p: p.logits.argmax(axis=1))
+
+    @cached_property
     def correct(self) -> np.ndarray:
-        """Whether the predicted class is the label, `(n,)`. A tie predicts the first class."""
-        return self.logits.argmax(axis=1) == self.labels
+        """Whether the predicted class is the label, `(n,)`."""
+        return self.predicted == self.labels

@@ -78,7 +78,7 @@ def classwise_ece(p: Predictions, num_bins: int = 15) -> float:
     """Returns the mean over classes of the ECE of a class's probability against "is that class"."""
     if p.is_multi_label:
         return float(np.mean([binary_ece(q, num_bins) for q in p.by_label() if q.weights.any()]))
-    num_classes = p.logits.shape[1]
+    num_classes = p.num_classes
     cells = bin_indices(p.probabilities, num_bins)
     cells += np.arange(num_classes) * num_bins
     size = num_classes * num_bins

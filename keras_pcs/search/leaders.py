@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from keras_pcs.report.compare.rows import Row
 from keras_pcs.search.outcome import Contender
 from keras_pcs.study.candidate import Candidate
@@ -61,7 +59,7 @@ class Leaders:
         name, candidate = study.recipes[record.kind].title, study.candidate(record)
         raw, holdout = study.evidence(candidate, record), study.data.split.holdout
         # Several stages often end at the last epoch, and with many classes a fit takes seconds.
-        twin = next((e for e in earlier if np.array_equal(e.ranked.raw.logits, raw.logits)), None)
+        twin = next((e for e in earlier if e.ranked.raw.has_logits_of(raw)), None)
         if twin is None:
             calibration, calibrated = self.calibrator.cross_fit(raw)
         else:

@@ -65,7 +65,7 @@ def rival_rows(
             working = runnable_copy(network, coding, models, first, hints, samples)
             raw = working.predict_finite(samples, "data")
             require_same_classes(raw, result.calibrated)
-        raw = result.raw.with_logits(raw.logits)
+        raw = result.raw.with_logits(raw.stored)
         yield Row(name, raw, raw, eligible=False)
 
 

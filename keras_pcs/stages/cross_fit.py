@@ -70,7 +70,7 @@ class CrossFitting:
         """Returns the candidate that the copies stand for, with their predictions and figures."""
         trial = dataclasses.replace(crossed.record.trial, combination=final.combination or {})
         refreshed = study.refresh(final, self.refresh_samples)
-        candidate = dataclasses.replace(refreshed, logits=crossed.raw.logits)
+        candidate = dataclasses.replace(refreshed, logits=crossed.raw.stored)
         return candidate, dataclasses.replace(crossed.record, trial=trial)
 
     def _judged(

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from keras_pcs.calibration.fit.scaling import fit_scaling
 from keras_pcs.calibration.maps import rescale
 from keras_pcs.scoring import scores
@@ -13,7 +11,7 @@ from keras_pcs.study.study import Study
 
 def steady_nll(study: Study, raw: Predictions) -> float:
     """Returns the calibrated NLL, whatever the objective. It is infinite after a divergence."""
-    return scores.nll(_calibrated(study, raw)) if np.isfinite(raw.logits).all() else math.inf
+    return scores.nll(_calibrated(study, raw)) if raw.finite.all() else math.inf
 
 
 def own_nll(study: Study) -> float:
@@ -27,7 +25,7 @@ def paired_nll(study: Study, first: Predictions, second: Predictions) -> float:
     After a short training, a network's own score is mostly the jitter of its last steps, and a
     perturbation still costs more than it gives. The pair's score shows what it has newly learned.
     """
-    if not (np.isfinite(first.logits).all() and np.isfinite(second.logits).all()):
+    if not (first.finite.all() and second.finite.all()):
         return math.inf
     logits = (_calibrated(study, first).logits + _calibrated(study, second).logits) / 2
     return steady_nll(study, first.with_logits(logits))
@@ -35,6 +33,6 @@ def paired_nll(study: Study, first: Predictions, second: Predictions) -> float:
 
 def _calibrated(study: Study, raw: Predictions, rows_for_a_bias: int = 100) -> Predictions:
     # Were a bias fitted only where it clearly helps, a score would jump by more than any gain.
-    has_bias = len(raw) >= rows_for_a_bias * raw.logits.shape[1]
+    has_bias = len(raw) >= rows_for_a_bias * raw.num_classes
     method = "temperature_and_bias" if has_bias else "temperature"
     return rescale(raw, fit_scaling(raw, study.settings.method and method))

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from keras_pcs.predecessors.combination import Combination
+from keras_pcs.storage.disk_array import DiskArray
 
 OWN_KIND = "your model"
 
@@ -25,4 +26,4 @@ class Candidate:
     kind: str
     combination: Combination | None
     weights: Mapping[int, np.ndarray] = dataclasses.field(default_factory=dict)
-    logits: np.ndarray | None = None
+    logits: np.ndarray | DiskArray | None = None

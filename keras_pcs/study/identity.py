@@ -18,7 +18,6 @@ from keras_pcs.models.heads.kinds import Kind
 from keras_pcs.models.weights import all_layers
 from keras_pcs.predecessors.fingerprints import fingerprint
 from keras_pcs.predecessors.manifest import Entry
-from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.scoring.tasks.task import Task
 from keras_pcs.study.data import Data
@@ -148,9 +147,10 @@ def _describe_fine_tuning(fine_tuner: FineTuner) -> dict[str, Any]:
 def _probe_objective(objective: Objective, samples: Samples, num_classes: int) -> list[float]:
     """Returns the objective's value on fixed predictions, which tells it from any other."""
     logits = np.random.default_rng(0).normal(size=(len(samples.owners), num_classes))
-    raw: Predictions = samples.predictions(logits)
-    logits[np.arange(len(raw)), raw.labels] += 1
-    return [objective(raw, samples.predictions(logits / 2))]
+    logits[np.arange(len(logits)), (samples.rows or samples).labels] += 1
+    raw = samples.predictions(logits)
+    del logits
+    return [objective(raw, raw.mapped(lambda rows: rows.logits / 2))]
 
 
 def _probe_model(working: WorkingModel, samples: Samples) -> list[float]:

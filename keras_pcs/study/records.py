@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import msgspec
-import numpy as np
 
 from keras_pcs.calibration.fit.scaling import fit_scaling
 from keras_pcs.calibration.maps import (
@@ -100,7 +99,7 @@ def assess(
 ) -> Record:
     """Calibrates and scores a candidate, as every other is."""
     combination = candidate.combination or {}
-    if len(raw) and np.isfinite(raw.logits).all():
+    if len(raw) and raw.finite.all():
         calibration = fit_scaling(raw, method)
         calibrated = rescale(raw, calibration)
         terms = objective.terms(raw, calibrated)

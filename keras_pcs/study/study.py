@@ -120,7 +120,7 @@ class Study:
 
         Among many logits a bias takes long to fit, so the user's model decides whether to try one.
         """
-        many = self._own_predictions.logits.size >= MANY_LOGITS and self.samples.one_class_each
+        many = self._own_predictions.stored.size >= MANY_LOGITS and self.samples.one_class_each
         method = self.settings.method
         plain = many and method in ("auto", "matrix")
         return "temperature" if plain and self.own_record.calibration.bias is None else method
@@ -204,10 +204,12 @@ class Study:
         raw = self._latest[1] if self._latest and self._latest[0] is record else None
         record = dataclasses.replace(record, stamp=self._stamp(candidate.kind), **changes)
         weights: Any = {} if candidate is self.own else candidate.weights
-        logits = {} if candidate.logits is None else {_LOGITS: candidate.logits.astype("float32")}
+        logits = (
+            {} if candidate.logits is None else {_LOGITS: candidate.logits[:].astype("float32")}
+        )
         self._journal.append(record, collections.ChainMap(logits, weights))
         if raw and not logits and self._journal.leader(self.records(record.kind)) is record:
-            self._kept[record.kind] = record, raw.with_logits(raw.logits)  # Without its softmax.
+            self._kept[record.kind] = record, raw.with_logits(raw.stored)  # Without its softmax.
         return record
 
     def records(self, *kinds: str) -> list[Record]:
@@ -224,7 +226,9 @@ class Study:
         if leader.kind == self.own.kind:
             return self.own
         weights = self._journal.arrays(leader)
-        logits = weights.pop(_LOGITS).astype(float) if _LOGITS in weights else None
+        logits = None
+        if _LOGITS in weights:
+            logits = self.samples.predictions(weights.pop(_LOGITS).astype(float)).stored
         return Candidate(leader.kind, leader.mix or leader.trial.combination, weights, logits)
 
     def evidence(self, candidate: Candidate, record: Record | None = None) -> Predictions:

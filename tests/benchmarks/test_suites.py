@@ -10,7 +10,7 @@ from benchmarks.command import main
 from benchmarks.suites import SUITES
 from tests.manual import TEXTS
 
-_NEED_LINUX = {"pixels", "scale"}
+_NEED_LINUX = {"pixels", "scale", "gpu"}
 _PUBLISHED = sorted(path.stem for path in records.PUBLISHED.glob("*.jsonl"))
 
 
@@ -23,7 +23,7 @@ def runs(tmp_path_factory):
 @pytest.mark.parametrize("suite", SUITES)
 def test_a_suite_measures_resumes_and_prints_its_tables(suite, runs, capsys):
     if suite in _NEED_LINUX and sys.platform != "linux":
-        pytest.skip("reads the peak memory from /proc")
+        pytest.skip("needs /proc or GNU's `timeout`")
     command, path = [suite, "--rehearse", "--runs", str(runs)], runs / f"rehearsal/{suite}.jsonl"
     assert main(command) == 0
     first, written = capsys.readouterr().out, records.read(path)

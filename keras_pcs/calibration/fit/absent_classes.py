@@ -8,6 +8,7 @@ import numpy as np
 from keras_pcs.calibration.fit.evidence import effective_weights
 from keras_pcs.calibration.fit.temperature import rough_temperature
 from keras_pcs.calibration.maps import Calibration, rescale
+from keras_pcs.scoring.nll import spans
 from keras_pcs.scoring.predictions import Predictions
 
 # How often a fair sample may be taken to lack a class.
@@ -28,14 +29,17 @@ def without_ruled_out(p: Predictions) -> Predictions:
 
 def absent_classes(p: Predictions) -> np.ndarray:
     """Returns a mask of the classes that have no sample, though the model expects several."""
-    num_classes = p.logits.shape[1]
+    num_classes = p.num_classes
     unseen = np.bincount(p.labels, p.weights, num_classes) == 0
     if not unseen.any():
         return unseen
     # An underconfident model expects every class, so it is sharpened first. It is never softened:
     # the absence itself would call for that.
     temperature = min(rough_temperature(p), 1)
-    expected = effective_weights(p) @ rescale(p, Calibration(temperature)).probabilities
+    weights, sharpened = effective_weights(p), Calibration(temperature)
+    expected = sum(
+        weights[rows] @ rescale(p.take(rows), sharpened).probabilities for rows in spans(p.stored)
+    )
     return unseen & (expected > np.log(num_classes / _FALSE_ABSENCE_RATE))
 
 

@@ -35,7 +35,7 @@ def _most_likely(p: Predictions, method: str) -> Calibration:
     if method == "temperature_and_bias":
         return biased
     gain = fit.nll(plain.temperature) - fit.nll(biased.temperature, biased.bias)
-    return biased if gain > _gain_needed(p.logits.shape[1] - 1) else plain
+    return biased if gain > _gain_needed(p.num_classes - 1) else plain
 
 
 def _gain_needed(num_parameters: int) -> float:

@@ -14,7 +14,7 @@ from keras_pcs.calibration.fit.class_scaling import scale_classes
 from keras_pcs.calibration.fit.evidence import effective_weights
 from keras_pcs.calibration.fit.temperature import BOUNDS, rough_temperature
 from keras_pcs.calibration.maps import Calibration
-from keras_pcs.scoring.nll import Surface
+from keras_pcs.scoring.nll import Surface, spans
 from keras_pcs.scoring.predictions import Predictions
 
 # A logit this far below the largest, after the temperature, is a mask and no prediction.
@@ -34,8 +34,10 @@ def _fit(p: Predictions, *, linear: bool, with_matrix: bool) -> Calibration:
     temperature = rough_temperature(p)
     if temperature in BOUNDS:
         return scale_classes(p, "auto")  # No mistakes, or no skill: nothing finer can be learned.
-    logits = np.empty(p.logits.shape[::-1], np.float32)
-    np.subtract(p.logits, p.logits.max(axis=1, keepdims=True), out=logits.T, casting="same_kind")
+    logits = np.empty(p.stored.shape[::-1], np.float32)
+    for rows in spans(p.stored):
+        own = p.stored[rows]
+        logits.T[rows] = own - own.max(axis=1, keepdims=True)
     logits /= temperature
     # A matrix would spread a mask to the other classes, and a floor would lift it.
     masked = logits.min() < _MASKED
@@ -44,6 +46,7 @@ def _fit(p: Predictions, *, linear: bool, with_matrix: bool) -> Calibration:
 
     shape = _first_shape(surface, with_floor)
     surface = dataclasses.replace(surface, logits=logits * shape.scale, floor=shape.floor)
+    del logits  # With many classes, each such array counts.
     scale, bias, matrix, doubt = shape.scale / temperature, None, None, 0.0
 
     step, evidence = classwise.fit_bias(surface)

@@ -35,7 +35,7 @@ class TemperatureFit:
     """
 
     def __init__(self, p: Predictions) -> None:
-        self._rescalings = Rescalings(p.logits, p.labels, effective_weights(p))
+        self._rescalings = Rescalings(p.stored, p.labels, effective_weights(p))
         self._many = self._rescalings.is_single
         self._start = p.take(_rough_rows(p)) if self._many and len(p) > 2 * _ROUGH_ROWS else None
 

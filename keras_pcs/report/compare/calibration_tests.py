@@ -95,7 +95,7 @@ class Event:
 
 def main_subject(p: Predictions) -> Subject:
     """Returns the yes of a yes or no, and otherwise that the top class is right."""
-    if p.logits.shape[1] > 2 or p.has_several_outputs:
+    if p.num_classes > 2 or p.has_several_outputs:
         return Subject("top class")
     return Subject("any label" if p.is_multi_label else "class")
 
@@ -104,7 +104,7 @@ def main_event(p: Predictions) -> Event:
     """Returns the event of the `main_subject`."""
     if (subject := main_subject(p)).kind == "top class":
         return Event(subject, p.confidences, p.correct, p.weights)
-    return replace(_class_event(p, 1), subject=subject)
+    return Event(subject, p.probabilities[:, 1].copy(), p.labels == 1, p.weights)
 
 
 class Fault(NamedTuple):
@@ -213,7 +213,7 @@ def _events(p: Predictions) -> Iterator[tuple[Event, float, Predictions]]:
 
 
 def _events_of_an_output(p: Predictions) -> Iterator[tuple[Event, float, Predictions]]:
-    count = p.logits.shape[1]
+    count = p.num_classes
     if p.is_multi_label:
         yield main_event(p), 0.5, p
         for k, own in enumerate(labels := p.by_label()):
@@ -221,12 +221,10 @@ def _events_of_an_output(p: Predictions) -> Iterator[tuple[Event, float, Predict
                 yield replace(main_event(own), subject=Subject("label", k)), 0.5 / len(labels), own
     else:
         yield main_event(p), 1 if count == 2 else 0.5, p
-        for k in np.flatnonzero(p.scored_classes & (count > 2)).tolist():
-            yield _class_event(p, k), 0.5 / count, p
-
-
-def _class_event(p: Predictions, k: int) -> Event:
-    return Event(Subject("class", k), p.probabilities[:, k].copy(), p.labels == k, p.weights)
+        scored = p.scored_classes
+        for k, stated in enumerate(p.each_class() if count > 2 else ()):
+            if scored[k]:
+                yield Event(Subject("class", k), stated, p.labels == k, p.weights), 0.5 / count, p
 
 
 def _evidence(event: Event, numbers: np.ndarray | None) -> list[np.ndarray]:

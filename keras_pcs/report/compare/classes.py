@@ -24,19 +24,19 @@ def class_counts(p: Predictions) -> np.ndarray:
     samples = p.samples
     totals = np.bincount(samples, p.weights)[samples]  # A soft label is shared.
     shares = p.weights / np.where(totals > 0, totals, 1)
-    return np.ceil(np.bincount(p.labels, shares, p.logits.shape[1]) - 1e-6).astype(int)
+    return np.ceil(np.bincount(p.labels, shares, p.num_classes) - 1e-6).astype(int)
 
 
 def needs_class_figures(p: Predictions) -> bool:
     """Returns whether there are two classes, or one that is rare by count or by weight."""
-    num_classes = p.logits.shape[1]
+    num_classes = p.num_classes
     sizes = class_counts(p), np.bincount(p.labels, p.weights, num_classes)
     return num_classes == 2 or any(size.min() < _RARE * size.mean() for size in sizes)
 
 
 def recalls(p: Predictions) -> np.ndarray:
     """Returns the share of each class that is classified correctly; NaN for an absent class."""
-    num_classes = p.logits.shape[1]
+    num_classes = p.num_classes
     totals = np.bincount(p.labels, p.weights, num_classes)
     found = np.bincount(p.labels, p.weights * p.correct, num_classes)
     return found / np.where(totals > 0, totals, np.nan)
@@ -57,9 +57,10 @@ def ranking_scores(p: Predictions) -> tuple[float, float]:
     present = np.flatnonzero(class_counts(p))
     if len(present) < 2:
         return np.nan, np.nan
-    if p.logits.shape[1] == 2:
+    if p.num_classes == 2:
         return rank(_log_odds(p), p.labels == 1, p.weights)
-    by_class = [rank(p.log_probabilities[:, k].copy(), p.labels == k, p.weights) for k in present]
+    each = enumerate(p.each_class(logs=True))
+    by_class = [rank(logs, p.labels == k, p.weights) for k, logs in each if k in present]
     auroc, average_precision = np.mean(by_class, axis=0)
     return float(auroc), float(average_precision)
 

@@ -8,7 +8,7 @@ from keras_pcs.scoring.predictions import Predictions
 
 def counts(p: Predictions, predicted: np.ndarray | None = None) -> np.ndarray:
     """Returns the right, the true and the predicted weight of each class or label."""
-    predicted = p.logits.argmax(axis=1) if predicted is None else predicted
+    predicted = p.predicted if predicted is None else predicted
     right, true = p.weights * (predicted == p.labels), p.named(p.labels)
     pairs = (true, right), (true, p.weights), (p.named(predicted), p.weights)
     # The first cell gathers each no, which counts for no label.
@@ -27,7 +27,7 @@ def class_eces(p: Predictions) -> np.ndarray:
 
     Among whatever truly has a class, even a perfect model would look miscalibrated.
     """
-    predicted, size = p.logits.argmax(axis=1), p.logits.shape[1]
+    predicted, size = p.predicted, p.num_classes
     gaps = binned_gaps(p.confidences, p.correct, p.weights, predicted, size)
     totals = np.bincount(predicted, p.weights, size) * p.scored_classes
     return np.abs(gaps).sum(axis=1) / np.where(totals > 0, totals, np.nan)

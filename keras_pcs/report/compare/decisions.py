@@ -26,7 +26,7 @@ class Change(NamedTuple):
     @property
     def share(self) -> float:
         """The share of the decisions that differ."""
-        differ = self.own.logits.argmax(axis=1) != self.result.logits.argmax(axis=1)
+        differ = self.own.predicted != self.result.predicted
         return float(self.own.weights @ differ / max(self.own.weights.sum(), 1e-300))
 
     def f1_scores(self) -> np.ndarray:
@@ -43,7 +43,7 @@ class Change(NamedTuple):
 
     def moved(self) -> np.ndarray:
         """Returns the classes or labels that gain or lose more than chance swaps explain."""
-        before, after = (p.named(p.logits.argmax(axis=1)) for p in (self.own, self.result))
+        before, after = (p.named(p.predicted) for p in (self.own, self.result))
         differ = np.flatnonzero(before != after)
         before, after, weights = before[differ], after[differ], self.own.weights[differ]
         involved, numbers = np.unique([before, after], return_inverse=True)

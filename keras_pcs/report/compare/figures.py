@@ -12,7 +12,7 @@ FiguresByRow = Mapping[str, Mapping[str, float]]
 def row_figures(row: Row, objective: RowScore, by_class: bool) -> dict[str, float]:
     """Returns the scores that every row has and, if `by_class`, those for two or rare classes."""
     measures = [scores.error, scores.nll, scores.brier, scores.ece]
-    if by_class and row.raw.logits.shape[1] == 2:
+    if by_class and row.raw.num_classes == 2:
         measures.append(scores.classwise_ece)
     figures = {
         prefix + measure.__name__: measure(p)

@@ -59,7 +59,7 @@ class Bootstrap:
         self._rows, self._objective, self._seed = rows, objective, seed
         self._units = units.numbers(rows[0].raw)
         self._too_few = units.too_few(rows[0].raw)
-        self._decisions = [row.calibrated.logits.argmax(axis=1) for row in rows]
+        self._decisions = [row.calibrated.predicted for row in rows]
         self._sums = np.vstack([resampling.sums(row.calibrated) for row in rows])
         self._scores = resampling.figures(self._sums)
         self._draws = resampling.resample_figures(rows, seed)

@@ -112,7 +112,7 @@ def relabel(p: Predictions, samples: np.ndarray | slice, labels: np.ndarray) -> 
     """Returns the predictions as they would be if these samples had these labels."""
     changed, correct = p.labels.copy(), p.correct.copy()
     changed[samples] = labels
-    correct[samples] = p.logits[samples].argmax(axis=1) == labels
+    correct[samples] = p.predicted[samples] == labels
     return _with(p, labels=changed, correct=correct, by_row=_relabelled(p, samples, labels))
 
 
@@ -125,6 +125,6 @@ def _relabelled(p: Predictions, samples: np.ndarray | slice, labels: np.ndarray)
 
 def _with(p: Predictions, **arrays: np.ndarray) -> Predictions:
     # `dataclasses.replace` would drop the cached softmax.
-    changed = p.with_logits(p.logits)
+    changed = p.with_logits(p.stored)
     vars(changed).update(vars(p), **arrays)
     return changed

@@ -49,7 +49,7 @@ class Row:
         cls, name: str, raw: Predictions, calibration: Calibration, eligible: bool = True
     ) -> Self:
         """Calibrates a model's predictions, and refuses any that are not finite."""
-        if not np.isfinite(raw.logits).all():
+        if not raw.finite.all():
             raise ValueError(f"NaN or infinity in the predictions ({name}). Check the inputs.")
         return cls(name, raw, rescale(raw, calibration), eligible=eligible)
 
@@ -61,7 +61,7 @@ class Row:
     @property
     def is_calibrated(self) -> bool:
         """Whether calibration changed anything."""
-        return not np.array_equal(self.raw.logits, self.calibrated.logits)
+        return not self.raw.has_logits_of(self.calibrated)
 
 
 @dataclass(frozen=True)

@@ -30,9 +30,9 @@ def net_benefit(
         ValueError: If there are more than two classes.
     """
     p = read_predictions(y_true, y_pred, from_logits, sample_weight)
-    if p.logits.shape[1] != 2:
+    if p.num_classes != 2:
         raise ValueError(
-            f"Net benefit needs two classes, and `y_pred` has {p.logits.shape[1]}. For class `k` "
+            f"Net benefit needs two classes, and `y_pred` has {p.num_classes}. For class `k` "
             "against the rest, pass `labels == k` and `probabilities[:, k]`."
         )
     line, everyone = tradeoffs.net_benefit(p)

@@ -68,9 +68,9 @@ def caution(found: Sequence[Change], names: Sequence[str] | None) -> str:
 def _never_chosen(found: Sequence[Change], names: Sequence[str] | None) -> str:
     """A model that never says yes to something rare has a fine error rate, and is of no use."""
     p = found[0].result
-    if found[1:] or p.is_multi_label or p.logits.shape[1] != 2:
+    if found[1:] or p.is_multi_label or p.num_classes != 2:
         return ""
-    if len(chosen := np.unique(p.logits.argmax(axis=1))) == 2:
+    if len(chosen := np.unique(p.predicted)) == 2:
         return ""
     return (
         f" Note that it finds none of {class_label(1 - int(chosen[0]), names)}, because it never "
@@ -86,7 +86,7 @@ def describe(change: Change, names: Sequence[str] | None) -> list[str]:
     """Says how to decide as the user's model did, where each sample has one class."""
     if change.thresholds is None or np.ptp(np.log(change.thresholds)) < 0.002:
         return []
-    if np.ptp(change.own.logits.argmax(axis=1)) == 0:  # Such decisions are not worth restoring.
+    if np.ptp(change.own.predicted) == 0:  # Such decisions are not worth restoring.
         return []
     if len(change.thresholds) > 2:
         return [

@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from keras_pcs.data import splitting
 from keras_pcs.data.tables import Table
+from keras_pcs.scoring import parked
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.scoring.tasks.positions import Rows
 
@@ -81,10 +82,11 @@ class Samples:
             return self.take(np.random.default_rng(0).permutation(len(self))[:count])
         return self.take(np.s_[:count])
 
-    def predictions(self, logits: np.ndarray) -> Predictions:
+    def predictions(self, logits: Any) -> Predictions:
         """Joins a model's logits to the labels."""
         if self.rows is None:
-            return Predictions(logits, self.labels, self.weights, self.units, None, self.redundancy)
+            kind = parked.ParkedPredictions if logits.size >= parked.FEWEST_LOGITS else Predictions
+            return kind(logits, self.labels, self.weights, self.units, None, self.redundancy)
         units = self.owners if self.units is None else self.units[self.owners]
         rows = self.rows
         return Predictions(logits, rows.labels, rows.weights, units, rows.origin, self.redundancy)

@@ -105,7 +105,7 @@ class Descent(keras.Model):
         task = self._working().task
         some = samples.some(task.fewer(self._descending.calibration_samples))
         first = self._working().predict(some, batchwise=True)
-        if method is not None and np.isfinite(first.logits).all():
+        if method is not None and first.finite.all():
             fitted = fit_scaling(first, method)
             for own, (low, high) in zip(fitted.outputs or [fitted], self._spans(), strict=False):
                 start[low:high], free = scaling_parameters(own, high - low - 1)

@@ -3,8 +3,6 @@
 import dataclasses
 import math
 
-import numpy as np
-
 from keras_pcs.predecessors.combination import OWN_RUN
 from keras_pcs.scoring import scores
 from keras_pcs.stages.further.cycle import Cycle, Ending, Team
@@ -63,7 +61,7 @@ def _has_learned(study: Study, student: Candidate) -> bool:
     try:
         known = some_training_samples(study.working, study.data.training, study.samples)
     except ValueError:  # Training labels may have a form that only the user's loss reads.
-        return bool(np.isfinite(study.predict(student).logits).all())
+        return bool(study.predict(student).finite.all())
     raw, usual = study.predict(student, known), scores.error(study.evidence(study.own))
     noise = 3 * math.sqrt(usual * (1 - usual) * (1 / len(known) + 1 / len(study.samples)))
-    return bool(np.isfinite(raw.logits).all()) and scores.error(raw) <= usual + noise + 0.01
+    return bool(raw.finite.all()) and scores.error(raw) <= usual + noise + 0.01
