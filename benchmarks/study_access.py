@@ -16,7 +16,7 @@ from keras_pcs.search import runner
 from keras_pcs.search.search import study_of
 from keras_pcs.stages.further.cycling import teacher_of
 from keras_pcs.stages.lessons import Lesson, TaughtLesson, Teaching
-from keras_pcs.stages.soups.stages import SoupTrials
+from keras_pcs.stages.soups.stages import GreedySoup, SoupTrials
 
 
 def step_seconds(
@@ -66,7 +66,7 @@ def screen_everything(search: PredecessorCombinationSearch, count: int) -> dict[
 def soup_space(
     search: PredecessorCombinationSearch,
 ) -> Iterator[tuple[tuple[int, ...], Callable[[tuple[int, ...]], float]]]:
-    """Yields each block's number of picks in a finished search, and what screens some picks."""
+    """Yields each block's number of picks, and what screens some picks."""
     study = study_of(search)
     planned = runner.plan_of(study)
     (trials,) = (step.stage for step in planned.steps if isinstance(step.stage, SoupTrials))
@@ -77,4 +77,5 @@ def soup_space(
         return trials.attempt(study, dict(zip(choices, picks, strict=True)))[1].trial.score
 
     with study.opened(planned.recipes):
+        next(step.stage for step in planned.steps if step.stage.kind == GreedySoup.kind).run(study)
         yield tuple(map(len, choices.values())), score

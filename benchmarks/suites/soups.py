@@ -38,10 +38,10 @@ def measure(options: Options, part: str, seed: int) -> dict[str, Any]:
     known = [figures_of(predictions_of(model, data.validation))["nll"] for model in singles]
     ranked = [runs[number] for number in np.argsort(known)]
     with search_of(ranked, seed=seed, journal_directory=runs[0].journals, blend=True) as search:
-        result = search.search(options.num_trials)
         if part == "regret":
             with soup_space(search) as space:
                 return _regrets(*space, *((3, 1) if options.rehearse else (30, 4)))
+        result = search.search(options.num_trials)
     print(result.summary(), flush=True)
     made = {row: result.candidate(row) for row in _ROWS} | {_OURS: result.model}
     rows = {name: figures_of(predictions_of(model, data.test)) for name, model in made.items()}
