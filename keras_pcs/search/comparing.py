@@ -6,6 +6,8 @@ from keras_pcs.data.checks.groups import given_groups
 from keras_pcs.data.checks.overlap import overlaps
 from keras_pcs.data.ids import of_rows, read_ids
 from keras_pcs.data.reading import HeldOutData, open_held_out
+from keras_pcs.data.streams import is_stream
+from keras_pcs.data.validation_split import split_off
 from keras_pcs.data.wrappers import Coding
 from keras_pcs.engine.ensemble import joined, running
 from keras_pcs.engine.held_out import read_held_out
@@ -50,7 +52,7 @@ def compare(outcome: SearchOutcome, data: Any, groups: Any, by: Any, models: Any
     subgroups = None
     if by is not None:
         subgroups = name_subgroups(codes[other.table.locate(samples.table)], ids, by)
-    is_seen, rows = _is_seen(other, outcome), []
+    is_seen, rows = _is_seen(other, outcome) or _is_uncut(data, outcome), []
     if is_seen and outcome.settings.get("folds"):
         raise ValueError(_TAUGHT)
     notes = [note] if note else []
@@ -100,3 +102,15 @@ def _is_seen(data: HeldOutData, outcome: SearchOutcome) -> bool:
         *settings.get("folds", ()),
     )
     return is_same or any(overlaps(data.inputs, inputs) for inputs in outcome.seen)
+
+
+def _is_uncut(data: Any, outcome: SearchOutcome) -> bool:
+    """Returns whether these are the arrays from which `validation_split` took its part."""
+    if outcome.seen or not (share := outcome.settings.get("validation_split")) or is_stream(data):
+        return False
+    try:
+        last_part = split_off(data, share, None, False).validation_data
+    except ValueError:  # They are too few to be cut.
+        return False
+    prepare = preprocessing_of(outcome.blueprint.model)
+    return _is_seen(open_held_out(last_part, "data", prepare=prepare), outcome)

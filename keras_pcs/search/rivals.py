@@ -1,7 +1,10 @@
 """The argument `models` of a comparison: the user's other models, run as they are."""
 
-from collections.abc import Iterator, Mapping
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import keras
 
 from keras_pcs.data.wrappers import Coding
 from keras_pcs.engine.given import Given, Models, open_sound
@@ -12,6 +15,7 @@ from keras_pcs.engine.member_checks import (
 )
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.heads.detect import Hints
+from keras_pcs.models.heads.head import Head
 from keras_pcs.models.heads.outputs import Output
 from keras_pcs.report.compare.rows import Row
 from keras_pcs.report.text.names import as_name
@@ -50,23 +54,32 @@ def rival_rows(
 ) -> Iterator[Row]:
     """Runs each model, and refuses by name any that has other inputs or classes than the result."""
     heads = first.heads
-    outputs: Any = [head.output.position for head in heads]
     hints = Hints(
-        None if heads[0].output == Output() else outputs,
-        None if heads[1:] else heads[0].from_logits or None,
-        None if heads[1:] else heads[0].kind.multi_label,
-        heads[0].kind.ignore_label,
+        from_logits=None if heads[1:] else heads[0].from_logits or None,
+        multi_label=None if heads[1:] else heads[0].kind.multi_label,
+        ignore_label=heads[0].kind.ignore_label,
     )
     for name, given in zip(names, models.each[1:], strict=True):
         with models.blaming(given):
             network, coding = open_sound(given)
             # A plain model, such as one that `calibrate` returned, knows no wrapper's labels.
             coding = models.coding if coding.classes is None else coding
-            working = runnable_copy(network, coding, models, first, hints, samples)
+            own = dataclasses.replace(hints, output=_outputs_of(network, heads))
+            working = runnable_copy(network, coding, models, first, own, samples)
             raw = working.predict_finite(samples, "data")
             require_same_classes(raw, result.calibrated)
         raw = result.raw.with_logits(raw.stored)
         yield Row(name, raw, raw, eligible=False)
+
+
+def _outputs_of(network: keras.Model, heads: Sequence[Head]) -> list[Any] | None:
+    """Matches outputs by name, unless a list of them has other names, as a rebuilt model's has."""
+    if heads[0].output == Output():
+        return None
+    names = [head.output.name for head in heads]
+    is_listed = isinstance(getattr(network, "output", None), list | tuple)
+    by_name = None not in names and (not is_listed or set(names) <= set(network.output_names))
+    return names if by_name else [head.output.position for head in heads]
 
 
 def _given(name: str, model: Any) -> Given:

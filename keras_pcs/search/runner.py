@@ -146,6 +146,8 @@ def _result(
         versions["keras_pcs"] = importlib.metadata.version("keras-pcs")
     settings, frames = as_json(study.identity.settings), study.data.coding.frames
     settings |= {"frames": frames} if frames else {}
+    if share := study.data.validation_split:
+        settings["validation_split"] = float(share)
     objective, seen = study.settings.objective.spec, study.data.split.seen
     outcome = SearchOutcome(verdict, blueprint, tried, objective, settings, versions, seen, spent)
     verdict = dataclasses.replace(verdict, comparison=identified(verdict.comparison, outcome))

@@ -42,6 +42,6 @@ def describe(study: Study, has_trained: bool) -> Iterator[str]:
         last, peak, _ = stated_rates(study)
         if 0 < _LOWERED * last < peak and not has_schedule(getattr(run.model, "optimizer", None)):
             yield (
-                f"A callback had lowered the learning rate from {peak:.2g} to {last:.2g}, at which "
-                "little is learned. The search's own training went by the higher one."
+                f"The learning rate had been lowered from {peak:.2g} to {last:.2g} by the end of "
+                "training. The search's own training went by the higher one."
             )

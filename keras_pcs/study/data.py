@@ -120,6 +120,7 @@ class Data:
         baseline: The user's model's predictions of all the validation samples.
         coding: How other data are put into the same form.
         class_names: For the summary. They change no figure.
+        validation_split: The share of the user's arrays that was cut off, if any.
         menu: The perturbations that suit the training data.
     """
 
@@ -131,6 +132,7 @@ class Data:
     class_names: list[str] | None
     menu: Menu
     unlabelled: Unlabelled | None
+    validation_split: float | None
 
     @property
     def training_samples(self) -> int:
@@ -177,7 +179,7 @@ def read_data(
     predicted = {name: working.predict_finite(samples, name) for name, samples in held.items()}
     require_same_run(run.state, run.reader, working, training, split.validation)
     if given.validation_split:
-        require_fits_split(run, given.validation_data, batch_size)
+        require_fits_split(run.model, run.reader, given.validation_data, batch_size)
     if not given.allow_shift:
         for name, samples in held.items():
             check_labels(predicted[name], working, training, samples, name)
@@ -186,7 +188,15 @@ def read_data(
     steps = math.ceil(len(split.seen[0]) / training.batch_size)
     unlabelled = _unlabelled(given.unlabelled_data, settings, training, steps, working)
     return Data(
-        training, split, validation.name, baseline, given.coding, class_names, menu, unlabelled
+        training,
+        split,
+        validation.name,
+        baseline,
+        given.coding,
+        class_names,
+        menu,
+        unlabelled,
+        given.validation_split,
     )
 
 

@@ -22,6 +22,7 @@ from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.study.data import Data, GivenData
 from keras_pcs.study.run import Run
+from keras_pcs.study.split_check import require_fits_split
 from keras_pcs.study.store_check import fits_of, some_training_samples
 from keras_pcs.study.stores import Stores
 
@@ -117,6 +118,9 @@ class OthersReader:
 
     def _inspect(self, given: Given, other: WorkingModel, raw: Predictions) -> None:
         reader = self._store(given, other)
+        if self.given.validation_split and not self.models.is_sweep:  # Its trials were all alike.
+            size = self.data.training.batch_size
+            require_fits_split(other.original, reader, self.given.validation_data, size)
         if self.given.other_folds:
             return  # Each has seen the first fold, which could therefore judge no soup.
         is_trusted = self.models.is_sweep or self.given.allow_overlap

@@ -70,14 +70,6 @@ class Run:
         return next((entry for entry in entries if entry.checksums == self.checksums), None)
 
     @property
-    def was_validated(self) -> bool | None:
-        """Whether `fit` had validation data, if the store or the model remembers."""
-        if history := self.reader.history:
-            return any(epoch.val_loss is not None for epoch in history)
-        logs = getattr(getattr(self.model, "history", None), "history", None)
-        return "val_loss" in logs if logs else None
-
-    @property
     def fixed(self) -> set[int]:
         """The weights that are the same in the model and in every predecessor."""
         stored = self._last_stored

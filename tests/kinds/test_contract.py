@@ -52,6 +52,13 @@ def test_the_model_that_comes_back_is_the_one_that_was_scored(kind):
     assert kind.case.nll(kind.result.model, kind.test) == pytest.approx(scored, rel=1e-4)
 
 
+def test_another_model_is_scored_as_it_is_and_the_figures_can_be_logged(kind):
+    comparison = kind.result.compare(kind.test, models={"again": kind.result.model})
+    flat = comparison.to_metrics()
+    assert comparison.rows["again"]["calibrated_nll"] == pytest.approx(flat["nll"], rel=1e-4)
+    assert all(name.isidentifier() for name in flat)
+
+
 def test_it_beats_the_users_model_and_does_no_worse_than_calibrating_it(kind):
     own, ours = kind.comparison.rows["your model"], kind.case.nll(kind.result.model, kind.test)
     assert ours < own["nll"]

@@ -119,7 +119,7 @@ def test_the_result_is_also_set_against_the_best_free_row(make_rows, compare):
     assert free_line(compare(rows, result=0)) is None
     assert free_line(compare([rows[0], rows[-1]])) is None
     rows = make_rows({"your model": 1, "plain average": 2, "blend": 0})
-    assert "neither early stopping nor averaging" in free_line(compare(rows))
+    assert "none does better here" in free_line(compare(rows))
 
 
 def test_a_model_that_is_not_calibrated_is_not_said_to_be(make_rows, compare):

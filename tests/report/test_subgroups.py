@@ -159,9 +159,11 @@ DAYS = pd.Series(pd.to_datetime(["2013-10-01", "2014-01-01", "2013-09-01"]))
         (DAYS.dt.strftime("%b").astype("category"), ["Sep", "Oct", "Jan"]),
         (DAYS.dt.strftime("%B %Y"), ["September 2013", "October 2013", "January 2014"]),
         (pd.DataFrame({"year": [2014, 2013], "month": [1, 10]}), ["2013, 10", "2014, 1"]),
+        (pd.DataFrame({"month": [1, 10], "year": [2014, 2013]}), ["10, 2013", "1, 2014"]),
         (["2013-10", None, "2013-9"], ["(missing)", "2013-9", "2013-10"]),
+        (pd.Categorical(["Dec", None, "Jan"], ["Jan", "Dec"], True), ["(missing)", "Jan", "Dec"]),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_periods_are_put_in_order_of_time(values, names):
     by = members(values)
@@ -174,6 +176,11 @@ def test_periods_are_put_in_order_of_time(values, names):
 )
 def test_other_subgroups_are_no_periods(values):
     assert not members(values).in_time
+
+
+@pytest.mark.parametrize("name", ["day_of_week", "hours-per-week", "age_years", "birth_year"])
+def test_a_unit_of_time_in_a_name_does_not_make_periods(name):
+    assert not members(pd.Series([1, 2], name=name)).in_time
 
 
 @pytest.mark.parametrize(
@@ -189,6 +196,10 @@ def test_drift_calls_for_recalibration_only_if_it_lasts(compare, drifted, headli
     comparison = compare([Row("own", p, p)], by=by, final=True)
     assert findings_of(comparison).recommendation.startswith(headline)
     assert findings_of(comparison).answer[-1].startswith(f"Next: {step}")
+
+    rows = [Row("own", p, p), Row("same", p, p, eligible=False)]
+    rivalled = compare(rows, result=0, rivals=["same"], by=by, final=True)
+    assert not findings_of(rivalled).recommendation.startswith("Keep the deployed")
 
     happened, said, off = plots.subgroups(comparison, ax=Figure().subplots()).get_lines()
     np.testing.assert_allclose(happened.get_ydata(), [y[month == m].mean() for m in range(3)])

@@ -49,7 +49,11 @@ def search(script, **given):
 def test_the_split_is_that_of_fit(script):
     by_hand = search(script, train_data=(X[:CUT], Y[:CUT]), validation_data=(X[CUT:], Y[CUT:]))
     weights = script.model.get_weights()
-    for data in [(X, Y), (pd.DataFrame(X), pd.Series(Y)), [X.tolist(), Y.tolist()]]:
+    for data in [
+        (X, Y),
+        (pd.DataFrame(X).astype({0: object}), pd.Series(Y)),
+        [X.tolist(), Y.tolist()],
+    ]:
         found = study_of(search(script, train_data=data)).identity.settings
         assert found == study_of(by_hand).identity.settings
     assert toys.same_weights(weights, script.model.get_weights())
@@ -63,7 +67,7 @@ def test_the_cool_down_goes_by_the_rate_before_it_was_lowered(script, tmp_path, 
     result = search(script, journal_directory=tmp_path, perturb=None).search(0, verbose=0)
     assert float(script.model.optimizer.learning_rate) < 1e-5
     assert 1e-3 < max(rates) <= 3e-3
-    assert "A callback had lowered the learning rate from 0.01 to" in text(result)
+    assert "The learning rate had been lowered from 0.01 to" in text(result)
     assert "still learning" not in text(result)
 
 
@@ -123,6 +127,37 @@ def test_a_model_that_was_trained_on_everything_is_refused(tmp_path):
     for store in (tmp_path, None):
         with pytest.raises(ValueError, match="`fit` did not validate"):
             Search(model, store, train_data=(X, Y), validation_split=0.2)
+
+
+def test_so_is_one_that_was_fitted_on_everything_afterwards_or_is_second_in_a_list(
+    script, tmp_path
+):
+    model = fitted(tmp_path, epochs=2, validation_split=0.2)
+    model.fit(X, Y, verbose=0, callbacks=[keras_pcs.PredecessorCheckpoint(tmp_path)])
+    with pytest.raises(ValueError, match=r"model\[1\].*`fit` did not validate"):
+        Search([script.model, model], train_data=(X, Y), validation_split=0.2)
+    model.history = None  # As after loading it.
+    with pytest.raises(ValueError, match="`fit` did not validate"):
+        Search(model, tmp_path, train_data=(X, Y), validation_split=0.2)
+
+
+def test_without_a_store_the_last_fit_shows_the_split(script):
+    Search(script.model, train_data=(X, Y), validation_split=0.2)
+    with pytest.raises(ValueError, match="does not hold out the samples"):
+        Search(script.model, train_data=(X, Y), validation_split=0.5)
+
+
+def test_validating_every_other_epoch_is_fine(tmp_path):
+    model = fitted(tmp_path, epochs=5, validation_split=0.2, validation_freq=2)
+    opened = Search(model, tmp_path, train_data=(X, Y), validation_split=0.2)
+    assert len(study_of(opened).samples) == len(Y) - CUT
+
+
+def test_a_saved_result_knows_the_uncut_arrays(script, tmp_path):
+    search(script, fine_tune=None, journal_directory=tmp_path).search(0).save(tmp_path / "result")
+    loaded = keras_pcs.load_result(tmp_path / "result")
+    assert "optimistic" in str(loaded.compare((X, Y)))
+    assert "optimistic" not in str(loaded.compare(toys.problem(503, 8)))
 
 
 def test_batches_cannot_be_split(script):

@@ -125,6 +125,19 @@ def test_other_models_are_scored_as_they_are_and_set_against_the_result(result):
     assert "script" not in Document(comparison._repr_html_()).tags
 
 
+def test_another_models_outputs_are_matched_by_name(tmp_path):
+    inputs = keras.Input((6,))
+    a, b = (keras.layers.Dense(3, "softmax", name=name)(inputs) for name in "ab")
+    model, swapped = keras.Model(inputs, [a, b]), keras.Model(inputs, [b, a])
+    model.set_weights([2 * np.eye(6, 3), np.zeros(3), 2 * np.eye(6, 3)[:, ::-1], np.zeros(3)])
+    train, validation, test = ((x, (y, 2 - y)) for x, y in map(toys.problem, [200] * 3, range(3)))
+    search = keras_pcs.PredecessorCombinationSearch(
+        model, train_data=train, validation_data=validation, output=["a", "b"], **QUICK
+    )
+    rows = search.search(verbose=0).compare(test, models={"swapped": swapped}).rows
+    assert rows["swapped"]["nll"] == pytest.approx(rows["your model"]["nll"])
+
+
 def reordered():
     model = toys.oracle()
     *body, kernel, bias = model.get_weights()

@@ -54,6 +54,11 @@ class Subgroup(Generic[_Fault]):
     models: dict[str, float] = field(default_factory=dict)
 
 
+def is_off(subgroup: Subgroup[calibration_tests.Fault]) -> bool:
+    """Tells whether it has a clear fault that matters."""
+    return any(fault.matters for fault in subgroup.faults)
+
+
 def measure(
     result: Predictions,
     baseline: Predictions,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from keras_pcs.report.compare.measurements import Measurements
 from keras_pcs.report.compare.outcome import MARGIN
 from keras_pcs.report.compare.rivals import Rival
+from keras_pcs.report.compare.subgroups import is_off
 from keras_pcs.report.text.decisions import caution
 from keras_pcs.report.text.names import listed, quoted
 
@@ -40,13 +41,13 @@ def _on_rivals(measured: Measurements) -> Advice | None:
             "Do not decide on these data: they helped to make the deployed model.",
             "compare again, on samples that neither trained nor chose any of these models",
         )
-    is_off, least = measured.assessment.is_off, MARGIN * abs(measured.judgement.result_score)
+    is_faulty, least = measured.assessment.is_off, MARGIN * abs(measured.judgement.result_score)
 
     def is_worth(rival: Rival) -> bool:
         """A model that is clearly off is replaced on less evidence than a sound one."""
         is_large, is_clear = -rival.change.estimate >= least, rival.outcome == "better"
         is_nearer = not rival.assessment.is_off or rival.assessment.size < measured.assessment.size
-        return (is_clear and (is_large or is_off)) or (is_off and is_large and is_nearer)
+        return (is_clear and (is_large or is_faulty)) or (is_faulty and is_large and is_nearer)
 
     worth = filter(is_worth, measured.rivals)
     if best := min(worth, key=lambda rival: rival.change.estimate, default=None):
@@ -64,16 +65,16 @@ def _on_rivals(measured: Measurements) -> Advice | None:
             f"Replace the deployed model with {name}, {why}.{caveat}",
             f"ship {name} in the place of `result.model`, and compare again as new labels arrive",
         )
-    if is_off:
+    if is_faulty or _has_drifted(measured):
         return Advice(
-            "The deployed model's probabilities are clearly off, and no other model here mends "
-            "that. Recalibrate or retrain it before relying on them.",
+            "The deployed model's probabilities are clearly off on recent data, and no other model "
+            "here mends that. Recalibrate or retrain it before relying on them.",
             _RECALIBRATE,
         )
     better = [rival.name for rival in measured.rivals if rival.outcome == "better"]
     why = "no other model is clearly better"
     why = f"{quoted(better[0])} is better by too little to matter" if better else why
-    return Advice(f"Keep the deployed model: {why}.", "keep `result.model`")
+    return _on_faults(measured) or Advice(f"Keep the deployed model: {why}.", "keep `result.model`")
 
 
 def _on_harm(measured: Measurements) -> Advice | None:
@@ -102,12 +103,12 @@ def _on_harm(measured: Measurements) -> Advice | None:
 
 def _has_drifted(measured: Measurements) -> bool:
     latest = (measured.subgroups or [])[-1:] if measured.in_time else []
-    return any(fault.matters for period in latest for fault in period.faults)
+    return any(map(is_off, latest))
 
 
 def _on_faults(measured: Measurements) -> Advice | None:
     every = measured.subgroups or []
-    flagged = [part.name for part in every if any(fault.matters for fault in part.faults)]
+    flagged = [part.name for part in every if is_off(part)]
     if _has_drifted(measured):
         return Advice(
             "Recalibrate this model on recent samples, and do not rely on its probabilities until "

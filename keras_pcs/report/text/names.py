@@ -89,10 +89,11 @@ def name_subgroups(codes: np.ndarray, ids: Sequence[Any], given: Any) -> Members
     # Ids that print alike, such as 1 and "1", are one subgroup.
     named = {key: without_midnight(as_name(key)) for key in ordered}
     names = list(dict.fromkeys(named.values()))
-    column = getattr(given, "columns", [getattr(given, "name", None)])[-1]
-    periods = in_order_of_time(names, column)
-    if periods and not getattr(getattr(given, "dtype", None), "ordered", False):
-        names = periods
+    periods = in_order_of_time(names, getattr(given, "columns", [getattr(given, "name", None)]))
+    if periods:
+        is_ordered = getattr(getattr(given, "dtype", None), "ordered", False)
+        later = [name for name in names if name in periods] if is_ordered else periods
+        names = [MISSING] * (MISSING in names) + later  # The last is taken for the latest.
     return Membership(
         names, np.array([names.index(named[key]) for key in ids])[codes], bool(periods)
     )

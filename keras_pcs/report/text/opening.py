@@ -3,6 +3,7 @@
 from keras_pcs.report.compare.calibration_tests import Assessment, main_event
 from keras_pcs.report.compare.measurements import Measurements
 from keras_pcs.report.compare.rows import Lineup
+from keras_pcs.report.compare.subgroups import is_off
 from keras_pcs.report.text.calibration import describe_fault, describe_means
 from keras_pcs.report.text.changes import amount, how_sure, reach, score_name, than
 from keras_pcs.report.text.names import listed, quoted
@@ -73,10 +74,8 @@ def against_free(measured: Measurements) -> list[str]:
     if lineup.chosen.is_free:
         return [f"{opening} the result is one of them, so the rest of the search added nothing."]
     if judgement.over_free is None:
-        return [
-            f"{opening} neither early stopping nor averaging the weights does better here than "
-            f"{baseline_of(lineup)}."
-        ]
+        free = listed([row.name for row in lineup.rows if row.is_free])
+        return [f"{opening} none does better here than {baseline_of(lineup)}. They are {free}."]
     name, change = judgement.over_free
     score, baseline = measured.figures[name]["objective"], judgement.baseline_score
     sure = f" {how_sure(change, score)}" * judgement.independent
@@ -92,7 +91,7 @@ def rate(measured: Measurements) -> str:
     result, names = measured.lineup.chosen.calibrated, measured.data.class_names
     text = describe_confidence(result, measured.assessment, names)
     every = measured.subgroups or ()
-    if flagged := [subgroup.name for subgroup in every if subgroup.faults]:
+    if flagged := [subgroup.name for subgroup in every if is_off(subgroup)]:
         things = "periods" if measured.in_time else "subgroups"
         text += f" It is clearly off in {len(flagged)} of {len(every)} {things}: {listed(flagged)}."
         error, worst = max((fault.error, own.name) for own in every for fault in own.faults)

@@ -19,8 +19,9 @@ UNCHECKED = (
 def answer(measured: Measurements) -> Iterator[str]:
     """Yields a line on the result, and three on each rival."""
     lineup, judgement, names = measured.lineup, measured.judgement, measured.data.class_names
+    what = meaning(lineup.result) + ", after calibration" * lineup.chosen.is_calibrated
     yield (
-        f"Deployed: the result of the search, which is {meaning(lineup.result)}. It is called "
+        f"Deployed: the result of the search, which is {what}. It is called "
         f'{quoted(lineup.result)}, or "the result", below.'
     )
     yield f"Confidence of the deployed model: {rate(measured)}"
