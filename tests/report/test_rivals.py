@@ -32,7 +32,7 @@ def judge(make_rows, compare):
         ),
         ((0, 1), ["worse"], "Keep the deployed model: no other"),
         ((0, 0), ["same"], "Keep the deployed model: no other"),
-        ((2, 3), ["worse"], "The deployed model's probabilities are clearly off, and no other"),
+        ((2, 3), ["worse"], "The deployed model's probabilities are clearly off on recent"),
     ],
 )
 def test_each_is_judged_against_the_result(judge, noises, outcomes, headline):
