@@ -5,8 +5,8 @@ from typing import Any
 
 import keras
 
+from keras_pcs.models import devices
 from keras_pcs.models.copy.model import as_tensors
-from keras_pcs.models.devices import accelerator_bytes
 from keras_pcs.storage.aligned import lent
 
 _MOST_ON_A_CPU = 2**30  # There, the system's own cache of files does much the same.
@@ -14,21 +14,14 @@ _MOST_ON_A_CPU = 2**30  # There, the system's own cache of files does much the s
 
 def usual_cache_bytes() -> int:
     """Returns up to a quarter of all memory. It shapes the blend, so free memory has no say."""
-    device = accelerator_bytes()
-    room = device[1] // 4 if device else min(_host_bytes()[1] // 4, _MOST_ON_A_CPU)
+    device = devices.accelerator_bytes()
+    room = device[1] // 4 if device else min(devices.host_bytes()[1] // 4, _MOST_ON_A_CPU)
     return 2 ** max(room, 1).bit_length() // 2
 
 
 def spare_bytes() -> int:
     """Returns what may be filled merely to save time: a quarter of the free memory."""
-    return (accelerator_bytes() or _host_bytes())[0] // 4
-
-
-def _host_bytes() -> tuple[int, int]:
-    import psutil
-
-    memory = psutil.virtual_memory()
-    return memory.available, memory.total
+    return devices.free_bytes() // 4
 
 
 class DeviceCache:

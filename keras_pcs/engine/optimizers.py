@@ -15,6 +15,7 @@ from keras_pcs.models.compiling import compiled
 from keras_pcs.models.weights import all_layers
 
 _READINGS = 20  # Of a schedule, to find its peak.
+_TRIAL_SHAPE = (2, 3)
 
 
 def unwrapped(optimizer: Any) -> Any:
@@ -82,6 +83,16 @@ class OptimizerRecipe(NamedTuple):
         table = {id(w): parts[id(part)] for w, part in zip(network.weights, owners, strict=True)}
         several = type(inner)(lambda weight: table[id(weight)], inner.loss_scale_factor)
         return self._scaled(several, network)
+
+    def copies(self) -> int:
+        """Returns how many copies of the weights its state holds. Of several, the most frugal's."""
+
+        def of(part: keras.Optimizer) -> int:
+            new = type(part).from_config(self._config(part))
+            new.build([keras.Variable("zeros", _TRIAL_SHAPE, "float32")])
+            return sum(tuple(own.shape) == _TRIAL_SHAPE for own in new.variables)
+
+        return min(map(of, parts_of(self.template)))
 
     def _owners(self) -> list[keras.Optimizer]:
         return list(map(unwrapped(self.template)._optimizer_map, self.model.weights))

@@ -17,6 +17,19 @@ def keep_tensorflow_off_gpus() -> None:
             tf.config.set_visible_devices([], "GPU")
 
 
+def host_bytes() -> tuple[int, int]:
+    """Returns the unused and the whole memory of the machine."""
+    import psutil
+
+    memory = psutil.virtual_memory()
+    return memory.available, memory.total
+
+
+def free_bytes() -> int:
+    """Returns the unused memory of the device that runs the model."""
+    return (accelerator_bytes() or host_bytes())[0]
+
+
 def accelerator_bytes() -> tuple[int, int] | None:
     """Returns the unused and the whole memory of the first accelerator, if the backend has one."""
     if keras.backend.backend() == "torch":

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from keras_pcs.engine.training import TRAINING_COST
+from keras_pcs.models import devices
 from keras_pcs.stages.blend.stage import blended_bytes
 from keras_pcs.stages.rates import needs_probe, stated_rates
 from keras_pcs.stages.soups.admission import Admission, Ingredient
@@ -52,6 +53,8 @@ class Facts:
         given_bytes: The size of each other model that is in the ensemble of the user's.
         folds: Whether those are of a cross-validation.
         ingredients: The runs that can be averaged.
+        optimizer_copies: How many copies of the trainable weights the user's optimizer keeps.
+        free_bytes: The device's unused memory, before the study's first stage.
     """
 
     settings: SearchSettings
@@ -87,6 +90,8 @@ class Facts:
     given_bytes: tuple[int, ...] = ()
     folds: bool = False
     ingredients: tuple[Ingredient, ...] = ()
+    optimizer_copies: int = 0
+    free_bytes: float = math.inf
 
     @property
     def epoch(self) -> int:
@@ -97,7 +102,7 @@ class Facts:
 def facts_of(study: Study) -> Facts:
     """Returns the facts of a study. They need no journal."""
     samples, split, own = study.samples, study.data.split, study.own_record
-    epochs, menu = study.run.reader.epochs, study.data.menu
+    epochs, menu, tuner = study.run.reader.epochs, study.data.menu, study.fine_tuner
     return Facts(
         settings=study.settings,
         last_epoch=study.run.length(math.ceil(study.data.steps)),
@@ -132,6 +137,8 @@ def facts_of(study: Study) -> Facts:
         given_bytes=tuple(study.others.members[run].size for run in study.others.shares if run),
         folds=bool(study.others.folds),
         ingredients=Admission().ingredients(study),
+        optimizer_copies=study.remembered("copies", tuner.recipe.copies) if tuner else 0,
+        free_bytes=study.remembered("free bytes", devices.free_bytes),
     )
 
 

@@ -58,6 +58,7 @@ _ALL_FROZEN = "every weight that changed in training is now frozen"
 _FEWEST_UNITS, _FEWEST_LARGE_UNITS = 64, 16
 # Into how many sets of weights the blend averages neighbouring epochs.
 _MOST_SETS, _FEWEST_SETS = 12, 6
+_ADAMS_COPIES = 2  # Of the weights, for its moments.
 _BLEND_PASSES = 17  # Over the validation data, to polish and to judge its copies.
 
 
@@ -145,11 +146,12 @@ def plan(facts: Facts, budget: Budget) -> Plan:
         spent += steps[0].work if math.isfinite(steps[0].work) else 0
         return steps
 
-    is_probing = settings.screened and facts.needs_rate
+    can_train = settings.screened and not _lack_of_memory(facts)
+    is_probing = can_train and facts.needs_rate
     spent += is_probing * _USUAL_PROBES * _probe_work(facts)
     soups = list(map(within, _whole_soups(facts)))
     learned = [within(_blend(facts))] if soups and settings.blend else []
-    cool_down = [within(_cool_down(facts))] if settings.screened else []
+    cool_down = [within(_within_memory(_cool_down(facts), facts))] if settings.screened else []
     if soups:
         soups += trying(_soup_trials(facts, budget, room - spent), SoupFinalist, 0)
     own, blend = [], []
@@ -167,13 +169,24 @@ def plan(facts: Facts, budget: Budget) -> Plan:
     unasked = _FOR_SEVERAL * facts.last_epoch if facts.given_bytes else 0
     allowed = max((room - spent) / facts.epoch, 0) if has_budget else unasked
     bought = _bought(facts, trials, allowed) if settings.screened else []
-    advice = _advice(facts, spent / facts.epoch + unasked) if settings.screened else None
+    advice = _advice(facts, spent / facts.epoch + unasked) if can_train else None
     return Plan(steps, bought, trials, spent / facts.epoch, has_budget or bool(unasked), advice)
 
 
 def left_out(step: Planned, reason: str) -> Planned:
     """Returns a step that is skipped, with a sentence for the summary."""
     return Planned(step.stage, skipped=reason, note=f"There was no {step.stage.title}: {reason}.")
+
+
+def _lack_of_memory(facts: Facts, copies: int | None = None) -> str | None:
+    """Says why an optimizer with so many `copies` cannot train. By default it is the user's."""
+    needed = (1 + (facts.optimizer_copies if copies is None else copies)) * sum(facts.weight_bytes)
+    if needed <= facts.free_bytes:
+        return None
+    return (
+        f"its optimizer and gradients need {needed / 1e6:,.0f} MB, and the device has "
+        f"{facts.free_bytes / 1e6:,.0f} MB free"
+    )
 
 
 def _refreshing(facts: Facts) -> float:
@@ -291,6 +304,8 @@ def _trials_and_finalist(
         most = math.inf if isinstance(stage, SoupTrials) else facts.combinations
         each = _screening_work(facts) if stage.screening else _trial_work(facts)
         trials = Planned(stage, max(min(stage.count, most) - budget.trials_done, 0) * each)
+    if facts.settings.fine_tuning and not stage.screening:
+        trials = _within_memory(trials, facts)
     if stage.screening and (budget.trials_done or not trials.skipped):
         return [trials, Planned(finalist(stage), facts.samples + _refreshing(facts))]
     return [trials, Planned(finalist(stage), skipped="no trial was screened")]
@@ -317,6 +332,12 @@ def _cool_down(facts: Facts) -> Planned:
     step = _cooling(CoolDown(epochs, perturbation=facts.perturbations[0], probe_steps=steps), facts)
     judging = 2 * facts.samples + _refreshing(facts)
     return step._replace(work=step.work + probing * facts.epoch + judging)
+
+
+def _within_memory(step: Planned, facts: Facts) -> Planned:
+    """Leaves out a step that trains with the user's optimizer, if that does not fit."""
+    lack = _lack_of_memory(facts)
+    return left_out(step, lack) if lack and not step.skipped else step
 
 
 def _cooling(stage: Cooling, facts: Facts) -> Planned:
@@ -384,7 +405,7 @@ def _spending(stage: FurtherTraining, facts: Facts, work: float) -> Planned:
             f"`cache_bytes` has room for {fitting} of a student's {wanted} teachers. All of them "
             f"need `cache_bytes={needed:_}`."
         )
-    return Planned(stage, max(work, 1), note=note)
+    return _within_memory(Planned(stage, max(work, 1), note=note), facts)
 
 
 def _advice(facts: Facts, spent: float) -> str:
@@ -417,9 +438,10 @@ def _advice(facts: Facts, spent: float) -> str:
 
 def _blend(facts: Facts) -> Planned:
     stage, note = _blend_within_memory(facts)
+    is_cooled = _cools_on_labels(facts) and not _lack_of_memory(facts)
     if not facts.weight_bytes:
         reason: str | None = _ALL_FROZEN
-    elif _is_well_trained(facts) and _cools_on_labels(facts) and not facts.ingredients:
+    elif _is_well_trained(facts) and is_cooled and not facts.ingredients:
         reason = (
             "on a run with this much training data that has not overfitted, it would add time and "
             "nothing to the cool-down"
@@ -444,8 +466,9 @@ def _blend_within_memory(facts: Facts) -> tuple[Blend, str | None]:
     each = max(1, total, 2 * max(facts.weight_bytes, default=0))
     resident = room // each >= fewest
     sets = min(wanted, room // each) if resident else fewest
-    may_polish = facts.settings.fine_tuning is not None
-    for_optimizer = 2 * total * may_polish  # Adam's two moments.
+    lack = facts.settings.fine_tuning and _lack_of_memory(facts, _ADAMS_COPIES)
+    may_polish = facts.settings.fine_tuning is not None and not lack
+    for_optimizer = _ADAMS_COPIES * total * may_polish
     polishing = Polishing() if may_polish and for_optimizer <= room else None
 
     cuts = []
@@ -462,4 +485,5 @@ def _blend_within_memory(facts: Facts) -> tuple[Blend, str | None]:
     stage = Blend(sets, resident, polishing)
     if facts.ingredients:
         stage = SoupBlend(sets, resident, polishing, ingredients=facts.ingredients)
-    return stage, note if cuts else None
+    notes = [note] * bool(cuts) + [f"The blend was not polished: {lack}."] * bool(lack)
+    return stage, " ".join(notes) or None

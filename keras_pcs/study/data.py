@@ -160,6 +160,7 @@ def read_data(
     validation = open_held_out(
         given.validation_data, "validation_data", batch_size, given.validation_steps, prepare
     )
+    working.task.require_room(validation.table, "validation_data")  # Before any long pass.
     working.confirm_heads(validation.table)
     menu = _menu(settings, training, validation.table, working)
     groups = given.groups

@@ -13,7 +13,7 @@ from keras_pcs import FineTuning
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.reading import open_training
 from keras_pcs.engine.fine_tuning import FineTuner
-from keras_pcs.engine.optimizers import rates_of, steps_taken
+from keras_pcs.engine.optimizers import OptimizerRecipe, rates_of, steps_taken
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.stages.further.cycle import Cycle
 from keras_pcs.stages.further.race import Race
@@ -119,6 +119,8 @@ def test_our_steps_are_those_of_fit_whatever_was_trained_before(case):
     first, other, again = ours(a), ours(b), ours(a)
     assert toys.same_weights(first, again)
     assert type(tuner.optimizer) is type(model.optimizer)
+    state = sum(np.prod(variable.shape) for variable in tuner.optimizer.variables)
+    assert tuner.recipe.copies() * model.count_params() <= state
 
     model.set_weights(b)
     # On TensorFlow, `fit` would build it in a trace, and lose any copies of the weights.
@@ -155,3 +157,17 @@ def test_a_search_with_a_budget_improves_on_such_a_run(case, tmp_path, monkeypat
     rows = search.search(0, budget=50, verbose=0).to_dict()["rows"]
     assert rows["cool-down"]["nll"] < rows["your model"]["nll"]
     assert rows["further training"]["objective"] < 1.05 * rows["your model"]["objective"]
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "copies"),
+    [
+        (optimizers.SGD(), 0),
+        (optimizers.SGD(momentum=0.9, use_ema=True), 1),
+        (optimizers.Adam(amsgrad=True, gradient_accumulation_steps=2), 4),
+        (optimizers.LossScaleOptimizer(optimizers.AdamW()), 2),
+    ],
+)
+def test_the_size_of_an_optimizers_state_is_known_before_it_is_built(optimizer, copies):
+    assert OptimizerRecipe(optimizer, 0.1, toys.network()).copies() == copies
+    assert not optimizer.built

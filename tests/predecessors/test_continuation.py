@@ -61,7 +61,7 @@ def test_a_second_fit_continues_from_averaged_weights(tmp_path):
 
 def test_runs_never_mix(tmp_path):
     fit(compiled(), tmp_path, 2)
-    with pytest.raises(ValueError, match=r"another folder.*initial_epoch=2.*overwrite=True"):
+    with pytest.raises(ValueError, match=r"(?s)overwrite=True.*another folder.*initial_epoch=2"):
         fit(compiled(1), tmp_path, 2)
     assert PredecessorStore(tmp_path).epochs == [1, 2]
 

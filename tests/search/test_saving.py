@@ -77,7 +77,10 @@ def test_saving_again_replaces_a_result_and_nothing_else(saved, run, tmp_path):
     other = run.search(tmp_path / "journal", **QUICK).search(0, verbose=0)
     other.save(folder)
     assert keras_pcs.load_result(folder).summary() == other.summary()
-    assert (len(list(folder.glob("*.keras"))), (folder / "notes.txt").read_text()) == (1, "mine")
+    other.save(tmp_path / "fresh")
+    suffixes = [sorted(p.suffix for p in own.iterdir()) for own in (folder, tmp_path / "fresh")]
+    assert suffixes[0] == sorted([*suffixes[1], ".txt"])
+    assert (folder / "notes.txt").read_text() == "mine"
     (tmp_path / "result.json").write_text("{}")
     with pytest.raises(FileExistsError, match="not a saved result"):
         other.save(tmp_path)

@@ -56,20 +56,19 @@ def test_a_trial_does_not_depend_on_what_ran_before(run, tmp_path):
 @pytest.mark.skipif(keras.backend.backend() == "torch", reason="PyTorch does not trace")
 @pytest.mark.parametrize("fine_tune", [FineTuning(), None])
 def test_nothing_is_traced_after_the_first_trial(run, tmp_path, monkeypatch, fine_tune):
-    calls, at_each_score = [], []
+    calls, at_each_trial, record = [], [], Study.record
     call = keras.Layer.__call__  # Python runs it only while a step is traced.
     monkeypatch.setattr(keras.Layer, "__call__", lambda *a, **k: calls.append(1) or call(*a, **k))
 
-    def objective(y, p, weights):
-        at_each_score.append(len(calls))
-        return metrics.brier_score(y, p)
+    def noted(study, candidate, *args, **kwargs):
+        at_each_trial.extend([len(calls)] * (candidate.kind == "trial"))
+        return record(study, candidate, *args, **kwargs)
 
-    strategy = strategies.GumbelSearch(warmup_trials=3)
-    options = {"objective": objective, "strategy": strategy, "fine_tune": fine_tune}
+    monkeypatch.setattr(Study, "record", noted)
+    options = {"strategy": strategies.GumbelSearch(warmup_trials=3), "fine_tune": fine_tune}
     run.search(tmp_path, **PLAIN | options).search(8, verbose=0)
-    first_trial = 1 + len(records(tmp_path)) - 8  # After the journal's probe and the baselines.
-    assert at_each_score[first_trial] > 0
-    assert set(at_each_score[first_trial + 1 : first_trial + 9]) == {at_each_score[first_trial + 1]}
+    assert at_each_trial[0] > 0
+    assert at_each_trial == at_each_trial[:1] * 8
 
 
 def records(journals):
@@ -234,10 +233,7 @@ def test_a_budget_of_seconds(run, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("keras_pcs.stages.trials.time", Clock)
     trials = search.search(max_seconds=70).trials
     assert len(trials) == 61  # The other stages have the other seconds.
-    assert (
-        f"NLL {min(t.score for t in trials):.4f}, the best of {len(trials)}"
-        in capsys.readouterr().out
-    )
+    assert f"and the best of {len(trials)}" in capsys.readouterr().out
 
 
 def test_diverged_predecessors_are_left_out_and_spoil_nothing(tmp_path):

@@ -139,7 +139,7 @@ def test_the_folds_student_is_never_scored_and_the_summary_says_so(tmp_path, mon
     assert set(scored) == {"cool-down"}
     assert (told["result"], told["outcome"]) == ("student", "undecided")
     assert list(told["rows"]) == ["your model", "cool-down"]
-    assert "its gain is not measured" in words(result)
+    assert "Gain: it is not measured" in words(result)
     assert "with `result.compare`" in words(result)
     assert toys.true_nll(result.model) < toys.true_nll(result.candidate("your model"))
 

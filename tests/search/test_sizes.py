@@ -13,10 +13,12 @@ from keras_pcs.calibration.fit.temperature import TemperatureFit
 from keras_pcs.data.batches import Batch
 from keras_pcs.data.tables import Table
 from keras_pcs.engine import cache
-from keras_pcs.models import weights
+from keras_pcs.engine.working import WorkingModel
+from keras_pcs.models import devices, weights
 from keras_pcs.models.copy import model as copying
 from keras_pcs.predecessors import reader
 from keras_pcs.scoring.predictions import Predictions
+from keras_pcs.scoring.tasks import task
 from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.search.search import study_of
 from keras_pcs.study.candidate import Candidate
@@ -203,8 +205,39 @@ def test_a_fine_tuned_model_is_stored_before_its_first_step(tmp_path):
 @pytest.mark.parametrize("free", [0, 0.5, 1])
 def test_free_memory_bounds_only_what_saves_time(monkeypatch, device, host, expected, free):
     whole = (device or host) * 2**30
-    monkeypatch.setattr(cache, "accelerator_bytes", lambda: device and (int(free * whole), whole))
+    monkeypatch.setattr(devices, "accelerator_bytes", lambda: device and (int(free * whole), whole))
     memory = types.SimpleNamespace(available=int(free * host * 2**30), total=host * 2**30)
     monkeypatch.setattr("psutil.virtual_memory", lambda: memory)
     assert cache.usual_cache_bytes() == expected * 2**30
     assert cache.spare_bytes() == free * whole / 4
+
+
+def test_without_room_for_the_optimizer_nothing_is_trained_and_the_summary_says_so(
+    run, tmp_path, monkeypatch
+):
+    weights = 4 * run.model.count_params()
+    monkeypatch.setattr(devices, "free_bytes", lambda: 3 * weights - 1)
+    search = run.search(tmp_path)
+    result = search.search(2, budget=200, verbose=0)
+    assert not study_of(search).fine_tuner.optimizer.built
+    assert [row for row in result.to_dict()["rows"] if row in ("cool-down", "blend")] == ["blend"]
+    words = " ".join(result.summary().split())
+    assert "There was no cool-down: its optimizer and gradients need" in words
+    assert "There was no further training: its optimizer and gradients need" in words
+    assert "The blend was not polished: its optimizer and gradients need" in words
+
+
+def test_more_predictions_than_memory_holds_are_refused_before_any_is_made(
+    run, tmp_path, monkeypatch
+):
+    result, many = run.search(tmp_path, fine_tune=None, blend=False).search(0), toys.problem(101, 5)
+    monkeypatch.setattr(devices, "host_bytes", lambda: (100 * 3 * task.BYTES_OF_A_LOGIT, 2**30))
+    keras_pcs.calibrate(run.model, run.validation)
+    monkeypatch.setattr(WorkingModel, "predict", None)
+    for name, call in [
+        ("validation_data", lambda: keras_pcs.calibrate(run.model, many)),
+        ("validation_data", lambda: run.search(tmp_path, validation_data=many)),
+        ("data", lambda: result.compare(many)),
+    ]:
+        with pytest.raises(ValueError, match=f"`{name}` has 101 samples of 3 classes.*at most 100"):
+            call()

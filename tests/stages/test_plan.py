@@ -221,3 +221,18 @@ def test_every_row_has_a_meaning_for_the_report():
     titles = {k.title if isinstance(k.title, str) else getattr(k, "kind", None) for k in ours}
     assert titles - {None} == MEANINGS.keys() - {"ensemble"}
     assert set(FREE_ROWS) < titles
+
+
+@pytest.mark.parametrize("size", [{}, WELL_TRAINED])
+def test_an_optimizer_that_does_not_fit_costs_only_the_stages_that_need_it(size):
+    roomy, cramped = (
+        planned(Budget(epochs=200), optimizer_copies=3, free_bytes=free, **size)
+        for free in (4000, 3999)
+    )
+    assert roomy == planned(Budget(epochs=200), **size)
+    assert cramped.recipes == roomy.recipes
+    left = [step.stage.title for step in (*cramped.steps, *cramped.bought) if step.skipped]
+    assert left == ["cool-down", "further training"]
+    assert cramped.advice is None
+    tuned = steps(fine_tune=FineTuning(), optimizer_copies=3, free_bytes=3999)["trial"]
+    assert "its optimizer and gradients need" in tuned.note

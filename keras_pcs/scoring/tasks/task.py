@@ -11,6 +11,7 @@ import numpy as np
 from keras_pcs.data.batches import Batch, map_arrays
 from keras_pcs.data.checks.survey import Classes
 from keras_pcs.data.tables import Table
+from keras_pcs.models import devices
 from keras_pcs.models.heads.head import Head
 from keras_pcs.scoring.labels import Labels, is_one_hot, label_places, read_labels
 from keras_pcs.scoring.tasks.samples import Samples
@@ -18,6 +19,7 @@ from keras_pcs.scoring.tasks.samples import Samples
 FEWEST_SAMPLES = 100  # For figures that mean something.
 FEWEST_IN_A_CLASS = 10
 _LARGE_BATCH = 4
+BYTES_OF_A_LOGIT = 24  # At the peak of a calibration, which holds several arrays of their size.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,8 +103,19 @@ class Task(abc.ABC):
         factors = np.random.default_rng(0).integers(2**62, size=sum(own.shape[1] for own in drawn))
         return Classes(np.hstack(drawn) @ factors, weights, False)
 
+    def require_room(self, table: Table, name: str) -> None:
+        """Refuses more samples than can be scored. Of many labels for each, only some are kept."""
+        each, free = BYTES_OF_A_LOGIT * self.num_classes, devices.host_bytes()[0]
+        if self.is_plain and len(table) * each > free:
+            raise ValueError(
+                f"`{name}` has {len(table):,} samples of {self.num_classes:,} classes. Scoring "
+                f"them needs about {len(table) * each / 1e9:.1f} GB of memory, and "
+                f"{free / 1e9:.1f} GB are free. Pass a random part of at most {free // each:,}."
+            )
+
     def samples(self, table: Table, name: str, units: np.ndarray | None = None) -> Samples:
         """Reads the labels of the argument `name`, and refuses any that are not a classifier's."""
+        self.require_room(table, name)
         try:
             return self._samples(table, units)
         except ValueError as error:
