@@ -21,7 +21,7 @@ class ParkedPredictions(Predictions):
     """Every figure is that of `Predictions`. `logits` reads them all, and `stored` reads rows."""
 
     @property
-    def logits(self) -> np.ndarray:  # type: ignore[override]
+    def logits(self) -> np.ndarray:
         """A copy of all the logits, which is not kept."""
         return self.stored[:]
 

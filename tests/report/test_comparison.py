@@ -133,7 +133,7 @@ def test_the_headline_names_a_class_that_is_never_found_or_far_less_often(make_r
         comparison = compare(make_rows({"own": 0}, k=2, **made), class_names=["paid", "lost"])
         return to_state(comparison)["recommendation"]
 
-    assert 'finds none of class "lost"' in headline(n=20_000, prior=np.array([0, -12]))
+    assert 'finds none of class "lost"' in headline(n=5000, prior=np.array([0, -12]))
     assert "Note" not in headline()
     (true,) = make_rows({"own": 0}, k=2)
     weighted = true.raw.with_logits(true.raw.logits + np.array([0, 4]))

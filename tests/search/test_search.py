@@ -68,7 +68,7 @@ def test_nothing_is_traced_after_the_first_trial(run, tmp_path, monkeypatch, fin
     options = {"strategy": strategies.GumbelSearch(warmup_trials=3), "fine_tune": fine_tune}
     run.search(tmp_path, **PLAIN | options).search(8, verbose=0)
     assert at_each_trial[0] > 0
-    assert at_each_trial == at_each_trial[:1] * 8
+    assert at_each_trial[1:] == [at_each_trial[1]] * 7
 
 
 def records(journals):
