@@ -30,6 +30,7 @@ SUITES = {
     "calibration-speed": "the time of both",
     "decisions": "prediction sets, and a move to another prevalence",
     "cost": "the default search's time, in training epochs",
+    "knee": "the gain and the time of small budgets, beside the default's",
     "scale": "its time and memory on runs that are each large in one way",
     "callback": "the share of `fit` that is spent in the callback",
     "regret": "how close the strategies and their rivals get to a known optimum",

@@ -42,12 +42,12 @@ def cases(options: Options) -> list[Case]:
 def measure(options: Options, task: str, seed: int) -> dict[str, Any]:
     """Times an epoch before the search and one after it, since a shared machine's pace drifts."""
     run = trained(options, task, seed)
-    before = _epoch(run, spare := run.reloaded())
+    before = epoch_seconds(run, spare := run.reloaded())
     with Stopwatch() as watch, run.searching(blend=True) as search:
         with contextlib.redirect_stdout(_StageLog()) as log:
             result = search.search(options.num_trials)
         print(log.getvalue(), result.summary(), sep="", flush=True)
-    epochs = [before, _epoch(run, spare)]
+    epochs = [before, epoch_seconds(run, spare)]
     ours, own = (
         figures_of(predictions_of(model, run.data.test))["nll"]
         for model in (result.model, result.candidate("your model"))
@@ -56,7 +56,8 @@ def measure(options: Options, task: str, seed: int) -> dict[str, Any]:
     return {"winner": winner, "seconds": seconds, "epochs": epochs, "nll": ours, "calibrate": own}
 
 
-def _epoch(run: Run, model: keras.Model) -> float:
+def epoch_seconds(run: Run, model: keras.Model) -> float:
+    """Trains a copy of the run's model for an epoch, and returns its CPU time when warm."""
     arguments, timer = run.task.fit_arguments(run.data), StepTimer()
     model.fit(**arguments, class_weight=run.class_weight, callbacks=[timer], verbose=0)
     return timer.cpu_seconds(timer.params["steps"])

@@ -14,6 +14,8 @@ import numpy as np
 
 # From so many logits on, a temperature and a bias are fitted in single precision.
 MANY_LOGITS = 100_000
+# From so many on, they wait on disk, and a fit ends once a step gains less than this share.
+HUGE_LOGITS, HUGE_TOLERANCE = 2**22, 3e-5
 # Arithmetic is many times slower near underflow, and such terms add nothing to a softmax's sum. So
 # a fit raises logits to this, or for a temperature and a bias to one of the next two.
 _LOWEST = -30

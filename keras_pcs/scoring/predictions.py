@@ -109,9 +109,9 @@ class Predictions:
         rows = spans(self.stored)
         return all(np.array_equal(self.stored[own], other.stored[own]) for own in rows)
 
-    def mapped(self, change: Callable[["Predictions"], np.ndarray]) -> Self:
-        """Returns those with the logits that `change`, which treats each row alone, makes."""
-        return self.with_logits(change(self))
+    def mapped(self, change: Callable[..., np.ndarray], *others: "Predictions") -> Self:
+        """Returns those with the logits that `change` makes of each row, here and in `others`."""
+        return self.with_logits(change(self, *others))
 
     def each_class(self, *, logs: bool = False) -> Iterator[np.ndarray]:
         """Yields the probabilities of one class after another, or their logarithms."""

@@ -2,11 +2,16 @@
 
 from typing import NamedTuple
 
+from keras_pcs.calibration.calibrators import calibrator_for
 from keras_pcs.report.compare.rows import Row
+from keras_pcs.scoring.nll import HUGE_LOGITS
+from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.search.outcome import Contender
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.records import Record
 from keras_pcs.study.study import Study
+
+_LOST = 3  # Standard errors.
 
 
 class Leader(NamedTuple):
@@ -17,12 +22,14 @@ class Leader(NamedTuple):
         contender: What the result keeps of it.
         ranked: Its predictions of the samples that choose. Nothing was fitted to the sample itself.
         held: Those of the holdout, if there is one.
+        is_rough: Whether it had already lost, and so got only a temperature.
     """
 
     candidate: Candidate
     contender: Contender
     ranked: Row
     held: Row | None
+    is_rough: bool = False
 
     @property
     def crossed(self) -> bool:
@@ -39,7 +46,7 @@ class Leaders:
     """The leaders of a study whose journal is open.
 
     Attributes:
-        calibrator: The full calibration, which every row gets.
+        calibrator: The full calibration, which every row gets that may still win.
     """
 
     def __init__(self, study: Study) -> None:
@@ -60,8 +67,10 @@ class Leaders:
         raw, holdout = study.evidence(candidate, record), study.data.split.holdout
         # Several stages often end at the last epoch, and with many classes a fit takes seconds.
         twin = next((e for e in earlier if e.ranked.raw.has_logits_of(raw)), None)
+        is_rough = twin.is_rough if twin else self._has_lost(record, raw)
         if twin is None:
-            calibration, calibrated = self.calibrator.cross_fit(raw)
+            calibrator = calibrator_for("temperature") if is_rough else self.calibrator
+            calibration, calibrated = calibrator.cross_fit(raw)
         else:
             raw, calibrated = twin.ranked.raw, twin.ranked.calibrated
             calibration = twin.contender.calibration
@@ -70,4 +79,15 @@ class Leaders:
         mix = candidate.combination
         mix = None if mix is None else study.loader.in_store_terms(mix)
         contender = Contender(study.loader.weights(candidate), calibration, mix)
-        return Leader(candidate, contender, ranked, held)
+        return Leader(candidate, contender, ranked, held, is_rough)
+
+    def _has_lost(self, record: Record, raw: Predictions) -> bool:
+        """Tells whether a fit is dear, and the row clearly trails the user's model as it is."""
+        study = self._study
+        settings, own = study.settings, study.own_record
+        is_dear = raw.stored.size >= HUGE_LOGITS and settings.method in ("auto", "matrix")
+        if not is_dear or record.standing <= own.standing:
+            return False
+        rival = Row.of("", study.evidence(study.own), own.calibration)
+        row = Row.of("", raw, record.calibration)
+        return settings.objective.lead(rival, row, settings.seed) >= _LOST

@@ -17,6 +17,7 @@ from keras_pcs.report.compare.judging_data import JudgingData
 from keras_pcs.report.compare.rows import Lineup, Row
 from keras_pcs.report.comparison import compare_rows, with_unmeasured_result
 from keras_pcs.report.text.layout import Section
+from keras_pcs.report.text.names import quoted
 from keras_pcs.report.text.unmeasured import no_row
 from keras_pcs.search.choice import Entrant, preferences
 from keras_pcs.search.ensemble_row import describe_cost, ensemble_row
@@ -88,7 +89,7 @@ def decide(
         study.settings.objective,
         _judging_data(study, choice),
         remarks=remarks,
-        notes=[*notes, *_explain(choice, own, winner), *moves],
+        notes=[*notes, *_explain(choice, own, winner), *_rough_rows(leaders), *moves],
         pictures=pictures,
         seed=study.settings.seed,
     )
@@ -169,3 +170,11 @@ def _explain(choice: _Choice, own: str, winner: Leader) -> Iterator[str]:
         yield f"The winner ({choice.preferred}) lost on the holdout, so you get {instead}."
     if winner.crossed:
         yield _LEARNED
+
+
+def _rough_rows(leaders: Mapping[str, Leader]) -> Iterator[str]:
+    if names := [quoted(name) for name, leader in leaders.items() if leader.is_rough]:
+        yield (
+            "With this many predictions the full calibration is slow. So the rows that had clearly "
+            f"lost to your model got only a temperature, and may look worse: {', '.join(names)}."
+        )

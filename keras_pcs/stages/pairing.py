@@ -27,8 +27,8 @@ def paired_nll(study: Study, first: Predictions, second: Predictions) -> float:
     """
     if not (first.finite.all() and second.finite.all()):
         return math.inf
-    logits = (_calibrated(study, first).logits + _calibrated(study, second).logits) / 2
-    return steady_nll(study, first.with_logits(logits))
+    one, other = _calibrated(study, first), _calibrated(study, second)
+    return steady_nll(study, one.mapped(lambda a, b: (a.logits + b.logits) / 2, other))
 
 
 def _calibrated(study: Study, raw: Predictions, rows_for_a_bias: int = 100) -> Predictions:

@@ -21,11 +21,14 @@ class DiskArray:
 
         def noted(piece: np.ndarray) -> np.ndarray:
             sizes.append(len(piece))
-            return piece
+            with np.errstate(over="ignore"):
+                narrow = piece.astype("float32")
+            self.dtype = piece.dtype
+            return narrow if np.array_equal(narrow, piece) else piece  # As a network's own are.
 
         self._pieces = ParkedWeights(enumerate(map(noted, pieces)))
         self._starts, first = np.cumsum(sizes), self._pieces[0]
-        self.shape, self.dtype = (int(self._starts[-1]), *first.shape[1:]), first.dtype
+        self.shape = (int(self._starts[-1]), *first.shape[1:])
         self.size = math.prod(self.shape)
 
     def __len__(self) -> int:
@@ -42,6 +45,6 @@ class DiskArray:
         for number, places in zip(numbers.tolist(), np.split(order, firsts[1:]), strict=False):
             piece, own = self._pieces[number], rows[places] - self._starts[number]
             if len(numbers) == 1 and np.array_equal(own, np.arange(len(piece))):
-                return piece
+                return piece.astype(self.dtype, copy=False)
             found[places] = piece[own]
         return found

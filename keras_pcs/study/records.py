@@ -95,12 +95,17 @@ class Record:
 
 
 def assess(
-    candidate: Candidate, raw: Predictions, objective: Objective, method: str | None, screened: bool
+    candidate: Candidate,
+    raw: Predictions,
+    objective: Objective,
+    method: str | None,
+    screened: bool,
+    fitted: Calibration | None = None,
 ) -> Record:
-    """Calibrates and scores a candidate, as every other is."""
+    """Calibrates and scores a candidate, as every other is. It may already have been `fitted`."""
     combination = candidate.combination or {}
     if len(raw) and raw.finite.all():
-        calibration = fit_scaling(raw, method)
+        calibration = fitted or fit_scaling(raw, method)
         calibrated = rescale(raw, calibration)
         terms = objective.terms(raw, calibrated)
         if math.isfinite(score := objective.score(terms)):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from keras_pcs.engine.fine_tuning import FineTuner
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.predecessors.combination import Reference
-from keras_pcs.scoring.nll import MANY_LOGITS
+from keras_pcs.scoring.nll import HUGE_LOGITS, MANY_LOGITS
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.storage.disk_weights import ParkedWeights
@@ -170,7 +170,11 @@ class Study:
 
     def score(self, candidate: Candidate, raw: Predictions, *, screened: bool = False) -> Record:
         """Calibrates and scores a candidate's predictions."""
-        self._latest = assess(candidate, raw, self.settings.objective, self.scaling, screened), raw
+        objective, own = self.settings.objective, self._own_predictions
+        # Several stages often end at the user's own weights, and with many classes a fit is dear.
+        is_own = raw.stored.size >= HUGE_LOGITS and len(raw) == len(own) and raw.has_logits_of(own)
+        fitted = self.own_record.calibration if is_own else None
+        self._latest = assess(candidate, raw, objective, self.scaling, screened, fitted), raw
         return self._latest[0]
 
     def whole(self, kind: str, epoch: Reference) -> Candidate:

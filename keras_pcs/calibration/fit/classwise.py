@@ -6,7 +6,7 @@ import numpy as np
 
 from keras_pcs.calibration.fit.evidence import prior_variance
 from keras_pcs.calibration.fit.minimiser import minimise
-from keras_pcs.scoring.nll import Surface
+from keras_pcs.scoring.nll import HUGE_LOGITS, HUGE_TOLERANCE, Surface
 
 # With more classes, a matrix has too many entries to learn, and costs too much time.
 MAX_MATRIX_CLASSES = 128
@@ -116,6 +116,7 @@ def _fit(
         return at.nll + (pull * weights).sum() / 2, np.append(by_scale, by_weights)
 
     of_all = np.append(surface.scale_curvatures.sum() + 1, curvatures + 1 / variances)
-    x, _ = minimise(objective, np.zeros_like(of_all), of_all)
+    tolerance = HUGE_TOLERANCE if surface.logits.size >= HUGE_LOGITS else None
+    x, _ = minimise(objective, np.zeros_like(of_all), of_all, tolerance=tolerance)
     moved, weights = move(x)
     return float(np.exp(x[0])), weights, moved

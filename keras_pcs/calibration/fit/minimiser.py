@@ -11,6 +11,7 @@ def minimise(
     start: np.ndarray,
     curvatures: np.ndarray,
     bounds: np.ndarray | None = None,
+    tolerance: float | None = None,
 ) -> tuple[np.ndarray, float]:
     """Returns the parameters that minimise a summed NLL, to a few hundredths of a nat, and it.
 
@@ -19,6 +20,7 @@ def minimise(
         start: The first parameters.
         curvatures: Rough second derivatives. In their units all parameters converge alike.
         bounds: The least and the greatest value of each parameter, `(size, 2)`.
+        tolerance: To end sooner, the share of the value that a step must gain.
     """
     errors = curvatures**-0.5
 
@@ -32,6 +34,6 @@ def minimise(
         jac=True,
         method="L-BFGS-B",
         bounds=None if bounds is None else bounds / errors[:, None],
-        options={"gtol": 0.05, "ftol": 1e-6, "maxfun": 40},
+        options={"gtol": 0.05, "ftol": tolerance or 1e-6, "maxfun": 40},
     )
     return found.x * errors, float(found.fun)

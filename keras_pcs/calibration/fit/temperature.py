@@ -10,7 +10,7 @@ import numpy as np
 from scipy import optimize
 
 from keras_pcs.calibration.fit.evidence import effective_weights
-from keras_pcs.scoring.nll import Rescalings
+from keras_pcs.scoring.nll import HUGE_LOGITS, HUGE_TOLERANCE, Rescalings
 from keras_pcs.scoring.predictions import Predictions
 
 MIN_TEMPERATURE = 0.01
@@ -36,7 +36,7 @@ class TemperatureFit:
 
     def __init__(self, p: Predictions) -> None:
         self._rescalings = Rescalings(p.stored, p.labels, effective_weights(p))
-        self._many = self._rescalings.is_single
+        self._many, self._huge = self._rescalings.is_single, p.stored.size >= HUGE_LOGITS
         self._start = p.take(_rough_rows(p)) if self._many and len(p) > 2 * _ROUGH_ROWS else None
 
     def nll(self, temperature: float, bias: np.ndarray | None = None) -> float:
@@ -59,7 +59,8 @@ class TemperatureFit:
                 [-_NEAR, _NEAR]
             )
             if low < near[0] and near[1] < high and slope(near[0]) < 0 < slope(near[1]):
-                return float(np.exp(-optimize.brentq(slope, *near, xtol=1e-5)))
+                error = HUGE_TOLERANCE**0.5 if self._huge else 1e-5
+                return float(np.exp(-optimize.brentq(slope, *near, xtol=error)))
         if slope(low) >= 0:
             leads = [-np.partition(logits, -2, axis=0)[-2] for logits, _ in pieces]
             if np.median(np.concatenate(leads)) < _LARGE_LEAD:
@@ -93,13 +94,14 @@ class TemperatureFit:
         # own scaling is turned off, as `units` does that better.
         ones = np.ones_like(units)
         options = {"gtol": 1e-3, "maxfun": 2000, "scale": ones, "offset": 0 * ones}
+        tolerance = HUGE_TOLERANCE if self._huge else 1e-7
         x = optimize.minimize(
             objective,
             np.append(start, np.zeros(count)) / units,
             jac=True,
             method="L-BFGS-B" if self._many else "TNC",
             bounds=[(low, high)] + [(None, None)] * count,
-            options={"gtol": 0.05, "ftol": 1e-7} if self._many else options,
+            options={"gtol": 0.05, "ftol": tolerance} if self._many else options,
         ).x
         if x[0] <= low:
             temperature = largest

@@ -8,7 +8,8 @@ import numpy as np
 
 from keras_pcs.data import splitting
 from keras_pcs.data.tables import Table
-from keras_pcs.scoring import parked
+from keras_pcs.scoring import nll
+from keras_pcs.scoring.parked import ParkedPredictions
 from keras_pcs.scoring.predictions import Predictions
 from keras_pcs.scoring.tasks.positions import Rows
 
@@ -85,7 +86,7 @@ class Samples:
     def predictions(self, logits: Any) -> Predictions:
         """Joins a model's logits to the labels."""
         if self.rows is None:
-            kind = parked.ParkedPredictions if logits.size >= parked.FEWEST_LOGITS else Predictions
+            kind = ParkedPredictions if logits.size >= nll.HUGE_LOGITS else Predictions
             return kind(logits, self.labels, self.weights, self.units, None, self.redundancy)
         units = self.owners if self.units is None else self.units[self.owners]
         rows = self.rows
