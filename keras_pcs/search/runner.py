@@ -133,6 +133,7 @@ def _take(step: Planned, study: Study, leaders: Leaders, notes: list[str]) -> st
     text = f"{objective.name} {score:.4f}"
     if isinstance(stage, OwnModel):
         return text + " after calibration" * bool(study.settings.method)
+    text += " with only a temperature" * leaders.of(best[0]).is_rough
     among = f", and the best of {len(scores)}" * isinstance(stage, Trials)
     return f"{text}, " + than(score - own, own, "your model's") + among
 

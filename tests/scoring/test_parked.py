@@ -95,15 +95,15 @@ def test_the_quicker_fits_of_many_logits_lose_next_to_nothing(monkeypatch):
     exact = nlls()
     for module in (classwise, temperature):
         monkeypatch.setattr(module, "HUGE_LOGITS", 1)
-    assert exact != (quick := nlls()) == pytest.approx(exact, rel=2e-4)
+    assert exact != nlls() == pytest.approx(exact, rel=2e-4)
 
 
 def test_only_a_row_that_has_clearly_lost_goes_without_the_full_calibration(tmp_path, monkeypatch):
     model, rng = toys.oracle(), np.random.default_rng(0)
-    kernel, bias = model.get_weights()
+    *body, kernel, _ = model.get_weights()
     store = keras_pcs.PredecessorStore(tmp_path)
     for epoch, noise in enumerate([3, 3, 3, 0], 1):
-        model.set_weights([kernel + noise * rng.normal(size=kernel.shape), bias + [1.5, 0, 0]])
+        model.set_weights([*body, kernel + noise * rng.normal(size=kernel.shape), np.eye(3)[0]])
         store.add(model, epoch)
     run = toys.Run(model, tmp_path, toys.problem(200, 1), toys.problem(1000, 2))
     monkeypatch.setattr(leaders, "HUGE_LOGITS", 1)

@@ -5,6 +5,7 @@ minimum is the minimum.
 """
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 from scipy import optimize
@@ -60,7 +61,7 @@ class TemperatureFit:
             )
             if low < near[0] and near[1] < high and slope(near[0]) < 0 < slope(near[1]):
                 error = HUGE_TOLERANCE**0.5 if self._huge else 1e-5
-                return float(np.exp(-optimize.brentq(slope, *near, xtol=error)))
+                return _temperature_at_root(slope, near[0], near[1], error)
         if slope(low) >= 0:
             leads = [-np.partition(logits, -2, axis=0)[-2] for logits, _ in pieces]
             if np.median(np.concatenate(leads)) < _LARGE_LEAD:
@@ -70,7 +71,7 @@ class TemperatureFit:
                 return _WIDE_MAX_TEMPERATURE
         if slope(high) <= 0:
             return MIN_TEMPERATURE
-        return float(np.exp(-optimize.brentq(slope, low, high, xtol=1e-8)))
+        return _temperature_at_root(slope, low, high, 1e-8)
 
     def best_temperature_and_bias(self, temperature: float) -> tuple[float, np.ndarray]:
         """Returns the most probable temperature and bias, given the best temperature alone."""
@@ -110,6 +111,13 @@ class TemperatureFit:
         else:
             temperature = float(1 / (x[0] * units[0]))
         return temperature, x[1:] * units[1:]
+
+
+def _temperature_at_root(
+    slope: Callable[[float], float], low: float, high: float, error: float
+) -> float:
+    # SciPy's function outlives the call in a cycle, so it must not hold the logits.
+    return float(np.exp(-optimize.brentq(lambda x, f: f(x), low, high, (slope,), xtol=error)))
 
 
 def rough_temperature(p: Predictions) -> float:
