@@ -13,7 +13,7 @@ from benchmarks.tasks.splits import located
 _ROOT = Path(__file__).parents[1]
 _PARTS = ("keras_pcs", "benchmarks", "tests", "setup.cfg")
 # What a usual image for JAX and PyTorch lacks.
-_WHEELS = ("keras", "optree", "namex", "msgspec", "cachetools")
+_WHEELS = ("keras", "optree", "typing-extensions", "namex", "msgspec", "cachetools")
 _PLATFORMS = ("manylinux_2_28_x86_64", "manylinux_2_27_x86_64", "manylinux2014_x86_64")
 
 

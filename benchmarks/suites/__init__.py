@@ -32,6 +32,7 @@ SUITES = {
     "cost": "the default search's time, in training epochs",
     "knee": "the gain and the time of small budgets, beside the default's",
     "scale": "its time and memory on runs that are each large in one way",
+    "workers": "how much faster a slow `PyDataset` is read with four workers",
     "callback": "the share of `fit` that is spent in the callback",
     "regret": "how close the strategies and their rivals get to a known optimum",
     "gpu": "the default and the published search on a GPU, on all of CIFAR-10",

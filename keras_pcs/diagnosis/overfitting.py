@@ -88,7 +88,7 @@ def block_overfitting(
 def _sweep(study: Study, num_epochs: int, verbose: int) -> BlockOverfitting:
     """Runs the search's trials, on combinations that are planned and not proposed."""
     plan = plan_of(study)
-    trials = dataclasses.replace(plan.trials, width=0)  # A point is one epoch, not a window.
+    trials = dataclasses.replace(plan.require_trials(), width=0)  # A point is no window.
     choices, epochs = study.choices, _epochs(study.run.reader, num_epochs)
     total = len(epochs) * (1 + 2 * len(choices))
     with (

@@ -95,7 +95,11 @@ class OptimizerRecipe(NamedTuple):
         return min(map(of, parts_of(self.template)))
 
     def _owners(self) -> list[keras.Optimizer]:
-        return list(map(unwrapped(self.template)._optimizer_map, self.model.weights))
+        """The user's map need not know a weight that is not trained, so that gets any optimizer."""
+        inner = unwrapped(self.template)
+        trained = {id(w): inner._optimizer_map(w) for w in self.model.trainable_weights}
+        spare = next(iter(trained.values()), None) or keras.optimizers.SGD()
+        return [trained.get(id(weight), spare) for weight in self.model.weights]
 
     def _config(self, part: keras.Optimizer) -> dict[str, Any]:
         config = _config_with_schedule(part)

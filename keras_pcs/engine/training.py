@@ -16,6 +16,7 @@ from keras_pcs.engine.fresh_state import FreshState
 from keras_pcs.engine.optimizers import has_schedule, parts_of
 from keras_pcs.engine.working import WorkingModel
 from keras_pcs.models.copy.model import as_tensors
+from keras_pcs.models.overrides import overridden
 
 TRAINING_COST = 3  # Training on a sample takes about so many times as long as predicting it.
 
@@ -120,7 +121,9 @@ class Trainer:
         # Only `fit` takes several steps for each call, and it expects all batches to be alike.
         for _, alike in itertools.groupby(batches, _shapes):
             stream = (tuple(batch[:2] if batch.weights is None else batch) for batch in alike)
-            with warnings.catch_warnings():
+            # `fit` would end by putting any moving average in the weights' place.
+            unaveraged = overridden(self._model.optimizer, "finalize_variable_values", lambda _: 0)
+            with warnings.catch_warnings(), unaveraged:
                 warnings.filterwarnings("ignore", "Your input ran out of data")
                 # A subclass's own `fit` may take other arguments.
                 keras.Model.fit(self._model, stream, shuffle=False, verbose=0)

@@ -10,7 +10,7 @@ from keras_pcs.stages.rates import RateProbe
 from keras_pcs.study.study import Study
 
 
-def describe(study: Study, facts: Facts, has_trained: bool) -> Iterator[Section]:
+def describe(study: Study, facts: Facts, may_probe: bool) -> Iterator[Section]:
     """Yields what became of each model, and what had to be guessed of the first."""
     if study.others.members:
         yield _table(study, facts)
@@ -24,7 +24,7 @@ def describe(study: Study, facts: Facts, has_trained: bool) -> Iterator[Section]
         )
         unused = "Your model has no store, so the stages that combine its epochs did not run."
         yield unused + guess * study.settings.screened
-    if has_trained and (rates := RateProbe().rates(study)).is_found:
+    if may_probe and (rates := RateProbe().rates(study)).is_found:
         yield f"Its learning rate was unknown, so a short probe chose {rates.peak:.2g}."
 
 

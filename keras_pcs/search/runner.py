@@ -64,10 +64,11 @@ def conclude(study: Study, budget: Budget, clock: Clock, verbose: int) -> Search
                     further, unwanted = step.stage, step.skipped or step.stage.close(study)
         with progress.stage(_VERDICT) as words:
             spent = spending.account(study, further, planned.epochs, budget.epochs)
-            told = spending.describe(study, further, spent, planned.advice, clock.is_set)
+            told = spending.describe(study, further, spent, planned, clock.is_set)
             has_trained = bool(spent.cycles or study.records(CoolDown.kind))
             notes += training_notes.describe(study, has_trained)
-            sections = [*notes, *given_models.describe(study, facts, has_trained), *told]
+            may_probe = has_trained and not planned.lack
+            sections = [*notes, *given_models.describe(study, facts, may_probe), *told]
             remarks = [] if spent.cycles else training_notes.still_learning(study)
             members = study.others.ensemble() or (further.members(study) if further else [])
             blueprint = functools.cache(study.working.detached_blueprint)
@@ -119,7 +120,10 @@ def _take(step: Planned, study: Study, leaders: Leaders, notes: list[str]) -> st
         stage.run(study)
         study.loader.cache.clear()  # The next stage may fill the same room.
     scores = [record.trial.score for record in study.records(stage.kind)]
-    notes += [step.note] if step.note and not (step.skipped and scores) else []
+    if step.note and not (step.skipped and scores):
+        notes.append(step.note)
+    elif step.note and isinstance(stage, Trials) and len(scores) < stage.count:
+        notes.append(f"There were no further trials: {step.skipped}.")
     if not scores:
         return f"skipped, because {step.skipped}" if step.skipped else stage.unrecorded
     if not math.isfinite(min(scores)):

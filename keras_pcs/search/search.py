@@ -198,7 +198,7 @@ class PredecessorCombinationSearch:
         """
         require_combination(combination)
         self._study.run.require_past("`evaluate`")
-        trials = plan_of(self._study).trials
+        trials = plan_of(self._study).require_trials()
         return trials.in_full(self._study, Candidate(trials.kind, combination))[1].trial
 
 

@@ -9,6 +9,7 @@ from keras_pcs.report.text.layout import Section, TextTable
 from keras_pcs.report.text.tables import number
 from keras_pcs.stages.further.stage import FurtherTraining
 from keras_pcs.stages.pairing import own_nll
+from keras_pcs.stages.plan import Plan
 from keras_pcs.study.study import Study
 
 _MOSTLY = 0.8  # Of a budget. Above that, what is left over needs no explanation.
@@ -57,12 +58,12 @@ def account(
 
 
 def describe(
-    study: Study, further: FurtherTraining | None, spent: Spending, advice: str | None, timed: bool
+    study: Study, further: FurtherTraining | None, spent: Spending, plan: Plan, timed: bool
 ) -> Iterator[Section]:
     """Yields the cycles and why they ended or, without a budget, whether one is likely to pay."""
     if further is None:
         return
-    ledger = further.ledger(study).read()
+    ledger, advice = further.ledger(study).read(), plan.advice
     if spent.cycles and study.others.folds:
         yield _folds(spent, further.unjudged(study) is not None)
     elif spent.cycles:
@@ -79,6 +80,8 @@ def describe(
             if advice and (study.others.shares.keys() - {OWN_RUN} or not spent.cycles)
             else []
         )
+    elif plan.lack:
+        pass  # The plan's own sentence says why.
     elif not spent.cycles:
         yield "No further training fitted into what was left after the other stages."
     elif further.spent(ledger) + further.conclusion < _MOSTLY * further.epochs:

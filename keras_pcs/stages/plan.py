@@ -105,6 +105,7 @@ class Plan(NamedTuple):
         epochs: The work of the first, in all.
         buys: Whether the others run.
         advice: Whether a budget is likely to pay, for a search without one.
+        lack: Why the user's optimizer does not fit in memory, if it does not.
     """
 
     steps: list[Planned]
@@ -113,6 +114,16 @@ class Plan(NamedTuple):
     epochs: float
     buys: bool
     advice: str | None
+    lack: str | None = None
+
+    def require_trials(self) -> Trials:
+        """Returns `trials`, for a caller that cannot do without them."""
+        if self.lack and not self.trials.screening:
+            raise ValueError(
+                f"No trial can be fine-tuned: {self.lack}. Free some memory, or pass "
+                "`fine_tune=None`."
+            )
+        return self.trials
 
     @property
     def recipes(self) -> list[Recipe]:
@@ -146,7 +157,8 @@ def plan(facts: Facts, budget: Budget) -> Plan:
         spent += steps[0].work if math.isfinite(steps[0].work) else 0
         return steps
 
-    can_train = settings.screened and not _lack_of_memory(facts)
+    lack = _lack_of_memory(facts) if settings.fine_tuning else None
+    can_train = settings.screened and not lack
     is_probing = can_train and facts.needs_rate
     spent += is_probing * _USUAL_PROBES * _probe_work(facts)
     soups = list(map(within, _whole_soups(facts)))
@@ -170,7 +182,8 @@ def plan(facts: Facts, budget: Budget) -> Plan:
     allowed = max((room - spent) / facts.epoch, 0) if has_budget else unasked
     bought = _bought(facts, trials, allowed) if settings.screened else []
     advice = _advice(facts, spent / facts.epoch + unasked) if can_train else None
-    return Plan(steps, bought, trials, spent / facts.epoch, has_budget or bool(unasked), advice)
+    buys = has_budget or bool(unasked)
+    return Plan(steps, bought, trials, spent / facts.epoch, buys, advice, lack)
 
 
 def left_out(step: Planned, reason: str) -> Planned:
@@ -184,8 +197,8 @@ def _lack_of_memory(facts: Facts, copies: int | None = None) -> str | None:
     if needed <= facts.free_bytes:
         return None
     return (
-        f"its optimizer and gradients need {needed / 1e6:,.0f} MB, and the device has "
-        f"{facts.free_bytes / 1e6:,.0f} MB free"
+        f"its optimizer and gradients need {math.ceil(needed / 1e6):,} MB, and the device has "
+        f"{int(facts.free_bytes / 1e6):,} MB free"
     )
 
 
@@ -446,6 +459,8 @@ def _blend(facts: Facts) -> Planned:
             "on a run with this much training data that has not overfitted, it would add time and "
             "nothing to the cool-down"
         )
+    elif stage.polishing and (lack := _lack_of_memory(facts, _ADAMS_COPIES)):
+        reason = f"{lack}. With `fine_tune=None` it needs no optimizer"
     else:
         reason = _why_labels_cannot_teach(facts)
     if reason:
@@ -466,8 +481,7 @@ def _blend_within_memory(facts: Facts) -> tuple[Blend, str | None]:
     each = max(1, total, 2 * max(facts.weight_bytes, default=0))
     resident = room // each >= fewest
     sets = min(wanted, room // each) if resident else fewest
-    lack = facts.settings.fine_tuning and _lack_of_memory(facts, _ADAMS_COPIES)
-    may_polish = facts.settings.fine_tuning is not None and not lack
+    may_polish = facts.settings.fine_tuning is not None
     for_optimizer = _ADAMS_COPIES * total * may_polish
     polishing = Polishing() if may_polish and for_optimizer <= room else None
 
@@ -485,5 +499,4 @@ def _blend_within_memory(facts: Facts) -> tuple[Blend, str | None]:
     stage = Blend(sets, resident, polishing)
     if facts.ingredients:
         stage = SoupBlend(sets, resident, polishing, ingredients=facts.ingredients)
-    notes = [note] * bool(cuts) + [f"The blend was not polished: {lack}."] * bool(lack)
-    return stage, " ".join(notes) or None
+    return stage, note if cuts else None

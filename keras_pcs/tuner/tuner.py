@@ -83,7 +83,8 @@ class PredecessorTuner(keras_tuner.Tuner):
         self._study = study = study_of(search)
         study.run.require_past("`PredecessorTuner`")
         self._plan = plan_of(study)
-        self._own_oracle = oracle = _read_oracle(oracle, max_trials, study, self._plan.trials)
+        trials = self._plan.require_trials()
+        self._own_oracle = oracle = _read_oracle(oracle, max_trials, study, trials)
         space.tolerate_failures(oracle)
         space.declare(study.choices, oracle)
         values = [[block.name, list(block.values)] for block in oracle.get_space().space]

@@ -171,3 +171,28 @@ def test_a_search_with_a_budget_improves_on_such_a_run(case, tmp_path, monkeypat
 def test_the_size_of_an_optimizers_state_is_known_before_it_is_built(optimizer, copies):
     assert OptimizerRecipe(optimizer, 0.1, toys.network()).copies() == copies
     assert not optimizer.built
+
+
+@pytest.mark.skipif("MultiOptimizer" not in EXPORTED, reason="This Keras has none")
+def test_the_map_of_several_optimizers_need_not_know_the_untrained_weights():
+    model = toys.network(norm=True)
+    owners = dict.fromkeys((w.path for w in model.trainable_weights), optimizers.SGD(RATE))
+    model.compile(optimizers.MultiOptimizer(lambda weight: owners[weight.path]), toys.LOSS)
+    model.fit(X, Y, SIZE, verbose=0)
+    working, tuner = tuner_of(model)
+    tuner.trainer.train((Batch(X, Y, None) for _ in range(1)), [RATE])
+    assert not toys.same_weights(working.network.get_weights(), model.get_weights())
+
+
+def test_steps_in_groups_do_not_end_in_the_moving_average():
+    def trained(group):
+        model = toys.network()
+        optimizer = optimizers.SGD(RATE, use_ema=True, ema_overwrite_frequency=100)
+        model.compile(optimizer, toys.LOSS, steps_per_execution=group)
+        working, tuner = tuner_of(model)
+        tuner.trainer.reset()
+        tuner.trainer.go_on([Batch(X, Y, None)] * 4)
+        return working.network.get_weights()
+
+    for grouped, single in zip(trained(2), trained(1), strict=True):
+        np.testing.assert_allclose(grouped, single, atol=1e-6)

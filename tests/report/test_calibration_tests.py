@@ -145,7 +145,7 @@ def test_groups_that_merely_differ_raise_few_alarms():
 )
 def test_a_test_without_power_says_that_it_cannot_tell(compare, p):
     lines, text = opening(p, compare)
-    assert "these samples cannot tell" in lines
+    assert "too few samples to check it" in lines
     assert "no clear fault" not in text
     stated, observed = calibration_tests.main_event(p).means()
     assert calibration_tests.assess(p).size > abs(stated - observed)

@@ -141,7 +141,7 @@ def test_the_headline_names_a_class_that_is_never_found_or_far_less_often(make_r
     after, before = (
         metrics.recall_score(p.labels, p.logits.argmax(1)) for p in (true.calibrated, weighted)
     )
-    said = f"Note that it finds {after:.0%} of class 1, down from {before:.0%}."
+    said = f"Note that this model finds {after:.0%} of class 1, down from {before:.0%}."
     assert to_state(comparison)["recommendation"].endswith(said)
 
 
@@ -260,3 +260,18 @@ def test_a_comparison_is_seeded_and_keeps_no_predictions(make_rows, compare):
 def test_rows_need_their_own_names(make_rows, compare):
     with pytest.raises(ValueError, match="name of its own"):
         compare(make_rows({"before": 0}) * 2)
+
+
+def test_the_next_step_includes_a_threshold_where_a_class_is_never_found(make_rows, compare):
+    def step(**made):
+        return to_state(compare(make_rows({"own": 0}, k=2, **made), final=True))["answer"][-1]
+
+    assert "with a threshold of your own" in step(n=5000, prior=np.array([0, -12]))
+    assert "threshold" not in step()
+
+
+@pytest.mark.parametrize(("result", "is_said"), [(1, True), (2, False)])
+def test_the_page_explains_a_row_that_looks_better(make_rows, compare, tmp_path, result, is_said):
+    rows = make_rows({"your model": 2, "blend": 1, "cool-down": 0})
+    compare(rows, result=result).save_report(page := tmp_path / "page.html")
+    assert ("Another row looks better" in page.read_text()) == is_said

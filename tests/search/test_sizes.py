@@ -1,5 +1,6 @@
 """What a search leaves out, or shares, when the data or the model are large."""
 
+import dataclasses
 import types
 
 import keras
@@ -23,6 +24,7 @@ from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.search.search import study_of
 from keras_pcs.study.candidate import Candidate
 from keras_pcs.study.splits import Split
+from keras_pcs.tuner import PredecessorTuner
 from tests import toys
 
 
@@ -220,11 +222,36 @@ def test_without_room_for_the_optimizer_nothing_is_trained_and_the_summary_says_
     search = run.search(tmp_path)
     result = search.search(2, budget=200, verbose=0)
     assert not study_of(search).fine_tuner.optimizer.built
-    assert [row for row in result.to_dict()["rows"] if row in ("cool-down", "blend")] == ["blend"]
+    assert not {"cool-down", "blend"} & result.to_dict()["rows"].keys()
     words = " ".join(result.summary().split())
     assert "There was no cool-down: its optimizer and gradients need" in words
     assert "There was no further training: its optimizer and gradients need" in words
-    assert "The blend was not polished: its optimizer and gradients need" in words
+    assert "There was no blend: its optimizer and gradients need 1 MB, and the device" in words
+    assert "No further training fitted" not in words
+
+
+@pytest.mark.parametrize("has_store", [False, True])
+def test_a_finished_search_is_resumed_whole_without_room_to_train(
+    run, tmp_path, monkeypatch, has_store
+):
+    run = run if has_store else dataclasses.replace(run, folder=None)
+    first = run.search(tmp_path).search(1, verbose=0)
+    monkeypatch.setattr(devices, "free_bytes", lambda: 100)
+    again = (search := run.search(tmp_path)).search(1, verbose=0)
+    assert not study_of(search).fine_tuner.optimizer.built
+    assert again.to_dict()["rows"].keys() == first.to_dict()["rows"].keys()
+    assert toys.same_weights(again.model.get_weights(), first.model.get_weights())
+
+
+def test_fine_tuned_trials_without_room_are_refused_or_named(run, tmp_path, monkeypatch):
+    options = {"fine_tune": keras_pcs.FineTuning(), "blend": False}
+    run.search(tmp_path, **options).search(1, verbose=0)
+    monkeypatch.setattr(devices, "free_bytes", lambda: 100)
+    search = run.search(tmp_path, **options)
+    assert "There were no further trials: its optimizer" in search.search(3, verbose=0).summary()
+    for call in (lambda: search.evaluate({}), lambda: PredecessorTuner(search, max_trials=2)):
+        with pytest.raises(ValueError, match="No trial can be fine-tuned"):
+            call()
 
 
 def test_more_predictions_than_memory_holds_are_refused_before_any_is_made(

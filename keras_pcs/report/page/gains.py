@@ -56,10 +56,16 @@ def chart_of(findings: Findings) -> Chart | None:
     rows = {row.name: row.differences["objective"] for row in findings.rows[1:]}
     is_calibrated = own.figures["nll"] != own.figures["calibrated_nll"]
     reference = "calibration alone" if is_calibrated else "your model"
-    zero, bars = _bars(rows, float(own.figures["objective"]), findings.result)
+    zero, bars = _bars(rows, own_score := float(own.figures["objective"]), findings.result)
     line = "your model after calibration alone" if is_calibrated else reference
     line += ", which is the result" * (result is own)
     text = f"The search tried these variants of the model. The upright line is {line}. {reading}"
+    own_change = float(result.differences["objective"][0]) if result is not own else 0
+    if any(float(change[0]) < own_change - _NARROWEST * abs(own_score) for change in rows.values()):
+        text += (
+            " Another row looks better than the result here, which can be luck. The search chose "
+            "on the validation data, and made allowance for luck."
+        )
     return Chart("What the search gained", text, reference, zero, bars)
 
 

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
+from keras_pcs.report.compare.decisions import Change
 from keras_pcs.report.compare.measurements import Measurements
 from keras_pcs.report.compare.outcome import MARGIN
 from keras_pcs.report.compare.rivals import Rival
 from keras_pcs.report.compare.subgroups import is_off
-from keras_pcs.report.text.decisions import caution
+from keras_pcs.report.text.decisions import caution, needs_threshold
 from keras_pcs.report.text.names import listed, quoted
 
 _HARM = 1.25  # A calibration seldom costs more than a few percent by chance.
@@ -59,11 +60,12 @@ def _on_rivals(measured: Measurements) -> Advice | None:
                 f"whose probabilities are off by {most}{theirs:.1f} points in the place of "
                 f"{ours:.1f}. That is the best guess, and not a proven gain"
             )
-        caveat = " The new model is not exact either, so keep checking it." * best.assessment.is_off
+        caveat = " They are still clearly off, so rely on them with care." * best.assessment.is_off
         caveat += caution(best.changes, measured.data.class_names)
         return Advice(
             f"Replace the deployed model with {name}, {why}.{caveat}",
-            f"ship {name} in the place of `result.model`, and compare again as new labels arrive",
+            f"ship {name} in the place of `result.model`{_threshold(best.changes)}, and compare "
+            "again as new labels arrive",
         )
     if is_faulty or _has_drifted(measured):
         return Advice(
@@ -159,4 +161,9 @@ def _to_ship(measured: Measurements) -> Advice:
             "score it once on test data with `result.compare`. Unless it is worse there, ship it",
         )
     unproven = ". Only more samples can prove a gain" * (outcome == "undecided" and not is_own)
-    return Advice(f"Ship this model. {standing}", f"ship `result.model`{unproven}")
+    step = f"ship `result.model`{_threshold(measured.changes)}{unproven}"
+    return Advice(f"Ship this model. {standing}", step)
+
+
+def _threshold(changes: list[Change]) -> str:
+    return ", with a threshold of your own" * needs_threshold(changes)

@@ -60,9 +60,14 @@ def caution(found: Sequence[Change], names: Sequence[str] | None) -> str:
     if (before - after)[worst := int(np.argmax(before - after))] < _LARGE_FALL:
         return ""
     return (
-        f" Note that it finds {after[worst]:.0%} of {class_label(int(moved[worst]), names)}, down "
-        f"from {before[worst]:.0%}."
+        f" Note that this model finds {after[worst]:.0%} of "
+        f"{class_label(int(moved[worst]), names)}, down from {before[worst]:.0%}."
     )
+
+
+def needs_threshold(found: Sequence[Change]) -> bool:
+    """Tells whether the model's own decisions are of no use."""
+    return bool(_never_chosen(found, None))
 
 
 def _never_chosen(found: Sequence[Change], names: Sequence[str] | None) -> str:
@@ -73,8 +78,8 @@ def _never_chosen(found: Sequence[Change], names: Sequence[str] | None) -> str:
     if len(chosen := np.unique(p.predicted)) == 2:
         return ""
     return (
-        f" Note that it finds none of {class_label(1 - int(chosen[0]), names)}, because it never "
-        "puts that above 50%. To act on it, choose a lower threshold from what mistakes cost."
+        f" Note that this model finds none of {class_label(1 - int(chosen[0]), names)}, because it "
+        "never puts that above 50%. To act on it, choose a lower threshold from what mistakes cost."
     )
 
 

@@ -111,7 +111,7 @@ def describe_confidence(p: Predictions, found: Assessment, names: list[str] | No
         return f"{text}. {worst[0].upper()}{worst[1:]}."
     event = main_event(p)
     if found.matters:
-        text = f"these samples cannot tell. It could be off by {size} on average"
+        text = f"too few samples to check it. It could be off by {size} on average"
     else:
         text = f"no fault is clear, and on average it is off by at most {size}"
         text += little * (found.size <= event.tolerance)
