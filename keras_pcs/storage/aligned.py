@@ -1,5 +1,6 @@
 """Large arrays that TensorFlow can take as they are. It copies any other array twice."""
 
+import ctypes
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 _ALIGNMENT = 64
 _LARGE_BYTES = 2**22
+_POOLED_BYTES = 2**26
 
 
 def aligned_zeros(shape: Sequence[int], dtype: Any) -> np.ndarray:
@@ -16,8 +18,23 @@ def aligned_zeros(shape: Sequence[int], dtype: Any) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size < _LARGE_BYTES:
         return np.zeros(shape, dtype)
-    room = np.zeros(size + _ALIGNMENT, "uint8")
+    is_pooled = size >= _POOLED_BYTES and keras.backend.backend() == "tensorflow"
+    room = _pooled(size + _ALIGNMENT) if is_pooled else np.zeros(size + _ALIGNMENT, "uint8")
     return room[-room.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
+
+
+def _pooled(size: int) -> np.ndarray:
+    """Returns bytes in TensorFlow's own memory, which no operation of it will ever read.
+
+    With oneDNN, it keeps all that a training step has freed. NumPy's memory would come on top.
+    """
+    import tensorflow as tf
+
+    with tf.device("CPU"):
+        owner = np.asarray(tf.zeros([size], "uint8"))
+    room = (ctypes.c_uint8 * size).from_address(owner.ctypes.data)
+    vars(room)["owner"] = owner
+    return np.frombuffer(memoryview(room), "uint8")
 
 
 def lent(value: Any) -> Any:

@@ -38,7 +38,7 @@ class ParkedWeights(Mapping[int, np.ndarray]):
         """Parks some of a model's present weights, or all."""
         weights = model.weights
         positions = range(len(weights)) if positions is None else positions
-        return cls((index, np.asarray(weights[index].numpy())) for index in positions)
+        return cls((index, _viewed(weights[index])) for index in positions)
 
     def pop(self, index: int) -> np.ndarray:
         """Returns one array, and forgets it."""
@@ -83,6 +83,12 @@ def weighted_sum(
         assert isinstance(part, ParkedWeights)
         part.add_to(total, index, float(share))
     return np.asarray(total, like.dtype)
+
+
+def _viewed(weight: keras.Variable) -> np.ndarray:
+    """On TensorFlow, `numpy()` would make a copy."""
+    is_tensorflow = keras.backend.backend() == "tensorflow"
+    return np.asarray(weight.value.read_value() if is_tensorflow else weight.numpy())
 
 
 def _discard(file: IO[bytes]) -> None:

@@ -1,5 +1,6 @@
 """Arrays in safetensors files."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -7,8 +8,11 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from keras_pcs.storage.aligned import aligned_zeros
 from keras_pcs.storage.disk_weights import ParkedWeights
 from keras_pcs.storage.files import replacing
+
+_NUMBERS_AT_ONCE = 2**22
 
 
 def write_tensors(path: Path, tensors: Mapping[str, np.ndarray]) -> None:
@@ -23,4 +27,25 @@ def write_tensors(path: Path, tensors: Mapping[str, np.ndarray]) -> None:
 def park_tensors(path: Path) -> ParkedWeights:
     """Copies a file of arrays that are named by position, holding one at a time."""
     with safetensors.safe_open(path, framework="numpy") as file:
-        return ParkedWeights((int(n), file.get_tensor(n)) for n in file.keys())  # noqa: SIM118
+        shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+        return ParkedWeights(
+            (int(name), _in_slices(path, name, shape) if _is_huge(shape) else file.get_tensor(name))
+            for name, shape in shapes.items()
+        )
+
+
+def _is_huge(shape: list[int]) -> bool:
+    return math.prod(shape) > _NUMBERS_AT_ONCE
+
+
+def _in_slices(path: Path, name: str, shape: list[int]) -> np.ndarray:
+    def read(low: int, high: int) -> np.ndarray:
+        # Opened anew each time, since what was read of a mapped file counts as memory in use.
+        with safetensors.safe_open(path, framework="numpy") as file:
+            return file.get_slice(name)[low : min(high, shape[0])]
+
+    found = aligned_zeros(shape, read(0, 1).dtype)
+    step = max(_NUMBERS_AT_ONCE // math.prod(shape[1:]), 1)
+    for low in range(0, shape[0], step):
+        found[low : low + step] = read(low, low + step)
+    return found

@@ -1,10 +1,13 @@
 """Large arrays that are assigned without a copy."""
 
+import gc
+
 import keras
 import numpy as np
 import pytest
 
 from keras_pcs.models.weights import write_weights
+from keras_pcs.storage import aligned, tensor_files
 from keras_pcs.storage.aligned import aligned_zeros, lent
 
 SHAPE = (1024, 1024)
@@ -28,3 +31,25 @@ def test_any_array_keeps_its_values(cut, dtype):
     values = aligned_zeros((2**22,), dtype)
     values += np.arange(len(values), dtype=dtype)
     np.testing.assert_array_equal(lent(values[cut]), np.arange(len(values))[cut])
+
+
+def test_pooled_arrays_are_zeros_of_their_own_that_outlive_their_maker(monkeypatch):
+    monkeypatch.setattr(aligned, "_POOLED_BYTES", 1)
+    first = aligned_zeros((2**21,), "float32")[5:]
+    first += 1
+    gc.collect()
+    for _ in range(3):
+        other = aligned_zeros((2**21,), "float32")
+        assert not other.any()
+        other += 2
+    assert (first == 1).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int64"])
+def test_large_tensors_are_parked_in_slices(tmp_path, monkeypatch, dtype):
+    monkeypatch.setattr(tensor_files, "_NUMBERS_AT_ONCE", 7)
+    arrays = [np.arange(np.prod(s), dtype=dtype).reshape(s) for s in [(5, 3), (2, 9), (20,), ()]]
+    tensor_files.write_tensors(path := tmp_path / "t", {str(i): a for i, a in enumerate(arrays)})
+    parked = tensor_files.park_tensors(path)
+    for index, array in enumerate(arrays):
+        np.testing.assert_array_equal(parked[index], array, strict=True)
