@@ -150,7 +150,7 @@ def test_a_schedule_is_read_at_batches_and_not_at_updates():
 @pytest.mark.parametrize("case", sorted({"ScheduleFreeAdamW", "MultiOptimizer"} & CASES.keys()))
 def test_a_search_with_a_budget_improves_on_such_a_run(case, tmp_path, monkeypatch):
     model, train = compiled(case), toys.problem(256, 1)
-    model.fit(*train, epochs=2, callbacks=[keras_pcs.PredecessorCheckpoint(tmp_path)], verbose=0)
+    model.fit(*train, epochs=6, callbacks=[keras_pcs.PredecessorCheckpoint(tmp_path)], verbose=0)
     toys.script_race(monkeypatch, [[Cycle("student", 6, 0, teachers=(0,))]])
     monkeypatch.setattr(Race, "has_paid", lambda *_: False)
     search = toys.Run(model, tmp_path, train, toys.problem(300, 2)).search(None, blend=False)
