@@ -1,7 +1,6 @@
 """Reading a predecessor's weights from its files, and checking them against its entry."""
 
 import contextlib
-import math
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import safetensors
 from keras_pcs.models.weights import Weights
 from keras_pcs.predecessors.fingerprints import checksum
 from keras_pcs.predecessors.manifest import Entry, Manifest
+from keras_pcs.storage.tensor_files import row_slices
 
 
 class EntryFiles:
@@ -50,10 +50,8 @@ class EntryFiles:
 
     def read_in_slices(self, index: int, numbers: int) -> Iterator[tuple[slice, np.ndarray]]:
         """Yields one weight's rows, about so many numbers at a time, and verifies it at the end."""
-        shape, crc = self._manifest.weights[index].shape, 0
-        step = max(numbers // math.prod(shape[1:]), 1)
-        for low in range(0, shape[0], step):
-            rows = slice(low, min(low + step, shape[0]))
+        crc = 0
+        for rows in row_slices(self._manifest.weights[index].shape, numbers):
             # Opened anew each time, since what was read of a mapped file counts as memory in use.
             if (part := self.read_parts({index: rows}).get(index)) is None:
                 raise self._damaged(self.paths[0], "some weights are missing")

@@ -24,9 +24,9 @@ def aligned_zeros(shape: Sequence[int], dtype: Any) -> np.ndarray:
 
 
 def _pooled(size: int) -> np.ndarray:
-    """Returns bytes in TensorFlow's own memory, which no operation of it will ever read.
+    """Returns writable zeros in the memory of a new tensor, which nothing else refers to.
 
-    With oneDNN, it keeps all that a training step has freed. NumPy's memory would come on top.
+    With oneDNN, TensorFlow keeps all that a step has freed. NumPy's memory would come on top.
     """
     import tensorflow as tf
 

@@ -1,7 +1,7 @@
 """Arrays in safetensors files."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -34,18 +34,23 @@ def park_tensors(path: Path) -> ParkedWeights:
         )
 
 
+def row_slices(shape: list[int], numbers: int) -> Iterator[slice]:
+    """Yields consecutive rows of about so many numbers. None runs past the last row."""
+    step = max(numbers // math.prod(shape[1:]), 1)
+    return (slice(low, min(low + step, shape[0])) for low in range(0, shape[0], step))
+
+
 def _is_huge(shape: list[int]) -> bool:
     return math.prod(shape) > _NUMBERS_AT_ONCE
 
 
 def _in_slices(path: Path, name: str, shape: list[int]) -> np.ndarray:
-    def read(low: int, high: int) -> np.ndarray:
+    def read(rows: slice) -> np.ndarray:
         # Opened anew each time, since what was read of a mapped file counts as memory in use.
         with safetensors.safe_open(path, framework="numpy") as file:
-            return file.get_slice(name)[low : min(high, shape[0])]
+            return file.get_slice(name)[rows]
 
-    found = aligned_zeros(shape, read(0, 1).dtype)
-    step = max(_NUMBERS_AT_ONCE // math.prod(shape[1:]), 1)
-    for low in range(0, shape[0], step):
-        found[low : low + step] = read(low, low + step)
+    found = aligned_zeros(shape, read(slice(0, 1)).dtype)
+    for rows in row_slices(shape, _NUMBERS_AT_ONCE):
+        found[rows] = read(rows)
     return found

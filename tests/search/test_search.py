@@ -231,9 +231,11 @@ def test_a_budget_of_seconds(run, tmp_path, capsys, monkeypatch):
 
     monkeypatch.setattr("keras_pcs.search.clock.time", Clock)
     monkeypatch.setattr("keras_pcs.stages.trials.time", Clock)
-    trials = search.search(max_seconds=70).trials
-    assert len(trials) == 61  # The other stages have the other seconds.
-    assert f"and the best of {len(trials)}" in capsys.readouterr().out
+    result = search.search(max_seconds=70)
+    assert len(result.trials) == 61  # The other stages have the other seconds.
+    line = capsys.readouterr().out.splitlines()[-2]
+    assert f"best trial: NLL {result.to_dict()['rows']['best trial']['objective']:.4f}," in line
+    assert "and the best of 61" in line
 
 
 def test_diverged_predecessors_are_left_out_and_spoil_nothing(tmp_path):
