@@ -1,5 +1,6 @@
 """What budgets of several sizes gain, and whether their time is what they say."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from benchmarks.records import Case, Record, grouped
 from benchmarks.study_access import step_seconds
 from benchmarks.suites.budget import OURS
 from benchmarks.tables import table
-from benchmarks.tasks.run import Run, trained
+from benchmarks.tasks.run import Run, trained, verdict
 from benchmarks.timing import StepTimer, Stopwatch
 
 TRAINING_ON, PLOTTED = "training on", "banking77"
@@ -42,17 +43,22 @@ def measure(options: Options, task: str, seed: int, **size: int) -> dict[str, An
             result = search.search(options.num_trials, max_seconds=size["seconds"], verbose=0)
         return {"wall_seconds": watch.seconds, "spent": result.to_dict()["budget"]["spent"]}
 
-    before = _epoch_seconds(run)
+    found = timed_search(run, size["budget"], lambda: _epoch_seconds(run))
+    if task == PLOTTED or options.rehearse:
+        found["rows"][TRAINING_ON] = calibrated(run, [by_hand.training_on(run, size["budget"])])
+        found["rows"][ENSEMBLE] = references(run)[ENSEMBLE]
+    return found
+
+
+def timed_search(run: Run, budget: int | None, epoch: Callable[[], float]) -> dict[str, Any]:
+    """Returns a new search's gain, work and CPU time. `epoch` times one before it and one after."""
+    before = epoch()
     with Stopwatch() as watch, run.searching() as search:
-        result = search.search(options.num_trials, budget=size["budget"], verbose=0)
-    epoch = (before + _epoch_seconds(run)) / 2
+        result = search.search(run.options.num_trials, budget=budget, verbose=0)
+    seconds = {"cpu_seconds": watch.cpu_seconds, "epoch_seconds": (before + epoch()) / 2}
     models = {OURS: result.model, CALIBRATED: result.candidate("your model")}
     rows = {name: figures_of(predictions_of(m, run.data.test)) for name, m in models.items()}
-    if task == PLOTTED or options.rehearse:
-        rows[TRAINING_ON] = calibrated(run, [by_hand.training_on(run, size["budget"])])
-        rows[ENSEMBLE] = references(run)[ENSEMBLE]
-    spent = result.to_dict()["budget"]["spent"]
-    return {"cpu_seconds": watch.cpu_seconds, "epoch_seconds": epoch, "spent": spent, "rows": rows}
+    return verdict(result) | seconds | {"spent": result.to_dict()["budget"]["spent"], "rows": rows}
 
 
 def _epoch_seconds(run: Run) -> float:

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.alternatives.ensembles import CALIBRATED
-from benchmarks.figures import figures_of, predictions_of
 from benchmarks.options import Options
 from benchmarks.records import Case, Record, grouped
 from benchmarks.suites.budget import OURS
+from benchmarks.suites.budget_curve import timed_search
 from benchmarks.suites.cost import epoch_seconds
 from benchmarks.tables import against, table
-from benchmarks.tasks.run import trained, verdict
-from benchmarks.timing import Stopwatch
+from benchmarks.tasks.run import trained
 
 
 def cases(options: Options) -> list[Case]:
@@ -23,16 +22,9 @@ def cases(options: Options) -> list[Case]:
 
 def measure(options: Options, task: str, budget: int | None, seed: int) -> dict[str, Any]:
     run = trained(options, task, seed)
-    before = epoch_seconds(run, spare := run.reloaded())
-    with Stopwatch() as watch, run.searching() as search:
-        result = search.search(options.num_trials, budget=budget, verbose=0)
-    epoch = (before + epoch_seconds(run, spare)) / 2
-    models = {OURS: result.model, CALIBRATED: result.candidate("your model")}
-    return verdict(result) | {
-        "spent": result.to_dict()["budget"]["spent"],
-        "time": watch.cpu_seconds / epoch,
-        "rows": {name: figures_of(predictions_of(m, run.data.test)) for name, m in models.items()},
-    }
+    spare = run.reloaded()
+    found = timed_search(run, budget, lambda: epoch_seconds(run, spare))
+    return {"time": found.pop("cpu_seconds") / found.pop("epoch_seconds")} | found
 
 
 def tables(records: list[Record]) -> list[str]:

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 
 from keras_pcs.models.preprocessors import is_preprocessor
-from keras_pcs.storage.aligned import lent
+from keras_pcs.storage.aligned import lent, present_value, shares_memory
 
 Weights = dict[int, np.ndarray]
 Values = Mapping[int, Any] | Iterable[tuple[int, Any]]  # Pairs may be made one at a time.
@@ -79,16 +79,6 @@ def copy_weights(model: keras.Model) -> Weights:
         return value if shares_memory() and not weight.trainable else np.array(value, order="C")
 
     return {index: kept(weight) for index, weight in enumerate(model.weights)}
-
-
-def shares_memory() -> bool:
-    """TensorFlow's variables that are given the same tensor share it, until one of them changes."""
-    return keras.backend.backend() == "tensorflow"
-
-
-def present_value(weight: keras.Variable) -> Any:
-    """Returns what `write_weights` needs to give another variable this value."""
-    return weight.value.read_value() if shares_memory() else np.asarray(weight.numpy())
 
 
 def transfer_weights(source: keras.Model, target: keras.Model, positions: Iterable[int]) -> None:

@@ -22,6 +22,7 @@ class Reporter:
         self._deadline, self._verbose = deadline, verbose
         self._began = self._since = time.monotonic()
         self._name, self._done = "", 0.0
+        self._pauses: list[float] = []
         self._bar = tqdm(
             total=1.0,
             bar_format="{l_bar}{bar}| {elapsed}{postfix}",
@@ -43,6 +44,13 @@ class Reporter:
         times = tqdm.format_interval(took) + (left if self._waiting else "")
         self.say(f"[{number}/{self._count}] {name}: {' '.join(words)} ({times})")
 
+    @contextlib.contextmanager
+    def calibrating(self) -> Iterator[None]:
+        """Times what ends a stage. With many classes it takes long, however few the samples."""
+        began = time.monotonic()
+        yield
+        self._pauses.append(time.monotonic() - began)
+
     def advance(self, work: float) -> None:
         """Counts some samples of the present stage."""
         self._done += work
@@ -56,7 +64,9 @@ class Reporter:
     def left(self) -> float:
         """The seconds that remain, at the pace so far."""
         now, waiting = time.monotonic(), self._waiting.values()
-        counted = sum(filter(math.isfinite, waiting)) * (now - self._began) / self._done
+        pace = (now - self._began - sum(self._pauses)) / self._done
+        pause = sum(self._pauses) / max(len(self._pauses), 1)
+        counted = sum(work * pace + pause * (work > 0) for work in waiting if math.isfinite(work))
         return counted + (max(self._deadline - now, 0) if math.inf in waiting else 0)
 
     def say(self, text: str) -> None:

@@ -59,7 +59,11 @@ def conclude(study: Study, budget: Budget, clock: Clock, verbose: int) -> Search
                 step = step._replace(skipped=step.skipped or unwanted)
                 # The steps before it may have outdated its records.
                 step = clock.fitted(step, study, _work_left(step, study, facts.epoch), later)
-                words.append(_take(step, study, leaders, notes))
+                if not step.skipped:
+                    step.stage.run(study)
+                    study.loader.cache.clear()  # The next stage may fill the same room.
+                with progress.calibrating():
+                    words.append(_outcome(step, study, leaders, notes))
                 if isinstance(step.stage, FurtherTraining):
                     further, unwanted = step.stage, step.skipped or step.stage.close(study)
         with progress.stage(_VERDICT) as words:
@@ -113,12 +117,9 @@ def _name(stage: Stage) -> str:
     return f"{stage.kind}s" if isinstance(stage, Trials) and stage.screening else stage.title
 
 
-def _take(step: Planned, study: Study, leaders: Leaders, notes: list[str]) -> str:
-    """Takes a step, and says how it went. What the summary must say too is added to `notes`."""
+def _outcome(step: Planned, study: Study, leaders: Leaders, notes: list[str]) -> str:
+    """Says how a step went. What the summary must say too is added to `notes`."""
     stage = step.stage
-    if not step.skipped:
-        stage.run(study)
-        study.loader.cache.clear()  # The next stage may fill the same room.
     scores = [record.trial.score for record in study.records(stage.kind)]
     if step.note and not (step.skipped and scores):
         notes.append(step.note)

@@ -1,4 +1,7 @@
-"""Large arrays that TensorFlow can take as they are. It copies any other array twice."""
+"""Passing large arrays to and from variables without a copy.
+
+TensorFlow takes an aligned array as it is, and copies any other twice.
+"""
 
 import ctypes
 import math
@@ -35,6 +38,16 @@ def _pooled(size: int) -> np.ndarray:
     room = (ctypes.c_uint8 * size).from_address(owner.ctypes.data)
     vars(room)["owner"] = owner
     return np.frombuffer(memoryview(room), "uint8")
+
+
+def shares_memory() -> bool:
+    """TensorFlow's variables that are given the same tensor share it, until one of them changes."""
+    return keras.backend.backend() == "tensorflow"
+
+
+def present_value(weight: keras.Variable) -> Any:
+    """Returns a value to read, or to give to another variable, if possible without a copy."""
+    return weight.value.read_value() if shares_memory() else np.asarray(weight.numpy())
 
 
 def lent(value: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import IO, Any, Self
 import keras
 import numpy as np
 
-from keras_pcs.storage.aligned import aligned_zeros
+from keras_pcs.storage.aligned import aligned_zeros, present_value
 from keras_pcs.storage.files import temporary_room
 
 _NUMBERS_AT_ONCE = 2**20
@@ -38,7 +38,7 @@ class ParkedWeights(Mapping[int, np.ndarray]):
         """Parks some of a model's present weights, or all."""
         weights = model.weights
         positions = range(len(weights)) if positions is None else positions
-        return cls((index, _viewed(weights[index])) for index in positions)
+        return cls((index, np.asarray(present_value(weights[index]))) for index in positions)
 
     def pop(self, index: int) -> np.ndarray:
         """Returns one array, and forgets it."""
@@ -83,12 +83,6 @@ def weighted_sum(
         assert isinstance(part, ParkedWeights)
         part.add_to(total, index, float(share))
     return np.asarray(total, like.dtype)
-
-
-def _viewed(weight: keras.Variable) -> np.ndarray:
-    """On TensorFlow, `numpy()` would make a copy."""
-    is_tensorflow = keras.backend.backend() == "tensorflow"
-    return np.asarray(weight.value.read_value() if is_tensorflow else weight.numpy())
 
 
 def _discard(file: IO[bytes]) -> None:

@@ -47,6 +47,16 @@ def test_the_lines_have_the_summarys_names_and_figures(run, tmp_path, capsys, mo
     assert "] trials: 3 screened (" in printed
 
 
+def test_a_slow_calibration_counts_once_for_each_stage_to_come_and_not_for_each_sample(clock):
+    shown = Reporter({"first": 10, "skipped": 0, "second": 1000, "third": 1000}, math.inf, 0)
+    with shown.stage("first"):
+        clock.now = 0.1
+        shown.advance(10)
+        with shown.calibrating():
+            clock.now += 20
+    assert shown.left == pytest.approx(2 * (10 + 20))
+
+
 def test_the_time_left_covers_the_later_stages(clock):
     shown = Reporter({"first": 100, "second": 300}, math.inf, 0)
     with shown.stage("first"):

@@ -18,13 +18,8 @@ from keras_pcs.models.copy.layer_state import copy_state, copy_vocabulary
 from keras_pcs.models.copy.shared_layers import from_config_sharing
 from keras_pcs.models.heads.squashes import squash_kind
 from keras_pcs.models.preprocessors import has_preprocessor, is_preprocessor
-from keras_pcs.models.weights import (
-    all_layers,
-    is_stock,
-    present_value,
-    shares_memory,
-    transfer_weights,
-)
+from keras_pcs.models.weights import all_layers, is_stock, transfer_weights
+from keras_pcs.storage.aligned import present_value, shares_memory
 
 # The attributes that `compile` and `fit` give a model.
 _TRAINING_STATE = re.compile(
