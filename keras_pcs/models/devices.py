@@ -4,6 +4,8 @@ import contextlib
 
 import keras
 
+from keras_pcs.models import cgroups
+
 
 def keep_tensorflow_off_gpus() -> None:
     """Hides the GPUs from TensorFlow, unless it is the backend. Call it before any of its ops.
@@ -18,11 +20,12 @@ def keep_tensorflow_off_gpus() -> None:
 
 
 def host_bytes() -> tuple[int, int]:
-    """Returns the unused and the whole memory of the machine."""
+    """Returns the unused and the whole memory of the machine, or of a container on it."""
     import psutil
 
     memory = psutil.virtual_memory()
-    return memory.available, memory.total
+    unused, whole = zip((memory.available, memory.total), *cgroups.limits(), strict=True)
+    return min(unused), min(whole)
 
 
 def free_bytes() -> int:

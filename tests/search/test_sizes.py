@@ -210,6 +210,7 @@ def test_free_memory_bounds_only_what_saves_time(monkeypatch, device, host, expe
     monkeypatch.setattr(devices, "accelerator_bytes", lambda: device and (int(free * whole), whole))
     memory = types.SimpleNamespace(available=int(free * host * 2**30), total=host * 2**30)
     monkeypatch.setattr("psutil.virtual_memory", lambda: memory)
+    monkeypatch.setattr(devices.cgroups, "limits", list)
     assert cache.usual_cache_bytes() == expected * 2**30
     assert cache.spare_bytes() == free * whole / 4
 
