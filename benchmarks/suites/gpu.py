@@ -36,8 +36,8 @@ from keras_pcs.strategies.settings import PRESETS
 
 _SEED, _TIMED_EPOCHS = 3, 2
 _STEPS = ("devices", "tests", "train", "default", "budget", "training-on", "published")
-# They leave room in a command of eight minutes for the data, the training and compiling.
-_BUDGET_SECONDS, _PUBLISHED_SECONDS, _TEST_SECONDS = 75, 200, 300
+# Within the limits of `gpu_bundle.sh`, they leave room for the data, the training and compiling.
+_BUDGET_SECONDS, _PUBLISHED_SECONDS, _TEST_SECONDS = 75, 180, 240
 _SCORED = "tests/kinds/test_contract.py::test_the_model_that_comes_back_is_the_one_that_was_scored"
 _CORE_TESTS = [
     "tests/engine/test_cache.py",
@@ -87,6 +87,7 @@ class _Steps:
         exact = {
             "JAX_DEFAULT_MATMUL_PRECISION": "highest",
             "NVIDIA_TF32_OVERRIDE": "0",
+            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Several processes share the device.
             "XLA_FLAGS": "--xla_gpu_deterministic_ops=true",
         }
         chosen = _CORE_TESTS[:1] if self._options.rehearse else _CORE_TESTS
@@ -107,6 +108,8 @@ class _Steps:
             root = Path(__file__).parents[2]
             status = subprocess.run(command, cwd=root, env=os.environ | exact, check=False)
             ran = [case for case in ElementTree.parse(report).iter("testcase") if case.get("name")]
+        if not ran:
+            raise SystemExit(f"No test ran, and pytest ended with status {status.returncode}.")
         ends = {
             f"{case.get('classname')}::{case.get('name')}": {part.tag for part in case}
             for case in ran
@@ -164,7 +167,8 @@ class _Steps:
         """One that was cut off resumes, and its seconds are then only those of the rest."""
         run, journal = self._run(), self._store / ("budget" if budget else "default")
         known = {"epoch": self._epoch, "epochs": budget, "resumed": journal.exists()}
-        with _measured() as found, run.searching(journal_directory=journal) as search:
+        settings = {"journal_directory": journal, "batch_size": run.task.batch_size}
+        with _measured() as found, run.searching(**settings) as search:
             result = search.search(run.options.num_trials, budget=budget)
         print(result.summary(), flush=True)
         known["calibrate"] = self._scores(result.candidate("your model"))

@@ -178,9 +178,17 @@ def _without(table: Table, fold: Table) -> Table:
 
 def _infer_batch_size(samples: int, in_epoch: int | None, in_all: int) -> int:
     """Returns a usual batch size that gives as many steps as training had, or else Keras's."""
-    steps = {size: math.ceil(samples / size) for size in _USUAL_SIZES}
+    for rounded in (math.ceil, math.floor):  # Training may have dropped each epoch's short batch.
+        steps = {size: rounded(samples / size) for size in _USUAL_SIZES}
+        if size := _fitting_size(steps, in_epoch, in_all):
+            return size
+    return _KERAS_BATCH_SIZE
+
+
+def _fitting_size(steps: dict[int, int], in_epoch: int | None, in_all: int) -> int | None:
+    """Picks among sizes, given the steps that an epoch has at each."""
     if in_epoch or not in_all:
-        return next((s for s in steps if steps[s] == in_epoch), _KERAS_BATCH_SIZE)
+        return next((s for s in steps if 0 < steps[s] == in_epoch), None)
 
     def oddness(size: int) -> float:
         """Several sizes may give whole epochs, and one that gives only a few steps always does."""
@@ -189,4 +197,4 @@ def _infer_batch_size(samples: int, in_epoch: int | None, in_all: int) -> int:
         return abs(math.log2(epochs / USUAL_EPOCHS)) + 1.5 * doublings_off + is_round
 
     whole = (s for s in steps if 8 <= s <= 4096 and steps[s] > 2 and not in_all % steps[s])
-    return min(whole, key=oddness, default=_KERAS_BATCH_SIZE)
+    return min(whole, key=oddness, default=None)

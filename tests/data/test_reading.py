@@ -186,3 +186,13 @@ def test_a_missing_string_is_named_by_its_row(form):
 def test_preprocessed_samples_keep_their_row_numbers():
     table = open_held_out((X, Y), "data", prepare=np.negative).table
     np.testing.assert_array_equal(table.inputs(np.arange(50)), -X[table.rows])
+
+
+@pytest.mark.parametrize(
+    ("in_epoch", "in_all", "size"),
+    [(176, 0, 256), (175, 0, 256), (None, 175 * 23, 256), (173, 0, 32), (0, 0, 32), (None, 0, 32)],
+)
+def test_the_batch_size_is_found_whether_or_not_fit_dropped_the_short_batch(in_epoch, in_all, size):
+    data = np.zeros((45_000, 1), "float32"), np.zeros(45_000, int)
+    training = open_training(data, None, None, in_epoch, steps_in_all=in_all)
+    assert training.batch_size == size

@@ -147,6 +147,22 @@ def test_a_schedule_is_read_at_batches_and_not_at_updates():
     assert steps_taken(model) == 40
 
 
+@pytest.mark.skipif(keras.backend.backend() != "jax", reason="only JAX compiles each operation")
+def test_a_schedule_is_traced_once_to_be_read():
+    calls = []
+
+    class Counted(optimizers.schedules.CosineDecay):
+        def __call__(self, step):
+            calls.append(step)
+            return super().__call__(step)
+
+    optimizer = optimizers.SGD(Counted(0.01, 40))
+    optimizer.variables[0].assign(40)
+    calls.clear()
+    assert rates_of(optimizer) == pytest.approx((0, 0.01), abs=1e-8)
+    assert len(calls) == 1
+
+
 @pytest.mark.parametrize("case", sorted({"ScheduleFreeAdamW", "MultiOptimizer"} & CASES.keys()))
 def test_a_search_with_a_budget_improves_on_such_a_run(case, tmp_path, monkeypatch):
     model, train = compiled(case), toys.problem(256, 1)

@@ -6,6 +6,7 @@ import types
 import pytest
 
 from keras_pcs.search import progress
+from keras_pcs.search.leaders import Leaders
 from keras_pcs.search.progress import Reporter
 from tests import toys
 
@@ -55,6 +56,21 @@ def test_a_slow_calibration_counts_once_for_each_stage_to_come_and_not_for_each_
         with shown.calibrating():
             clock.now += 20
     assert shown.left == pytest.approx(2 * (10 + 20))
+
+
+def test_a_search_does_not_take_its_calibrations_for_the_pace_of_the_network(
+    run, tmp_path, capsys, clock, monkeypatch
+):
+    def slow(self, record, calibrate=Leaders._calibrate):
+        clock.now += 60
+        return calibrate(self, record)
+
+    monkeypatch.setattr(Leaders, "_calibrate", slow)
+    run.search(tmp_path, fine_tune=None, blend=False).search(0)
+    told = re.findall(r"about (\d\d):(\d\d) left", capsys.readouterr().out)
+    first, *later = (60 * int(minutes) + int(seconds) for minutes, seconds in told)
+    assert (clock.now, first) == (240, 180)  # Two more rows, and the verdict.
+    assert later == sorted(later, reverse=True)
 
 
 def test_the_time_left_covers_the_later_stages(clock):
