@@ -154,7 +154,7 @@ class WorkingModel:
             cache: Where to keep the inputs. It knows them by their rows, so it serves one table.
         """
         view = self._batchwise if batchwise else self._plain
-        logits = samples.blank_logits(self.task.num_classes)
+        logits = np.empty((len(samples.owners), self.task.num_classes))
         table = self.evened(samples.table)
         for positions, filled in table.full_batches():
             read = functools.partial(table.inputs, filled)

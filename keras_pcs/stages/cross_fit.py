@@ -78,7 +78,7 @@ class CrossFitting:
     ) -> Crossed:
         """Has each part predicted by the model, among `strangers`, that never learned from it."""
         samples = study.samples
-        logits = samples.blank_logits(study.working.task.num_classes)
+        logits = np.empty((len(samples.owners), study.working.task.num_classes))
         for own, stranger in zip(_parts(study, len(copies)), strangers, strict=True):
             refreshed = study.refresh(stranger, self.judging_samples)
             logits[own[samples.owners]] = study.predict(refreshed, samples.take(own)).logits

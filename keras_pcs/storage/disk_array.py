@@ -1,4 +1,4 @@
-"""A large matrix that waits on disk, and is read some rows at a time, in float64."""
+"""A large matrix that waits on disk, and is read some rows at a time."""
 
 import math
 from collections.abc import Iterable
@@ -22,8 +22,9 @@ class DiskArray:
         def noted(piece: np.ndarray) -> np.ndarray:
             sizes.append(len(piece))
             with np.errstate(over="ignore"):
-                narrow = piece.astype("float32", copy=False)
-            return narrow if narrow is piece or np.array_equal(narrow, piece) else piece
+                narrow = piece.astype("float32")
+            self.dtype = piece.dtype
+            return narrow if np.array_equal(narrow, piece) else piece  # As a network's own are.
 
         self._pieces = ParkedWeights(enumerate(map(noted, pieces)))
         self._starts, first = np.cumsum(sizes), self._pieces[0]
@@ -40,10 +41,10 @@ class DiskArray:
         owners = np.searchsorted(self._starts, rows, side="right") - 1
         order = np.argsort(owners, kind="stable")
         numbers, firsts = np.unique(owners[order], return_index=True)
-        found = np.empty((len(rows), *self.shape[1:]))
+        found = np.empty((len(rows), *self.shape[1:]), self.dtype)
         for number, places in zip(numbers.tolist(), np.split(order, firsts[1:]), strict=False):
             piece, own = self._pieces[number], rows[places] - self._starts[number]
             if len(numbers) == 1 and np.array_equal(own, np.arange(len(piece))):
-                return piece.astype(float, copy=False)
+                return piece.astype(self.dtype, copy=False)
             found[places] = piece[own]
         return found

@@ -14,7 +14,6 @@ from keras_pcs.report.comparison import compare_rows, to_state
 from keras_pcs.scoring import nll, parked, scores
 from keras_pcs.scoring.parked import ParkedPredictions
 from keras_pcs.scoring.predictions import Predictions
-from keras_pcs.scoring.tasks.samples import Samples
 from keras_pcs.search import leaders
 from keras_pcs.storage.disk_array import DiskArray
 from keras_pcs.study.objectives import read_objective
@@ -32,15 +31,6 @@ def test_a_disk_array_gives_the_rows_that_an_array_gives(rows):
     p = ParkedPredictions(stored, np.zeros(10, int), np.ones(10))
     summed = p.mapped(lambda a, b: a.logits + 2 * b.logits, p)
     np.testing.assert_array_equal(summed.stored[rows], (array + 2 * array)[rows], strict=True)
-
-
-def test_logits_that_will_wait_on_disk_are_gathered_in_float32_and_read_in_float64(monkeypatch):
-    samples = Samples(None, np.zeros(10, int), np.ones(10))
-    monkeypatch.setattr(nll, "HUGE_LOGITS", 40)
-    few, many = samples.blank_logits(3), samples.blank_logits(4)
-    assert (few.dtype, many.dtype) == ("float64", "float32")
-    many[:] = np.random.default_rng(0).normal(size=(10, 4))
-    np.testing.assert_array_equal(samples.predictions(many).logits, many.astype(float), strict=True)
 
 
 def test_one_reading_gives_each_rows_figures():

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from typing import Any, Self
 
 import numpy as np
@@ -84,18 +83,10 @@ class Samples:
             return self.take(np.random.default_rng(0).permutation(len(self))[:count])
         return self.take(np.s_[:count])
 
-    def blank_logits(self, num_classes: int) -> np.ndarray:
-        """Returns room for a model's logits. Those that will wait on disk are in float32."""
-        shape = len(self.owners), num_classes
-        return np.empty(shape, "float32" if self._parks(math.prod(shape)) else "float64")
-
-    def _parks(self, size: int) -> bool:
-        return self.rows is None and size >= nll.HUGE_LOGITS
-
     def predictions(self, logits: Any) -> Predictions:
         """Joins a model's logits to the labels."""
         if self.rows is None:
-            kind = ParkedPredictions if self._parks(logits.size) else Predictions
+            kind = ParkedPredictions if logits.size >= nll.HUGE_LOGITS else Predictions
             return kind(logits, self.labels, self.weights, self.units, None, self.redundancy)
         units = self.owners if self.units is None else self.units[self.owners]
         rows = self.rows
