@@ -167,8 +167,7 @@ class _Steps:
         """One that was cut off resumes, and its seconds are then only those of the rest."""
         run, journal = self._run(), self._store / ("budget" if budget else "default")
         known = {"epoch": self._epoch, "epochs": budget, "resumed": journal.exists()}
-        settings = {"journal_directory": journal, "batch_size": run.task.batch_size}
-        with _measured() as found, run.searching(**settings) as search:
+        with _measured() as found, run.searching(journal_directory=journal) as search:
             result = search.search(run.options.num_trials, budget=budget)
         print(result.summary(), flush=True)
         known["calibrate"] = self._scores(result.candidate("your model"))
