@@ -103,7 +103,7 @@ def edited(**changes):
             lambda folder: next(folder.glob("*.safetensors")).write_bytes(b""),
             "not what was written",
         ),
-        (lambda folder: next(folder.glob("*.keras")).unlink(), "missing"),
+        (lambda folder: next(folder.glob("result-*.keras")).unlink(), "missing"),
         (edited(format_version=3), "version 3.*Upgrade"),
         (edited(thresholds=[[0.5, 0.5]]), "thresholds do not match"),
         (edited(model="../model.keras"), "not one of a result's files"),
